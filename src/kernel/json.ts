@@ -1,0 +1,52 @@
+// Plain data: copying, freezing and comparing it.
+
+export type Json = string | number | boolean | null | readonly Json[] | JsonObject;
+export interface JsonObject {
+  readonly [key: string]: Json | undefined;
+}
+
+export const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** A deep copy of plain data. Strings are shared, so the cost follows the number of values and not their size. */
+export function copy<T>(value: T, mapText?: (text: string) => string): T {
+  if (typeof value === 'string' && mapText) return mapText(value) as T;
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map((item: unknown) => copy(item, mapText)) as T;
+  // fromEntries defines its keys, so one named `__proto__` stays data.
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [copy(key, mapText), copy(item, mapText)])) as T;
+}
+
+export function freeze<T>(value: T): T {
+  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
+  for (const key in value) freeze(value[key]);
+  return Object.freeze(value);
+}
+
+const bigintAsText = (_key: string, value: unknown): unknown => (typeof value === 'bigint' ? String(value) : value);
+
+/** Any value as JSON text. Throws on a cycle. */
+export const stringify = (value: unknown): string | undefined => JSON.stringify(value, bigintAsText);
+
+/** What a value would be after it was saved and loaded. Throws on a cycle. */
+export const toJson = (value: unknown): Json => JSON.parse(stringify(value) ?? 'null') as Json;
+
+/** JSON text that is the same for equal values, whatever the order of their keys. */
+export const canonical = (value: unknown): string =>
+  JSON.stringify(value, (_key, item: unknown) =>
+    isObject(item) ? Object.fromEntries(Object.entries(item).toSorted(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
+
+export function sameJson(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (typeof a !== 'object' || typeof b !== 'object' || !a || !b || Array.isArray(a) !== Array.isArray(b)) return false;
+  const keys = Object.keys(a);
+  return (
+    keys.length === Object.keys(b).length && keys.every((key) => sameJson(Reflect.get(a, key), Reflect.get(b, key)))
+  );
+}
+
+export const deeperThan = (value: unknown, depth: number): boolean =>
+  typeof value === 'object' &&
+  value !== null &&
+  (depth === 0 || Object.values(value).some((item) => deeperThan(item, depth - 1)));

@@ -1,0 +1,182 @@
+// The conversation's data. Every message is plain JSON, and frozen once it is in a history.
+
+import { freeze, isObject, toJson, type Json, type JsonObject } from './json.ts';
+
+export interface TextBlock {
+  type: 'text';
+  text: string;
+  /** What the provider that wrote this block needs back with it. */
+  providerData?: JsonObject;
+}
+
+export interface ImageBlock {
+  type: 'image';
+  /** Base64, without a `data:` prefix. */
+  data: string;
+  mimeType: string;
+}
+
+export interface ThinkingBlock {
+  type: 'thinking';
+  thinking: string;
+  providerData?: JsonObject;
+}
+
+export interface ToolCall {
+  type: 'toolCall';
+  id: string;
+  name: string;
+  arguments: JsonObject;
+  /** Why the model's arguments could not be read. `arguments` is then empty, and the call never runs. */
+  invalid?: string;
+  providerData?: JsonObject;
+}
+
+/** Something that only its provider understands, such as a server tool's call or result. */
+export interface ProviderBlock {
+  type: 'provider';
+  providerData: JsonObject;
+}
+
+export type ContentBlock = TextBlock | ImageBlock;
+export type AssistantBlock = TextBlock | ThinkingBlock | ToolCall | ProviderBlock;
+
+/** Token counts, with the same meaning on every provider. */
+export interface Usage {
+  /** All input tokens, cached ones included. */
+  input: number;
+  /** All output tokens, thinking included. */
+  output: number;
+  /** The part of `input` that was read from the cache. */
+  cacheRead: number;
+  /** The part of `input` that was written to the cache. */
+  cacheWrite: number;
+  /** `input` plus `output`. */
+  total: number;
+}
+
+export type StopReason = 'stop' | 'toolUse' | 'paused' | 'length' | 'refusal' | 'unknown' | 'error' | 'aborted';
+
+export interface UserMessage {
+  role: 'user';
+  content: ContentBlock[];
+}
+
+export interface AssistantMessage {
+  role: 'assistant';
+  content: AssistantBlock[];
+  stopReason: StopReason;
+  usage: Usage;
+  provider?: string;
+  model?: string;
+  /** The provider's own word for why the reply ended. */
+  rawStopReason?: string;
+  /** The provider's explanation of a refusal. */
+  refusal?: string;
+  errorMessage?: string;
+  /** The provider rejected the thinking before this reply, so that thinking is never sent again. */
+  thinkingReset?: true;
+  providerData?: JsonObject;
+}
+
+export interface ToolResultMessage {
+  role: 'toolResult';
+  toolCallId: string;
+  toolName: string;
+  content: ContentBlock[];
+  isError: boolean;
+  /** For the application. The model never sees it. */
+  details?: Json;
+}
+
+/** A message that a model understands. */
+export type Message = UserMessage | AssistantMessage | ToolResultMessage;
+
+/** Add your own roles here by declaration merging: `interface CustomMessages { note: { role: 'note' } }`. */
+export interface CustomMessages {}
+
+export type AgentMessage = Message | CustomMessages[keyof CustomMessages];
+
+/** Text, the blocks of one user message, or a whole message. */
+export type Input = string | readonly ContentBlock[] | AgentMessage | { role: 'user'; content: string };
+
+export const NO_USAGE: Usage = freeze({ input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 });
+
+export function addUsage(a: Usage, b: Partial<Usage> = {}): Usage {
+  const sum = (key: keyof Usage): number => a[key] + (Number.isFinite(b[key]) ? Math.max(0, b[key] ?? 0) : 0);
+  const [input, output] = [sum('input'), sum('output')];
+  return { input, output, cacheRead: sum('cacheRead'), cacheWrite: sum('cacheWrite'), total: input + output };
+}
+
+export const textBlock = (text: string): TextBlock => ({ type: 'text', text });
+
+/** A message's text blocks, joined. */
+export const textOf = (message: Message | undefined): string =>
+  message?.content.map((block) => (block.type === 'text' ? block.text : '')).join('') ?? '';
+
+export const callsOf = (message: AssistantMessage): ToolCall[] =>
+  message.content.filter((block) => block.type === 'toolCall');
+
+export const isModelMessage = (message: { role: string }): message is Message =>
+  message.role === 'user' || message.role === 'assistant' || message.role === 'toolResult';
+
+/** A reply that never finished. */
+export const isUnfinished = (message: AgentMessage): boolean =>
+  message.role === 'assistant' && (message.stopReason === 'error' || message.stopReason === 'aborted');
+
+const BLOCK_FIELDS: Record<string, Record<string, string>> = {
+  text: { text: 'string' },
+  image: { data: 'string', mimeType: 'string' },
+  thinking: { thinking: 'string' },
+  toolCall: { id: 'string', name: 'string', arguments: 'object' },
+  provider: { providerData: 'object' },
+};
+
+/** Checks blocks that come from outside. A string is one text block. */
+export function toBlocks(content: unknown, types = ['text', 'image']): ContentBlock[] {
+  if (typeof content === 'string') return [textBlock(content)];
+  if (!Array.isArray(content)) throw new TypeError('Content must be a string or an array of blocks.');
+  for (const [index, block] of content.entries()) {
+    if (!isObject(block) || !types.includes(block.type as string))
+      throw new TypeError(`Content block ${index} needs one of these types: ${types.join(', ')}.`);
+    for (const [field, type] of Object.entries(BLOCK_FIELDS[block.type as string] ?? {}))
+      if (typeof block[field] !== type || block[field] === null)
+        throw new TypeError(`Content block ${index} (${String(block.type)}) needs "${field}", of type ${type}.`);
+  }
+  return content as ContentBlock[];
+}
+
+const sealed = new WeakSet<object>();
+
+/** Freezes a message that nothing else can change. Work done on a sealed message can be kept and used again. */
+export function seal<T extends object>(message: T): T {
+  sealed.add(freeze(message));
+  return message;
+}
+
+export const isSealed = (message: object): boolean => sealed.has(message);
+
+/** A checked, sealed copy of a message that comes from outside. */
+export function toMessage(input: Input): AgentMessage {
+  if (isSealed(input as object)) return input as AgentMessage;
+  const message = toJson(typeof input === 'string' || Array.isArray(input) ? { role: 'user', content: input } : input);
+  if (!isObject(message) || typeof message.role !== 'string')
+    throw new TypeError('A message must be a string, an array of text and image blocks, or an object with a "role".');
+  const fields: Record<string, unknown> = message;
+  if (fields.role === 'assistant') {
+    fields.content = toBlocks(fields.content, ['text', 'thinking', 'toolCall', 'provider']);
+    fields.stopReason ??= 'stop';
+    fields.usage ??= NO_USAGE;
+  } else if (fields.role === 'user' || fields.role === 'toolResult') fields.content = toBlocks(fields.content);
+  return seal(fields as unknown as AgentMessage);
+}
+
+/** A prompt, steering or a follow-up. */
+export function toInputMessage(input: Input): AgentMessage {
+  const message = toMessage(input);
+  if (message.role === 'assistant' || message.role === 'toolResult')
+    throw new TypeError(`Input cannot have the role "${message.role}". Put earlier turns in the "messages" option.`);
+  if (message.role === 'user' && message.content.every((block) => block.type === 'text' && !block.text.trim()))
+    throw new TypeError('The input is empty. Give text or an image, or call continue() to run with no new input.');
+  return message;
+}

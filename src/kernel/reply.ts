@@ -1,0 +1,148 @@
+// Builds one reply from what a model writes. A delta costs one concatenation; arguments are parsed once, at the end.
+
+import { copy, deeperThan, isObject, type JsonObject } from './json.ts';
+import { addUsage, NO_USAGE, type AssistantBlock, type AssistantMessage, type Usage } from './messages.ts';
+import { ModelError, type BlockFields, type Model, type ReplyEnd, type ReplyWriter } from './model.ts';
+
+export const MAX_CALLS_PER_REPLY = 2_000;
+export const MAX_ARGUMENT_CHARS = 8_000_000;
+export const MAX_ARGUMENT_DEPTH = 100;
+
+export interface Delta {
+  type: 'text' | 'thinking' | 'toolArguments';
+  /** The block's position in the message's `content`. */
+  index: number;
+  text: string;
+}
+
+interface Draft extends BlockFields {
+  type: AssistantBlock['type'];
+  text: string;
+}
+
+export class Reply implements ReplyWriter {
+  /** Counts writes, so that the idle timeout needs no clock per delta. */
+  writes = 0;
+  readonly #drafts: Draft[] = [];
+  readonly #model: Model;
+  #onDelta: ((delta: Delta) => void) | undefined;
+  #usage = NO_USAGE;
+  #calls = 0;
+
+  constructor(model: Model, onDelta?: (delta: Delta) => void) {
+    this.#model = model;
+    this.#onDelta = onDelta;
+  }
+
+  text(text: string): void {
+    if (text) this.append(this.#last('text'), text);
+  }
+
+  thinking(text: string): void {
+    if (text) this.append(this.#last('thinking'), text);
+  }
+
+  open(type: Draft['type'], fields?: BlockFields): number {
+    if (type === 'toolCall' && ++this.#calls > MAX_CALLS_PER_REPLY)
+      throw new ModelError('too_many_calls', `The reply has more than ${MAX_CALLS_PER_REPLY} tool calls.`);
+    const index = this.#drafts.push({ type, text: '' }) - 1;
+    this.update(index, fields ?? {});
+    return index;
+  }
+
+  append(index: number, text: string): void {
+    const draft = this.#draft(index);
+    if (typeof text !== 'string') throw new ModelError('bad_reply', 'The model sent a delta that is not text.');
+    const type = draft.type === 'toolCall' ? 'toolArguments' : draft.type;
+    if (!text || type === 'provider' || (type === 'toolArguments' && draft.text.length > MAX_ARGUMENT_CHARS)) return;
+    draft.text += text;
+    this.#onDelta?.({ type, index, text });
+  }
+
+  update(index: number, { id, name, text, providerData }: BlockFields): void {
+    const draft = this.#draft(index);
+    if (typeof id === 'string') draft.id = id;
+    if (typeof name === 'string') draft.name = name;
+    if (typeof text === 'string') draft.text = text;
+    if (providerData) draft.providerData = providerData;
+  }
+
+  usage(usage: Partial<Usage>): void {
+    this.writes++;
+    this.#usage = addUsage(NO_USAGE, usage);
+  }
+
+  alive(): void {
+    this.writes++;
+  }
+
+  /** Whatever the model writes from now on reaches no listener. */
+  mute(): void {
+    this.#onDelta = undefined;
+  }
+
+  /** The reply so far, for display. Its calls have no arguments yet. */
+  peek(): AssistantMessage {
+    return this.#message(this.#drafts.map(toBlock), { stopReason: 'stop' });
+  }
+
+  /** What is kept of a reply that did not finish: its words. A call in it would never get a result. */
+  remains(stopReason: 'error' | 'aborted'): AssistantMessage {
+    const words = this.#drafts.filter(({ type, text }) => text && (type === 'text' || type === 'thinking'));
+    return this.#message(
+      words.map(({ type, text }) => toBlock({ type, text })),
+      { stopReason },
+    );
+  }
+
+  finish(end: ReplyEnd): AssistantMessage {
+    if (!STOP_REASONS.includes(end?.stopReason))
+      throw new ModelError('model_error', `Model.stream must resolve to { stopReason }: ${STOP_REASONS.join(', ')}.`);
+    if (end.stopReason === 'toolUse' && !this.#calls)
+      throw new ModelError('bad_reply', 'The model stopped to use a tool, but sent no call.');
+    const content = this.#drafts.map((draft) =>
+      draft.type === 'toolCall' ? { ...toBlock(draft), ...parseArguments(draft.text) } : toBlock(draft),
+    );
+    const stopReason = end.stopReason === 'stop' && this.#calls ? 'toolUse' : end.stopReason;
+    const known = Object.entries(end).filter(([, value]) => value !== undefined);
+    return this.#message(content, { ...copy(Object.fromEntries(known)), stopReason });
+  }
+
+  #message(content: AssistantBlock[], end: Pick<AssistantMessage, 'stopReason'>): AssistantMessage {
+    const { provider, id: model } = this.#model;
+    return { role: 'assistant', content, ...end, usage: this.#usage, provider, model };
+  }
+
+  #last(type: Draft['type']): number {
+    return this.#drafts.at(-1)?.type === type ? this.#drafts.length - 1 : this.open(type);
+  }
+
+  #draft(index: number): Draft {
+    const draft = this.#drafts[index];
+    if (!draft) throw new ModelError('bad_reply', 'The model wrote to a block that it had not opened.');
+    this.writes++;
+    return draft;
+  }
+}
+
+const STOP_REASONS = ['stop', 'toolUse', 'paused', 'length', 'refusal', 'unknown'];
+
+function toBlock({ type, text, id = '', name = '', providerData }: Draft): AssistantBlock {
+  const data = providerData && { providerData: copy(providerData) };
+  if (type === 'text') return { type, text, ...data };
+  if (type === 'thinking') return { type, thinking: text, ...data };
+  if (type === 'toolCall') return { type, id, name, arguments: {}, ...data };
+  return { type, providerData: {}, ...data };
+}
+
+function parseArguments(text: string): { arguments: JsonObject } | { invalid: string } {
+  if (text.length > MAX_ARGUMENT_CHARS) return { invalid: `they are longer than ${MAX_ARGUMENT_CHARS} characters` };
+  try {
+    const value: unknown = text.trim() ? (JSON.parse(text) ?? {}) : {};
+    if (!isObject(value)) return { invalid: 'they are not a JSON object' };
+    if (deeperThan(value, MAX_ARGUMENT_DEPTH)) return { invalid: `they nest more than ${MAX_ARGUMENT_DEPTH} deep` };
+    return { arguments: value as JsonObject };
+  } catch (error) {
+    return { invalid: `they are not valid JSON (${(error as Error).message})` };
+  }
+}
