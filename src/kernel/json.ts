@@ -23,10 +23,15 @@ export function freeze<T>(value: T): T {
   return Object.freeze(value);
 }
 
-const bigintAsText = (_key: string, value: unknown): unknown => (typeof value === 'bigint' ? String(value) : value);
+// JSON.stringify throws on the first of these, and silently empties the others.
+function keepContents(_key: string, value: unknown): unknown {
+  if (typeof value === 'bigint' || value instanceof Error) return String(value);
+  if (value instanceof Map) return Object.fromEntries(value);
+  return value instanceof Set ? [...value] : value;
+}
 
 /** Any value as JSON text. Throws on a cycle. */
-export const stringify = (value: unknown): string | undefined => JSON.stringify(value, bigintAsText);
+export const stringify = (value: unknown): string | undefined => JSON.stringify(value, keepContents);
 
 /** What a value would be after it was saved and loaded. Throws on a cycle. */
 export const toJson = (value: unknown): Json => JSON.parse(stringify(value) ?? 'null') as Json;
@@ -45,6 +50,9 @@ export function sameJson(a: unknown, b: unknown): boolean {
     keys.length === Object.keys(b).length && keys.every((key) => sameJson(Reflect.get(a, key), Reflect.get(b, key)))
   );
 }
+
+export const randomId = (): string =>
+  Array.from(crypto.getRandomValues(new Uint32Array(3)), (part) => part.toString(36).padStart(7, '0')).join('');
 
 export const deeperThan = (value: unknown, depth: number): boolean =>
   typeof value === 'object' &&

@@ -21,8 +21,8 @@ interface Draft extends BlockFields {
 }
 
 export class Reply implements ReplyWriter {
-  /** Counts writes, so that the idle timeout needs no clock per delta. */
-  writes = 0;
+  /** The idle timeout reads this when it runs out, so that no delta has to reset a timer. */
+  lastWrite = Date.now();
   readonly #drafts: Draft[] = [];
   readonly #model: Model;
   #onDelta: ((delta: Delta) => void) | undefined;
@@ -68,12 +68,12 @@ export class Reply implements ReplyWriter {
   }
 
   usage(usage: Partial<Usage>): void {
-    this.writes++;
+    this.lastWrite = Date.now();
     this.#usage = addUsage(NO_USAGE, usage);
   }
 
   alive(): void {
-    this.writes++;
+    this.lastWrite = Date.now();
   }
 
   /** Whatever the model writes from now on reaches no listener. */
@@ -120,7 +120,7 @@ export class Reply implements ReplyWriter {
   #draft(index: number): Draft {
     const draft = this.#drafts[index];
     if (!draft) throw new ModelError('bad_reply', 'The model wrote to a block that it had not opened.');
-    this.writes++;
+    this.lastWrite = Date.now();
     return draft;
   }
 }

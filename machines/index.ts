@@ -1,0 +1,5 @@
+export { agentMachine, type AgentChartContext, type AgentChartEvent, type Queues } from './agent.ts';
+export { supplyEffects, type Control, type Effect, type Host, type TimerEffect, type Work } from './effects.ts';
+export type * from './run-context.ts';
+export { runMachine } from './run.ts';
+export * from './tool.ts';

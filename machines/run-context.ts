@@ -1,0 +1,135 @@
+// What the run chart remembers and hears. Counters, positions and statuses only: never a message or an argument.
+
+import type { CallEvent, CallOutcome, CallResumePoint, CallStatus } from './tool.ts';
+
+/** Every way round the loop spends from one of these. */
+export interface Spent {
+  turns: number;
+  tokens: number;
+  /** The most times that one identical call was asked for again. */
+  repeatedCalls: number;
+  /** Failed attempts at this turn's reply. */
+  attempts: number;
+  /** Times that this turn's request was shrunk. */
+  overflows: number;
+  /** Replies in a row that the token limit cut. */
+  cuts: number;
+  corrections: number;
+}
+
+/** The options that the charts read, as JSON. What is absent is unlimited. */
+export interface Policy {
+  limits: Partial<Spent>;
+  sequential: boolean;
+  maxConcurrentTools?: number;
+  takeAll: Record<Queue, boolean>;
+  baseDelayMs: number;
+  maxDelayMs: number;
+  hasFallback: boolean;
+  /** Approvals are answered in process, so the run never suspends. */
+  hasApprover: boolean;
+  approvalMs?: number;
+  graceMs?: number;
+}
+
+export type Queue = 'steering' | 'followUp';
+export type Limit = 'turns' | 'tokens' | 'repeatedCalls' | 'callsPerReply';
+
+export interface Ending {
+  reason:
+    | 'completed'
+    | 'terminated'
+    | 'stopped'
+    | 'limit'
+    | 'truncated'
+    | 'refused'
+    | 'aborted'
+    | 'suspended'
+    | 'error';
+  limit?: Limit;
+}
+
+export interface ReplyFacts {
+  stopReason: 'stop' | 'toolUse' | 'paused' | 'length' | 'refusal' | 'unknown';
+  calls: number;
+  /** One of the calls names a sequential tool. */
+  sequential: boolean;
+  /** For each call, how often the run had asked for it before. Only counted under a limit. */
+  repeats?: readonly number[];
+}
+
+export interface ResumePoint {
+  spent: Spent;
+  /** The reply of a turn that had not ended. */
+  reply?: ReplyFacts;
+  calls: readonly CallResumePoint[];
+}
+
+/** What the model still has to send: nothing, a reply, or the rest of one that the provider paused. */
+export type Owed = 'nothing' | 'reply' | 'rest';
+
+export interface RunInput {
+  policy: Policy;
+  owed: Owed;
+  /** The final answer must fit a schema. */
+  wantsOutput?: boolean;
+  resume?: ResumePoint;
+  /** An agent chart is the parent. */
+  hasAgent?: boolean;
+}
+
+export interface RunContext extends RunInput {
+  spent: Spent;
+  stopRequested: boolean;
+  fallback: boolean;
+  dropThinking: boolean;
+  delayMs: number;
+  tickets: readonly string[];
+  /** This turn's reply, and the status of each of its calls that has begun. */
+  reply?: ReplyFacts;
+  calls: readonly CallStatus[];
+  /** `terminate` if all of the batch's results have it, `abandoned` if any has. */
+  outcome: CallOutcome;
+  ending: Ending;
+}
+
+/** Token counts in events are the run's total so far. */
+export type RunEvent =
+  | CallEvent
+  | { type: 'abort' | 'stop' | 'release' | 'failed' }
+  | { type: 'peeked'; steering: readonly string[]; followUp: readonly string[] }
+  | { type: 'admitted'; count: number }
+  | { type: 'replied'; reply: ReplyFacts }
+  | { type: 'attempt.failed'; code: string; retryable: boolean; retryAfterMs?: number; jitter: number; tokens: number }
+  | { type: 'status'; call: number; status: CallStatus }
+  | { type: `xstate.done.actor.${string}`; actorId: string; output: CallOutcome }
+  | { type: 'turn.ended'; shouldStop: boolean; tokens: number }
+  | { type: 'output.checked'; valid: boolean }
+  | { type: 'begun' | 'retry.noted' | 'delivered' | 'corrected' | 'settled' | 'wound-down' | 'ended' }
+  | { type: 'backoff.elapsed' | 'grace.elapsed' };
+
+export const NOTHING_SPENT: Spent = {
+  turns: 0,
+  tokens: 0,
+  repeatedCalls: 0,
+  attempts: 0,
+  overflows: 0,
+  cuts: 0,
+  corrections: 0,
+};
+
+export const NO_OUTCOME: CallOutcome = { terminate: false, abandoned: false };
+
+export const initialRunContext = (input: RunInput): RunContext => ({
+  ...input,
+  spent: input.resume?.spent ?? NOTHING_SPENT,
+  stopRequested: false,
+  fallback: false,
+  dropThinking: false,
+  delayMs: 0,
+  tickets: [],
+  reply: input.resume?.reply,
+  calls: [],
+  outcome: NO_OUTCOME,
+  ending: { reason: 'completed' },
+});

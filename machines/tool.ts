@@ -1,0 +1,210 @@
+// One tool call, from its preflight to its result. The run tells it when to ask and when to go.
+
+import { assign, sendParent, setup } from 'xstate';
+import { perform, type TimerEffect } from './effects.ts';
+
+/** Why a chart answers a call in the tool's place. */
+export type Refusal = 'cut' | 'repeated' | 'afterAbandoned' | 'denied' | 'timeout' | 'unknown' | 'skipped';
+
+/** What the run knows of a call. `blocked` is a running tool that waits for an approval of its own. */
+export type CallStatus = 'checking' | 'held' | 'asking' | 'waiting' | 'ready' | 'running' | 'blocked' | 'done';
+
+export interface CallOutcome {
+  terminate: boolean;
+  /** The call may still take effect, and is not safe to repeat. */
+  abandoned: boolean;
+}
+
+/** How far a call had come when its run was interrupted. */
+export type CallResumePoint =
+  | { at: 'new' | 'approved' | 'denied' | 'started' }
+  | { at: 'asked'; deadline?: number }
+  | ({ at: 'answered' } & CallOutcome);
+
+export interface ToolInput {
+  /** The call's position in its reply. */
+  call: number;
+  refusal?: Refusal;
+  resume?: CallResumePoint;
+  approvalMs?: number;
+}
+
+export interface ToolChartContext extends ToolInput {
+  timeoutMs?: number;
+}
+
+/** News of a call that no effect was waiting for. It enters at the root and is passed down. */
+export type CallEvent =
+  | { type: 'call.decided'; call: number; approved: boolean; pending: number }
+  | { type: 'call.asked' | 'call.returned' | 'call.lost'; call: number };
+
+export type ToolEvent =
+  | CallEvent
+  | { type: 'checked'; needsApproval: boolean; repeatsAbandoned: boolean }
+  | { type: 'started'; timeoutMs?: number }
+  | { type: 'reconciled'; repeatable: boolean; neverRan: boolean }
+  | ({ type: 'answered' } & CallOutcome)
+  | { type: 'ask' | 'asked' | 'go' | 'abort' | 'tool.elapsed' | 'approval.elapsed' };
+
+const timer = (context: ToolChartContext, name: 'tool' | 'approval', op: TimerEffect['op']): TimerEffect => ({
+  type: 'timer',
+  timer: name,
+  op,
+  call: context.call,
+  ...(name === 'tool' ? { ms: context.timeoutMs } : { ms: context.approvalMs }),
+  ...(name === 'approval' && context.resume?.at === 'asked' && { until: context.resume.deadline }),
+});
+
+const report = (status: CallStatus) => ({ type: 'report', params: { status } }) as const;
+const because = (why: Refusal) => ({ type: 'noteRefusal', params: { why } }) as const;
+
+export const toolMachine = setup({
+  types: {
+    input: {} as ToolInput,
+    context: {} as ToolChartContext,
+    events: {} as ToolEvent,
+    output: {} as CallOutcome,
+  },
+  guards: {
+    wasAnswered: ({ context }) => context.resume?.at === 'answered',
+    wasStarted: ({ context }) => context.resume?.at === 'started',
+    wasApproved: ({ context }) => context.resume?.at === 'approved',
+    wasDenied: ({ context }) => context.resume?.at === 'denied',
+    wasAsked: ({ context }) => context.resume?.at === 'asked',
+    isRefused: ({ context }) => context.refusal !== undefined,
+    needsApproval: ({ event }) => event.type === 'checked' && (event.needsApproval || event.repeatsAbandoned),
+    isApproved: ({ event }) => event.type === 'call.decided' && event.approved,
+    allDecided: ({ event }) => event.type === 'call.decided' && event.pending === 0,
+    safeToRunAgain: ({ event }) => event.type === 'reconciled' && (event.repeatable || event.neverRan),
+  },
+  actions: {
+    report: sendParent(({ context: { call } }, { status }: { status: CallStatus }) => ({
+      type: 'status',
+      call,
+      status,
+    })),
+    noteRefusal: assign((_, { why }: { why: Refusal }) => ({ refusal: why })),
+    noteTimeout: assign(({ event }) => (event.type === 'started' ? { timeoutMs: event.timeoutMs } : {})),
+    forgetDeadline: assign({ resume: undefined }),
+    check: ({ self, context: { call } }) => perform(self, { type: 'check', call }),
+    ask: ({ self, context: { call } }) => perform(self, { type: 'ask', call }),
+    expire: ({ self, context: { call } }) => perform(self, { type: 'expire', call }),
+    commitStart: ({ self, context: { call } }) => perform(self, { type: 'start', call }),
+    execute: ({ self, context: { call, timeoutMs } }) =>
+      perform(self, { type: 'execute', call, timed: timeoutMs !== undefined }),
+    reconcile: ({ self, context: { call } }) => perform(self, { type: 'reconcile', call }),
+    refuse: ({ self, context: { call, refusal = 'skipped' } }) => perform(self, { type: 'refuse', call, why: refusal }),
+    startTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'start')),
+    pauseTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'pause')),
+    resumeTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'resume')),
+    stopTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'stop')),
+    startDeadline: ({ self, context }) => perform(self, timer(context, 'approval', 'start')),
+    stopDeadline: ({ self, context }) => perform(self, timer(context, 'approval', 'stop')),
+  },
+}).createMachine({
+  id: 'tool',
+  context: ({ input }) => input,
+  initial: 'new',
+  states: {
+    new: {
+      description: 'Start at the beginning, or where an interrupted run left off.',
+      always: [
+        { guard: 'wasAnswered', target: 'done' },
+        { guard: 'wasStarted', target: 'recovering' },
+        { guard: 'wasDenied', target: 'refusing', actions: because('denied') },
+        { guard: 'wasApproved', target: 'ready' },
+        { guard: 'wasAsked', target: 'held' },
+        { guard: 'isRefused', target: 'refusing' },
+        { target: 'checking' },
+      ],
+    },
+    checking: {
+      description: 'Look the tool up, validate the arguments and ask beforeToolCall.',
+      entry: 'check',
+      on: {
+        checked: [{ guard: 'needsApproval', target: 'held' }, { target: 'ready' }],
+        answered: 'done',
+        abort: 'done',
+      },
+    },
+    held: {
+      description: 'Needs approval. The whole batch asks together.',
+      entry: report('held'),
+      on: { ask: 'awaiting-approval', abort: 'done' },
+    },
+    'awaiting-approval': {
+      description: 'Wait for a decision. A deadline that passes is a denial.',
+      entry: ['ask', 'startDeadline'],
+      exit: ['stopDeadline', 'forgetDeadline'],
+      on: {
+        asked: { actions: report('waiting') },
+        'call.decided': [
+          { guard: 'isApproved', target: 'ready' },
+          { target: 'refusing', actions: [because('denied'), report('asking')] },
+        ],
+        'approval.elapsed': { actions: 'expire' },
+        abort: 'done',
+      },
+    },
+    ready: {
+      description: 'Allowed. Wait for the rest of the batch, and for a free slot.',
+      entry: report('ready'),
+      on: { go: 'starting', abort: 'done' },
+    },
+    starting: {
+      description: 'Commit the intent before the effect.',
+      entry: 'commitStart',
+      on: {
+        started: { target: 'executing', actions: ['noteTimeout', 'startTimeout', 'execute'] },
+        abort: { target: 'refusing', actions: because('skipped') },
+      },
+    },
+    executing: {
+      description: 'The tool runs. After an abort it has the grace period to finish.',
+      on: {
+        answered: { target: 'done', actions: 'stopTimeout' },
+        'call.returned': { actions: 'stopTimeout' },
+        'call.asked': 'blocked',
+        'call.lost': { target: 'recovering', actions: 'stopTimeout' },
+        'tool.elapsed': { target: 'refusing', actions: because('timeout') },
+      },
+    },
+    blocked: {
+      description: 'The running tool waits for an approval of its own. Its timeout pauses.',
+      entry: ['pauseTimeout', 'startDeadline', report('blocked')],
+      exit: 'stopDeadline',
+      on: {
+        'call.decided': { guard: 'allDecided', target: 'executing', actions: ['resumeTimeout', report('running')] },
+        'approval.elapsed': { actions: 'expire' },
+        'call.lost': { target: 'recovering', actions: ['stopTimeout', report('running')] },
+        answered: { target: 'done', actions: 'stopTimeout' },
+      },
+    },
+    recovering: {
+      description: 'It started and left no result. Run it again only if that is known to be safe.',
+      entry: 'reconcile',
+      on: {
+        reconciled: [
+          { guard: 'safeToRunAgain', target: 'ready' },
+          { target: 'refusing', actions: because('unknown') },
+        ],
+        answered: 'done',
+        abort: 'done',
+      },
+    },
+    refusing: {
+      description: "Answer with an error in the tool's place.",
+      entry: 'refuse',
+      on: { answered: 'done' },
+    },
+    done: {
+      type: 'final',
+      description: 'Answered, or left for the run to answer as it ends.',
+      output: ({ context: { resume }, event }): CallOutcome => {
+        const known = event.type === 'answered' ? event : resume?.at === 'answered' ? resume : undefined;
+        return { terminate: known?.terminate ?? false, abandoned: known?.abandoned ?? false };
+      },
+    },
+  },
+  output: ({ event }) => event.output as CallOutcome,
+});

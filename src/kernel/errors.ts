@@ -1,0 +1,68 @@
+// How a run fails.
+
+import { isObject } from './json.ts';
+import type { ModelErrorCode } from './model.ts';
+import type { FailedResult } from './result.ts';
+
+export type ErrorCode = ModelErrorCode | 'hook_error' | 'commit_failed' | 'invalid_output' | 'internal';
+
+export interface Failure {
+  code: ErrorCode;
+  message: string;
+  /** The wait that the provider asked for. */
+  retryAfterMs?: number;
+}
+
+/** What `prompt` rejects with when a run ends with `error`. */
+export class RunError extends Error {
+  override readonly name = 'RunError';
+  readonly code: ErrorCode;
+  readonly result: FailedResult;
+
+  constructor(result: FailedResult, cause?: unknown) {
+    super(result.error.message, { cause });
+    this.code = result.error.code;
+    this.result = result;
+  }
+}
+
+/** Thrown inside an effect to end the run with `error`. */
+export class Fatal extends Error {
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, what: string, cause: unknown) {
+    super(`${what}: ${describe(cause)}`, { cause });
+    this.code = code;
+  }
+}
+
+/** Runs a hook whose failure ends the run. */
+export async function callHook<T>(name: string, hook: () => T): Promise<Awaited<T>> {
+  try {
+    return await hook();
+  } catch (error) {
+    throw new Fatal('hook_error', `${name} failed`, error);
+  }
+}
+
+/** Calls user code whose failure must harm nothing. If it is asynchronous, gives a promise that never rejects. */
+export function shield(call: () => unknown, report: (error: unknown) => void): Promise<unknown> | undefined {
+  try {
+    const result = call() as PromiseLike<unknown> | undefined;
+    return typeof result?.then === 'function' ? Promise.resolve(result).catch(report) : undefined;
+  } catch (error) {
+    report(error);
+    return undefined;
+  }
+}
+
+/** Words for anything that was thrown. */
+export function describe(error: unknown): string {
+  try {
+    if (!isObject(error)) return String(error);
+    if (typeof error.message === 'string' && error.message) return error.message;
+    return error instanceof Error ? error.name : JSON.stringify(error);
+  } catch {
+    return 'an error that cannot be printed';
+  }
+}

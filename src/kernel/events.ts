@@ -1,0 +1,41 @@
+// What a run reports.
+
+import type { Ending } from '../../machines/run-context.ts';
+import type { Failure } from './errors.ts';
+import type { Json } from './json.ts';
+import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from './messages.ts';
+import type { Delta } from './reply.ts';
+
+export interface ApprovalRequest {
+  approvalId: string;
+  /** The call that waits: the one to be approved, or the running one that asks. */
+  toolCallId: string;
+  toolName: string;
+  /** The validated arguments, as JSON. */
+  args: Json;
+  /** In milliseconds since the epoch. */
+  deadline?: number;
+}
+
+interface OfCall {
+  toolCallId: string;
+  toolName: string;
+}
+
+export type AgentEvent =
+  | { type: 'agent_start'; runId: string }
+  | { type: 'turn_start' }
+  | { type: 'message_start'; message: AgentMessage }
+  | { type: 'message_update'; delta: Delta }
+  | { type: 'message_end'; message: AgentMessage; ticketId?: string }
+  | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean; error: Failure }
+  | ({ type: 'tool_execution_start'; args: Json } & OfCall)
+  | ({ type: 'tool_execution_update'; update: unknown } & OfCall)
+  | ({ type: 'tool_execution_end'; isError: boolean; result: ToolResultMessage } & OfCall)
+  | ({ type: 'approval_request' } & ApprovalRequest)
+  | ({ type: 'approval_end'; approvalId: string; approved: boolean; reason?: string } & OfCall)
+  | { type: 'turn_end'; message: AssistantMessage; toolResults: ToolResultMessage[] }
+  | ({ type: 'agent_end'; messages: AgentMessage[]; usage: Usage; error?: Failure } & Ending);
+
+/** A promise that it returns is awaited before the loop's next step. */
+export type Listener = (event: AgentEvent) => unknown;

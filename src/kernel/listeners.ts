@@ -1,0 +1,69 @@
+// Calling listeners in order, and reading events as an iterator.
+
+import { shield } from './errors.ts';
+import type { AgentEvent, Listener } from './events.ts';
+
+export class Listeners<Args extends unknown[]> {
+  // Replaced and never changed, so that subscribing from inside a listener does not disturb the round.
+  #all: readonly { listener: (...args: Args) => unknown; active: boolean }[] = [];
+
+  get size(): number {
+    return this.#all.length;
+  }
+
+  add(listener: (...args: Args) => unknown): () => void {
+    if (typeof listener !== 'function') throw new TypeError('A listener must be a function.');
+    const entry = { listener, active: true };
+    this.#all = [...this.#all, entry];
+    return () => {
+      entry.active = false;
+      this.#all = this.#all.filter((other) => other !== entry);
+    };
+  }
+
+  /** Gives a promise only if a listener did. */
+  call(report: (error: unknown) => void, ...args: Args): Promise<unknown> | undefined {
+    let all: Promise<unknown> | undefined;
+    for (const { listener, active } of this.#all) {
+      const promise = active ? shield(() => listener(...args), report) : undefined;
+      if (promise) all = all ? Promise.all([all, promise]) : promise;
+    }
+    return all;
+  }
+}
+
+/** The events from now until the next `agent_end`. They are buffered, so a slow reader never slows the run. */
+export function eventsUntilEnd(subscribe: (listener: Listener) => () => void): AsyncIterableIterator<AgentEvent> {
+  let incoming: AgentEvent[] = [];
+  let outgoing: AgentEvent[] = [];
+  const readers: ((result: IteratorResult<AgentEvent>) => void)[] = [];
+  const DONE = { done: true, value: undefined } as const;
+  let open = true;
+  const close = (): void => {
+    open = false;
+    unsubscribe();
+    for (const reader of readers.splice(0)) reader(DONE);
+  };
+  const unsubscribe = subscribe((event) => {
+    const reader = readers.shift();
+    if (reader) reader({ done: false, value: event });
+    else incoming.push(event);
+    if (event.type === 'agent_end') close();
+  });
+  return {
+    [Symbol.asyncIterator]() {
+      return this;
+    },
+    next() {
+      if (outgoing.length === 0) [outgoing, incoming] = [incoming.toReversed(), []];
+      const value = outgoing.pop();
+      if (value) return Promise.resolve({ done: false, value });
+      return open ? new Promise((resolve) => readers.push(resolve)) : Promise.resolve(DONE);
+    },
+    return() {
+      [outgoing, incoming] = [[], []];
+      close();
+      return Promise.resolve(DONE);
+    },
+  };
+}

@@ -1,0 +1,129 @@
+// Everything that a user can set.
+
+import type { InspectionEvent, Observer } from 'xstate';
+import type { ApprovalRequest } from './events.ts';
+import type { Json } from './json.ts';
+import type { AgentMessage, AssistantMessage, Input, Message, ToolCall, ToolResultMessage, Usage } from './messages.ts';
+import type { Model, ThinkingLevel, ToolDefinition } from './model.ts';
+import type { Commit } from './records.ts';
+import type { Notes } from './run-data.ts';
+import type { Tool, ToolResult, ToolResultFields } from './tool.ts';
+
+type Awaitable<T> = T | PromiseLike<T>;
+
+/** What `configure` can change. */
+export interface Configuration<Context = unknown> {
+  model: Model;
+  systemPrompt?: string;
+  thinkingLevel?: ThinkingLevel;
+  tools?: readonly Tool<unknown, Context>[];
+}
+
+export interface HookContext<Context = unknown> {
+  readonly context: Context;
+  readonly signal: AbortSignal;
+}
+
+/** The request that a hook is shaping. */
+export interface RequestContext<Context = unknown> extends HookContext<Context> {
+  readonly model: Model;
+  readonly systemPrompt: string;
+  readonly tools: readonly ToolDefinition[];
+  /** Values kept with the conversation, outside its messages, until `reset`. */
+  readonly notes: Notes;
+  /** Commits a note. `usage` is what it cost to make, and counts towards the run's. */
+  readonly note: (key: string, value: Json, usage?: Partial<Usage>) => Promise<void>;
+}
+
+export interface OverflowContext<Context = unknown> extends RequestContext<Context> {
+  /** As `transformContext` left them. */
+  readonly messages: AgentMessage[];
+  /** How many times this request has overflowed, from 1. */
+  readonly attempt: number;
+}
+
+export interface BeforeToolCall<Context = unknown> extends HookContext<Context> {
+  readonly toolCall: ToolCall;
+  readonly args: unknown;
+  readonly messages: readonly AgentMessage[];
+}
+
+export interface AfterToolCall<Context = unknown> extends HookContext<Context> {
+  readonly toolCall: ToolCall;
+  readonly args: unknown;
+  readonly result: ToolResult;
+}
+
+export interface TurnContext<Context = unknown> extends HookContext<Context> {
+  /** Counts from 1. */
+  readonly turn: number;
+  readonly message: AssistantMessage;
+  readonly toolResults: readonly ToolResultMessage[];
+  /** The run's. The turn's is `message.usage`. */
+  readonly usage: Usage;
+  readonly messages: readonly AgentMessage[];
+}
+
+export interface Hooks<Context = unknown> {
+  /** Shapes each request. It gets a copy, so the history never changes. */
+  transformContext?(
+    messages: AgentMessage[],
+    signal: AbortSignal,
+    request: RequestContext<Context>,
+  ): Awaitable<AgentMessage[]>;
+  /** Turns custom roles into ones that a model understands. What is left of them is dropped. */
+  convertToLlm?(messages: AgentMessage[], request: RequestContext<Context>): Awaitable<Message[]>;
+  /** Gives a smaller history after the provider refused one as too long. */
+  onOverflow?(overflow: OverflowContext<Context>): Awaitable<AgentMessage[]>;
+  beforeToolCall?(call: BeforeToolCall<Context>): Awaitable<{ block?: boolean; reason?: string } | undefined | void>;
+  afterToolCall?(call: AfterToolCall<Context>): Awaitable<ToolResultFields | undefined | void>;
+  shouldStopAfterTurn?(turn: TurnContext<Context>): Awaitable<boolean>;
+  /** Answers approvals in process. Only `true` approves. */
+  onApproval?(request: ApprovalRequest & HookContext<Context>): Awaitable<boolean>;
+}
+
+/** For each run. `Infinity` lifts one. */
+export interface Limits {
+  turns?: number;
+  tokens?: number;
+  /** How many times one identical call may run. */
+  repeatedCalls?: number;
+  toolResultChars?: number;
+}
+
+export interface RetryOptions {
+  /** Includes the first. */
+  attempts?: number;
+  baseDelayMs?: number;
+  maxDelayMs?: number;
+}
+
+export interface Timeouts {
+  streamIdleMs?: number;
+  toolMs?: number;
+  approvalMs?: number;
+  abortGraceMs?: number;
+}
+
+export type QueueMode = 'one-at-a-time' | 'all';
+
+export interface AgentOptions<Context = unknown> extends Configuration<Context>, Hooks<Context> {
+  /** The starting history. */
+  messages?: readonly (AgentMessage | Extract<Input, { role: 'user' }>)[];
+  /** Your own JSON, given to every tool and hook. */
+  context?: Context;
+  /** Takes over for the rest of a run when the attempts are spent. */
+  fallbackModel?: Model;
+  toolExecution?: 'parallel' | 'sequential';
+  maxConcurrentTools?: number;
+  steeringMode?: QueueMode;
+  followUpMode?: QueueMode;
+  limits?: Limits;
+  retry?: RetryOptions;
+  timeouts?: Timeouts;
+  commit?: Commit;
+  /** Any XState inspection observer. */
+  inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+  /** Takes the errors that have no caller: those of listeners, and of runs that nobody awaits. */
+  onError?: (error: unknown) => void;
+}

@@ -1,0 +1,47 @@
+// Every change to a conversation is one of these records. Each is committed first and applied after.
+
+import type { Ending, Queue } from '../../machines/run-context.ts';
+import type { CallOutcome } from '../../machines/tool.ts';
+import type { Failure } from './errors.ts';
+import type { ApprovalRequest } from './events.ts';
+import type { Json, JsonObject } from './json.ts';
+import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from './messages.ts';
+import type { Decision } from './tool.ts';
+
+/** `call` is a position in the latest reply's calls. */
+export type RunRecord =
+  | { type: 'run_start'; runId: string; prompt?: AgentMessage; outputSchema?: JsonObject }
+  | { type: 'run_resume' }
+  | { type: 'turn_start' }
+  | { type: 'reply_start'; provider: string; model: string }
+  | { type: 'message'; message: AgentMessage; ticketId?: string; correction?: true }
+  | { type: 'failure'; error: Failure; remains?: AssistantMessage }
+  | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean }
+  | { type: 'call_open'; call: number }
+  | { type: 'call_bound'; call: number; args: Json }
+  | { type: 'approval_request'; call: number; request: ApprovalRequest }
+  | ({ type: 'approval_decision'; approvalId: string } & Decision)
+  | { type: 'tool_start'; call: number; toolCallId: string; idempotencyKey: string }
+  | ({ type: 'tool_result'; call: number; result: ToolResultMessage; usage?: Usage } & CallOutcome)
+  | { type: 'results'; upTo: number }
+  | { type: 'turn_end' }
+  | { type: 'note'; key: string; value: Json; usage?: Partial<Usage> }
+  | ({ type: 'run_end'; error?: Failure } & Ending);
+
+export interface QueuedInput {
+  id: string;
+  queue: Queue;
+  message: AgentMessage;
+}
+
+export type AgentRecord =
+  | RunRecord
+  | ({ type: 'queued'; wake: boolean } & QueuedInput)
+  | { type: 'unqueued'; id: string }
+  | { type: 'reset' };
+
+/**
+ * Stores a record. The loop waits for the promise, and ends the run with `commit_failed` if it rejects. Records must
+ * be stored in the order of the calls, which can overlap.
+ */
+export type Commit<R = AgentRecord> = (record: R) => void | Promise<void>;

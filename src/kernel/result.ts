@@ -1,0 +1,58 @@
+// What a run gives back. Only a whole answer is called `text`.
+
+import type { Ending, Limit } from '../../machines/run-context.ts';
+import type { Failure } from './errors.ts';
+import type { ApprovalRequest } from './events.ts';
+import { copy } from './json.ts';
+import { textOf, type AgentMessage, type Usage } from './messages.ts';
+import { pendingApprovals, type RunData } from './run-data.ts';
+
+interface Outcome {
+  /** The messages that this run added. */
+  messages: AgentMessage[];
+  usage: Usage;
+}
+
+interface Unfinished extends Outcome {
+  partialText: string;
+  text?: undefined;
+  output?: undefined;
+}
+
+export interface FailedResult extends Unfinished {
+  reason: 'error';
+  error: Failure;
+}
+
+export type RunResult<Output = undefined> =
+  | (Outcome & { reason: 'completed' | 'terminated'; text: string; output: Output; partialText?: undefined })
+  | (Unfinished & { reason: 'stopped' | 'truncated' | 'aborted' })
+  | (Unfinished & { reason: 'refused'; refusal?: string })
+  | (Unfinished & { reason: 'limit'; limit: Limit })
+  | (Unfinished & { reason: 'suspended'; pendingApprovals: ApprovalRequest[] })
+  | FailedResult;
+
+/** The run's last reply, with the paused ones that it continues. */
+export function answerOf({ messages, first }: RunData): string {
+  let text = '';
+  let at = messages.findLastIndex(({ role }) => role === 'assistant');
+  for (const last = at; at >= first; at--) {
+    const message = messages[at];
+    if (message?.role !== 'assistant' || (at < last && message.stopReason !== 'paused')) break;
+    text = textOf(message) + text;
+  }
+  return text;
+}
+
+export function resultOf(data: RunData, { reason, limit = 'turns' }: Ending, output?: unknown): RunResult<unknown> {
+  const outcome = { messages: data.messages.slice(data.first), usage: data.usage };
+  if (reason === 'completed' || reason === 'terminated')
+    return { reason, text: answerOf(data), ...(output !== undefined && { output }), ...outcome } as RunResult<unknown>;
+  const unfinished = { partialText: answerOf(data), ...outcome };
+  if (reason === 'limit') return { reason, limit, ...unfinished };
+  if (reason === 'refused') return { reason, refusal: data.reply?.refusal, ...unfinished };
+  if (reason === 'suspended') return { reason, pendingApprovals: copy(pendingApprovals(data)), ...unfinished };
+  if (reason === 'error')
+    return { reason, error: data.failure ?? { code: 'internal', message: 'The run failed.' }, ...unfinished };
+  return { reason, ...unfinished };
+}

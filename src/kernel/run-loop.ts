@@ -1,0 +1,88 @@
+// One run with no Agent around it.
+
+import { createActor, toPromise } from 'xstate';
+import { supplyEffects } from '../../machines/effects.ts';
+import type { Queue } from '../../machines/run-context.ts';
+import { runMachine } from '../../machines/run.ts';
+import type { PromptOptions } from './agent.ts';
+import { RunError } from './errors.ts';
+import type { Listener } from './events.ts';
+import { RunHost } from './host.ts';
+import { toInputMessage, type Input } from './messages.ts';
+import type { AgentOptions } from './options.ts';
+import type { RunResult } from './result.ts';
+import { newRunData } from './run-data.ts';
+import { Run, type Queues } from './run.ts';
+import { compileSchema, type Infer, type Schema } from './schema.ts';
+import { resolveConfig, resolveMessages, resolveSettings } from './settings.ts';
+
+/** Your own queues. Looking is apart from taking, so that a run that ends on a limit or an abort takes nothing. */
+export interface InputQueues {
+  /** What is waiting, oldest first. */
+  peek(queue: Queue): readonly Input[];
+  /** Removes the oldest message, which is now in the history. */
+  shift(queue: Queue): unknown;
+}
+
+export interface RunLoopOptions<Context = unknown, S extends Schema | undefined = undefined>
+  extends AgentOptions<Context>, PromptOptions<S> {
+  queues?: InputQueues;
+  onEvent?: Listener;
+}
+
+// A ticket here only names its queue: whatever is at the head when it is claimed comes next.
+const ticketsFor = (queues: InputQueues | undefined): Queues => ({
+  peek: () => ({
+    steering: queues?.peek('steering').map(() => 'steering') ?? [],
+    followUp: queues?.peek('followUp').map(() => 'followUp') ?? [],
+  }),
+  claim(queue) {
+    const input = queues?.peek(queue as Queue)[0];
+    return input === undefined ? undefined : toInputMessage(input);
+  },
+});
+
+export async function runLoop<Context = unknown, S extends Schema | undefined = undefined>(
+  input: Input,
+  { queues, onEvent, signal, output, ...rest }: RunLoopOptions<Context, S>,
+): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
+  const options = rest as AgentOptions;
+  const config = resolveConfig(options);
+  const asking = config.tools.find(({ needsApproval }) => needsApproval);
+  if (asking && !options.onApproval)
+    throw new TypeError(
+      `Tool "${asking.name}" needs approval, so runLoop needs onApproval. Only an Agent can suspend.`,
+    );
+  // A repeat of an abandoned call can need approval too, and nobody is there to give it.
+  const settings = resolveSettings({ ...options, onApproval: options.onApproval ?? (() => false) });
+  const sink: Listener = (event) => {
+    if (event.type === 'message_end' && event.ticketId) queues?.shift(event.ticketId as Queue);
+    return onEvent?.(event);
+  };
+  const run = new Run(
+    { settings, config: () => config, queues: ticketsFor(queues), sink, commit: options.commit },
+    newRunData(resolveMessages(options.messages)),
+    { prompt: toInputMessage(input), output: output && compileSchema(output, 'The output schema') },
+  );
+
+  const host = new RunHost(run);
+  const { policy, inspect } = settings;
+  const actor = createActor(runMachine, {
+    id: 'run',
+    inspect,
+    input: { policy, owed: 'reply', wantsOutput: !!output },
+  });
+  supplyEffects(actor, (effect, from) => host.perform(effect, from));
+  const abort = (): void => actor.send({ type: 'abort' });
+  signal?.addEventListener('abort', abort);
+  actor.start();
+  if (signal?.aborted) abort();
+  try {
+    await toPromise(actor);
+  } finally {
+    signal?.removeEventListener('abort', abort);
+    host.dispose();
+  }
+  if (run.result?.reason === 'error') throw new RunError(run.result, run.cause);
+  return run.result as never;
+}

@@ -1,0 +1,181 @@
+// What a run's effects work on: its data, the one way to change it, and the signals and listeners of this process.
+
+import type { Queue, RunEvent } from '../../machines/run-context.ts';
+import { Fatal, shield, type Failure } from './errors.ts';
+import type { AgentEvent, Listener } from './events.ts';
+import type { AgentMessage, Usage } from './messages.ts';
+import type { HookContext } from './options.ts';
+import { Pending } from './pending.ts';
+import type { Commit, RunRecord } from './records.ts';
+import type { Reply } from './reply.ts';
+import type { RunResult } from './result.ts';
+import { apply, type RunData } from './run-data.ts';
+import type { CompiledSchema } from './schema.ts';
+import type { Config, Settings } from './settings.ts';
+import type { Decision } from './tool.ts';
+
+/** Queued input, by ticket id. A message leaves its queue at the `message_end` that names its ticket. */
+export interface Queues {
+  peek(): Record<Queue, readonly string[]>;
+  /** Gives the message and keeps it from being cancelled, or undefined if it already was. */
+  claim(ticketId: string): AgentMessage | undefined | Promise<AgentMessage | undefined>;
+}
+
+/** All that a run knows of whoever started it. */
+export interface RunEnvironment {
+  settings: Settings;
+  config(): Config;
+  queues: Queues;
+  sink: Listener;
+  commit?: Commit<RunRecord> | undefined;
+  nest?(toolCallId: string, child: object): void;
+}
+
+export interface RunStart {
+  prompt?: AgentMessage;
+  output?: CompiledSchema;
+}
+
+/** What this process holds for a call. None of it is needed to resume the call in another. */
+export interface LiveCall {
+  args?: { value: unknown };
+  controller?: AbortController;
+  /** Set by the first to answer the call: its tool, or a timeout. */
+  answering?: Promise<void>;
+  /** The tool has returned, and afterToolCall has not. */
+  returned?: boolean;
+  usage?: Usage;
+}
+
+export class Run {
+  readonly env: RunEnvironment;
+  readonly data: RunData;
+  readonly start: RunStart;
+  /** Sends the run chart news that no effect was waiting for. */
+  notify: (event: RunEvent) => void = () => {};
+  /** The configuration of the latest request, which is also that of its calls. */
+  config: Config;
+  live: LiveCall[] = [];
+  reply: Reply | undefined;
+  /** The call ids in the history. */
+  callIds: Set<string> | undefined;
+  /** Decisions that are being committed, and the running tools that wait for one. */
+  readonly deciding = new Map<string, Promise<void>>();
+  readonly askers = new Map<string, (decision: Decision) => void>();
+  asked = 0;
+  readonly listeners = new Pending();
+  readonly commits = new Pending();
+  /** Nothing more may start. */
+  cancelled = false;
+  /** The run is ending, and what is still in flight may change nothing. */
+  closed = false;
+  /** Listeners are no longer waited for. */
+  abandoned = false;
+  /** The first fatal error. */
+  fatal: Failure | undefined;
+  cause: unknown;
+  output: unknown;
+  result: RunResult<unknown> | undefined;
+  readonly onCancel = new Set<() => void>();
+
+  #controller: AbortController | undefined;
+  #broken = false;
+  #backlog: AgentEvent[] = [];
+  #emitting = false;
+  #history: readonly AgentMessage[] | undefined;
+
+  constructor(env: RunEnvironment, data: RunData, start: RunStart = {}) {
+    this.env = env;
+    this.data = data;
+    this.start = start;
+    this.config = env.config();
+  }
+
+  /** Made on first use: most runs never read it. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.cancelled) this.#controller.abort();
+    return this.#controller.signal;
+  }
+
+  /** A hook's argument: `fields`, the user's context and the run's signal. */
+  hookContext<T extends object>(fields: T, signal = (): AbortSignal => this.signal): T & HookContext {
+    Object.defineProperty(fields, 'signal', { get: signal, enumerable: true });
+    return Object.assign(fields, { context: this.env.settings.options.context }) as T & HookContext;
+  }
+
+  /** The history as it is now, for hooks. The calls of a batch share one copy. */
+  get history(): readonly AgentMessage[] {
+    if (this.#history?.length !== this.data.messages.length) this.#history = Object.freeze(this.data.messages.slice());
+    return this.#history;
+  }
+
+  cancel(): void {
+    this.cancelled = true;
+    this.#controller?.abort();
+    for (const call of this.live) call?.controller?.abort();
+    for (const cancel of this.onCancel) cancel();
+    for (const resolve of this.askers.values()) resolve({ approved: false, reason: 'The run was aborted.' });
+  }
+
+  /** Waits for the listeners, and says whether the run may still take a step. */
+  async mayGoOn(): Promise<boolean> {
+    await this.listeners.none();
+    return !this.cancelled && !this.closed;
+  }
+
+  /** Commits the records, then applies them. Those of one call reach the store together. */
+  write(...records: RunRecord[]): Promise<void> | undefined {
+    if (this.closed) throw new Error('The run has ended.');
+    return this.writeLast(records);
+  }
+
+  /** The same, also once the run is closed. */
+  writeLast(records: RunRecord[]): Promise<void> | undefined {
+    const { commit } = this.env;
+    // A log with a gap would be worse than a short one, so after a failure the run is only closed in memory.
+    if (!commit || (this.#broken && this.closed)) return void this.#apply(records);
+    const written = this.#commit(commit, records);
+    this.commits.add(written);
+    return written;
+  }
+
+  async #commit(commit: Commit<RunRecord>, records: RunRecord[]): Promise<void> {
+    try {
+      if (this.#broken) throw this.cause;
+      await Promise.all(records.map(async (record) => commit(record)));
+    } catch (cause) {
+      const error = new Fatal('commit_failed', 'A record could not be committed', cause);
+      if (!this.#broken) [this.fatal, this.cause] = [{ code: error.code, message: error.message }, cause];
+      this.#broken = true;
+      // A tool that has finished keeps its result.
+      if (records.some(({ type }) => type === 'tool_result') && !records.some(({ type }) => type === 'run_end'))
+        this.#apply(records);
+      throw error;
+    }
+    this.#apply(records);
+  }
+
+  #apply(records: RunRecord[]): void {
+    const queue = (event: AgentEvent): void => void this.#backlog.push(event);
+    for (const record of records) apply(this.data, record, queue);
+    this.#flush();
+  }
+
+  emit(event: AgentEvent): void {
+    this.#backlog.push(event);
+    this.#flush();
+  }
+
+  // A listener can cause events itself, by approving say. They wait until every listener has seen the current one.
+  #flush(): void {
+    if (this.#emitting) return;
+    this.#emitting = true;
+    for (const event of this.#backlog) {
+      const promise = shield(() => this.env.sink(event), this.env.settings.report);
+      if (promise && !this.abandoned) this.listeners.add(promise);
+    }
+    this.#backlog = [];
+    this.#emitting = false;
+  }
+}

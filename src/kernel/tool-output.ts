@@ -1,0 +1,60 @@
+// Turns whatever a tool gave into a result that can be stored, and words the results that no tool gave.
+
+import type { Refusal } from '../../machines/tool.ts';
+import { describe } from './errors.ts';
+import { copy, stringify, toJson } from './json.ts';
+import { textBlock, toBlocks, type ContentBlock } from './messages.ts';
+import { isToolResult, type ToolResult, type ToolResultFields } from './tool.ts';
+
+export const REFUSALS: Record<Refusal | 'aborted', string> = {
+  cut: 'This call was not run: the reply was truncated by the output token limit, so its arguments may be incomplete. Send it again, shorter or in parts.',
+  repeated: 'This call was not run: it has been repeated too many times with the same arguments.',
+  afterAbandoned: 'This call was not run: an earlier call of the same batch has an unknown outcome.',
+  denied: 'This call was not run: approval was denied.',
+  skipped: 'This call was not run: the run was aborted or ended before it started.',
+  timeout: 'This call timed out. It may still be running and may still take effect, so check before you repeat it.',
+  aborted: 'This call was aborted. It may still be running or may have taken effect, so check before you repeat it.',
+  unknown:
+    'Outcome unknown: this call has no recorded result. It may have taken effect, so check before you repeat it.',
+};
+
+export const errorResult = (text: string): ToolResult => ({
+  content: [textBlock(text)],
+  isError: true,
+  terminate: false,
+});
+
+export function fromFields({ content = [], details, isError, terminate }: ToolResultFields): ToolResult {
+  return {
+    content: toBlocks(copy(content)),
+    ...(details !== undefined && { details: toJson(details) }),
+    isError: isError === true,
+    terminate: terminate === true,
+  };
+}
+
+export function fromValue(value: unknown): ToolResult {
+  try {
+    if (isToolResult(value)) return fromFields(value);
+    return fromFields({ content: typeof value === 'string' ? value : stringify(value) });
+  } catch (error) {
+    return errorResult(`The tool ran, but its result cannot be used: ${describe(error)}`);
+  }
+}
+
+/** Keeps the text within `limit` characters, mark included unless the limit is tiny. */
+export function capText(content: ContentBlock[], limit: number): ContentBlock[] {
+  const total = content.reduce((sum, block) => sum + (block.type === 'text' ? block.text.length : 0), 0);
+  if (total <= limit) return content;
+  const mark = `\n[Truncated: the full result has ${total} characters.]`;
+  let room = limit > 2 * mark.length ? limit - mark.length : limit;
+  return content.flatMap((block) => {
+    if (block.type !== 'text') return block;
+    const before = room;
+    room -= block.text.length;
+    if (room >= 0) return block;
+    if (before < 0) return [];
+    const splitsPair = (block.text.codePointAt(before - 1) ?? 0) > 0xffff;
+    return textBlock(block.text.slice(0, splitsPair ? before - 1 : before) + mark);
+  });
+}

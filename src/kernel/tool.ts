@@ -1,0 +1,113 @@
+// Declaring tools, and what they get and give.
+
+import { isObject, type Json } from './json.ts';
+import type { ContentBlock, Usage } from './messages.ts';
+import { compileSchema, type CompiledSchema, type Infer, type Schema } from './schema.ts';
+
+export interface Decision {
+  approved: boolean;
+  reason?: string;
+}
+
+export interface ToolContext<Context = unknown> {
+  /** Fires on abort and on this call's timeout. */
+  readonly signal: AbortSignal;
+  readonly toolCallId: string;
+  /** Stays the same when the call is run again after a timeout or a crash. */
+  readonly idempotencyKey: string;
+  readonly context: Context;
+  /** Reports progress as a `tool_execution_update` event. Ignored once the call has its result. */
+  readonly update: (update: unknown) => void;
+  /** Asks for an approval while the tool runs. The tool's timeout pauses meanwhile. */
+  readonly requestApproval: (request: { toolName: string; args: unknown }) => Promise<Decision>;
+  /** Counts tokens that the tool spent towards the run's usage and its limit. */
+  readonly addUsage: (usage: Partial<Usage>) => void;
+  /** Tells whoever watches the agent that this call runs another one. */
+  readonly nest: (child: object) => void;
+}
+
+/** What `reconcile` found out about a call that started and left no result. */
+export type Reconciled = { outcome: 'done'; result: unknown } | { outcome: 'not-run' | 'unknown' };
+
+// A method's parameters are compared both ways, which lets tools with different arguments share one array.
+type Policy<Args, Context> = { decide(args: Args, info: { context: Context }): boolean | Promise<boolean> }['decide'];
+
+export interface Tool<Args = unknown, Context = unknown> {
+  /** Letters, digits, `_` and `-`; 64 at most. */
+  readonly name: string;
+  readonly description: string;
+  /** Describes an object. Leave it out for a tool with no arguments. */
+  readonly parameters?: Schema;
+  /** One sequential call makes its whole batch sequential. */
+  readonly executionMode?: 'parallel' | 'sequential';
+  readonly needsApproval?: boolean | Policy<Args, Context>;
+  readonly timeoutMs?: number;
+  /** Safe to run twice. */
+  readonly repeatable?: boolean;
+  /** Returns a string, any JSON value, or `toolResult(...)`. */
+  execute(args: Args, context: ToolContext<Context>): unknown;
+  /** After a crash, finds out what became of a call that had started. */
+  reconcile?(args: Args, context: ToolContext<Context>): Reconciled | Promise<Reconciled>;
+}
+
+export function tool<S extends Schema = object, Context = unknown>(
+  definition: Tool<Infer<S, Record<string, unknown>>, Context> & { readonly parameters?: S },
+): Tool<Infer<S, Record<string, unknown>>, Context> {
+  checkTool(definition);
+  return definition;
+}
+
+export const TOOL_NAME = /^[\w-]{1,64}$/;
+const NO_PARAMETERS = { type: 'object', properties: {} };
+
+export const schemaOf = ({ name, parameters = NO_PARAMETERS }: Tool): CompiledSchema =>
+  compileSchema(parameters, `The parameters of tool "${name}"`);
+
+export function checkTool(definition: Tool): void {
+  if (!isObject(definition)) throw new TypeError('A tool must be an object. Make one with tool({ ... }).');
+  const { name, description, executionMode = 'parallel', needsApproval = false, timeoutMs = 1 } = definition;
+  if (typeof name !== 'string' || !TOOL_NAME.test(name))
+    throw new TypeError(
+      `No provider accepts the tool name ${JSON.stringify(name)}. Use 1 to 64 letters, digits, "_" or "-".`,
+    );
+  const need = (ok: boolean, what: string): void => {
+    if (!ok) throw new TypeError(`Tool "${name}" needs ${what}.`);
+  };
+  need(typeof description === 'string', 'a description');
+  need(typeof definition.execute === 'function', 'an execute function');
+  need(
+    executionMode === 'parallel' || executionMode === 'sequential',
+    'an executionMode of "parallel" or "sequential"',
+  );
+  need(['boolean', 'function'].includes(typeof needsApproval), 'a boolean or a function as needsApproval');
+  need(typeof timeoutMs === 'number' && timeoutMs > 0, 'a timeoutMs above 0');
+  need(!('inputSchema' in definition), 'its schema in "parameters", not in "inputSchema"');
+  need(
+    schemaOf(definition).jsonSchema.type === 'object',
+    'parameters of type "object", as no provider accepts another. Wrap the schema in an object with one field',
+  );
+}
+
+export interface ToolResultFields {
+  content?: string | readonly ContentBlock[];
+  /** For the application. The model never sees it. */
+  details?: unknown;
+  isError?: boolean;
+  /** Ends the tool work, if every result of the batch says so. */
+  terminate?: boolean;
+}
+
+export interface ToolResult {
+  content: ContentBlock[];
+  details?: Json;
+  isError: boolean;
+  terminate: boolean;
+}
+
+// A symbol, so that no data that a tool passes on can pose as the wrapper.
+const WRAPPED = Symbol.for('loopchart.toolResult');
+
+export const toolResult = (fields: ToolResultFields): ToolResultFields =>
+  ({ ...fields, [WRAPPED]: true }) as ToolResultFields;
+
+export const isToolResult = (value: unknown): value is ToolResultFields => isObject(value) && WRAPPED in value;

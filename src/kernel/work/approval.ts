@@ -1,0 +1,123 @@
+// Asking for approvals, and taking each decision once.
+
+import { describe } from '../errors.ts';
+import type { ApprovalRequest } from '../events.ts';
+import { copy, toJson, type Json } from '../json.ts';
+import { callAt, pendingApprovals } from '../run-data.ts';
+import type { Run } from '../run.ts';
+import type { Decision } from '../tool.ts';
+import type { Step } from './index.ts';
+
+export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
+
+export const EXPIRED: Decision = { approved: false, reason: 'The approval timed out.' };
+
+export const hasExpired = ({ deadline = Infinity }: ApprovalRequest): boolean => Date.now() > deadline;
+
+function newRequest(run: Run, call: number, toolName: string, args: Json): ApprovalRequest {
+  const { data } = run;
+  const { approvalMs } = run.env.settings.policy;
+  const { toolCall, starts } = callAt(data, call);
+  const own = starts === 0 ? '' : `-${starts}-${(run.asked += 1)}`;
+  return {
+    approvalId: `approval-${data.runId}-${data.turns}-${call}${own}`,
+    toolCallId: toolCall.id,
+    toolName,
+    args,
+    ...(approvalMs !== undefined && { deadline: Date.now() + approvalMs }),
+  };
+}
+
+/** Puts a request to `onApproval`, if there is one. */
+async function consult(run: Run, request: ApprovalRequest): Promise<void> {
+  const { options } = run.env.settings;
+  if (!options.onApproval || run.cancelled || run.data.approvals[request.approvalId]?.decision) return;
+  let decision: Decision;
+  try {
+    const answer: unknown = await options.onApproval(run.hookContext(copy(request)));
+    decision = { approved: answer === true };
+  } catch (error) {
+    decision = { approved: false, reason: `The approval policy failed: ${describe(error)}` };
+  }
+  // A commit that fails has ended the run already.
+  await decide(run, request.approvalId, decision).catch(() => {});
+}
+
+export const ask: Step<'ask'> = async (run, { call }) => {
+  if (run.cancelled) return undefined;
+  const { toolCall, bound = {}, approval } = callAt(run.data, call);
+  const request = approval?.request ?? newRequest(run, call, toolCall.name, bound);
+  if (!approval) await run.write({ type: 'approval_request', call, request });
+  // The decision on a resumed run can arrive before its call's actor does.
+  else if (approval.decision) return { type: 'call.decided', call, approved: approval.decision.approved, pending: 0 };
+  void consult(run, request);
+  return { type: 'asked' };
+};
+
+export async function askFromTool(
+  run: Run,
+  call: number,
+  asked: { toolName: string; args: unknown },
+): Promise<Decision> {
+  const request = newRequest(run, call, asked.toolName, toJson(asked.args));
+  const decided = new Promise<Decision>((resolve) => run.askers.set(request.approvalId, resolve));
+  try {
+    await run.write({ type: 'approval_request', call, request });
+  } catch (error) {
+    run.notify({ type: 'failed' });
+    throw error;
+  }
+  // A listener may have answered already.
+  if (!run.data.approvals[request.approvalId]?.decision) run.notify({ type: 'call.asked', call });
+  void consult(run, request);
+  return decided;
+}
+
+/** Tells the charts, and a tool that waits, of a decision that is in the run's data. */
+export function passOn(run: Run, approvalId: string): void {
+  const { call, decision } = run.data.approvals[approvalId] ?? {};
+  if (call === undefined || !decision) return;
+  run.notify({
+    type: 'call.decided',
+    call,
+    approved: decision.approved,
+    pending: pendingApprovals(run.data, call).length,
+  });
+  run.askers.get(approvalId)?.({ ...decision });
+  run.askers.delete(approvalId);
+}
+
+export async function decide(run: Run, approvalId: string, decision: Decision): Promise<DecisionOutcome> {
+  const approval = Object.hasOwn(run.data.approvals, approvalId) ? run.data.approvals[approvalId] : undefined;
+  if (!approval) return 'unknown';
+  if (run.deciding.has(approvalId)) await run.deciding.get(approvalId);
+  if (approval.decision) return 'duplicate';
+  if (run.cancelled || run.closed) return 'unknown';
+  // A timer can fire late, so the deadline itself is the judge.
+  const meant = hasExpired(approval.request) ? EXPIRED : decision;
+  const record = { type: 'approval_decision', approvalId, ...meant } as const;
+  const written = run.write(record);
+  if (written)
+    try {
+      run.deciding.set(approvalId, written);
+      run.listeners.add(written);
+      await written;
+    } catch (error) {
+      run.notify({ type: 'failed' });
+      throw error;
+    } finally {
+      run.deciding.delete(approvalId);
+    }
+  passOn(run, approvalId);
+  return meant === decision ? 'accepted' : 'duplicate';
+}
+
+export const expire: Step<'expire'> = async (run, { call }) => {
+  // A listener that is itself waiting for the person must not outlast the deadline.
+  run.listeners.forget();
+  await run.commits.none();
+  await Promise.all(pendingApprovals(run.data, call).map(({ approvalId }) => decide(run, approvalId, EXPIRED)));
+  return undefined;
+};
+
+export const settle: Step<'settle'> = async (run) => ((await run.mayGoOn()) ? { type: 'settled' } : undefined);

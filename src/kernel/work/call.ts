@@ -1,0 +1,132 @@
+// A call's preflight, and the storing of its one result.
+
+import { describe } from '../errors.ts';
+import { signatureOf } from '../facts.ts';
+import { sameJson, toJson } from '../json.ts';
+import type { RunRecord } from '../records.ts';
+import { callAt, pendingApprovals, type CallData } from '../run-data.ts';
+import type { LiveCall, Run } from '../run.ts';
+import { capText, errorResult, REFUSALS } from '../tool-output.ts';
+import { schemaOf, type Tool, type ToolResult } from '../tool.ts';
+import type { Answer, Step } from './index.ts';
+
+export const liveCall = (run: Run, call: number): LiveCall => (run.live[call] ??= {});
+
+export const toolOf = (run: Run, { toolCall }: CallData): Tool | undefined => run.config.toolsByName.get(toolCall.name);
+
+/** The earlier, identical call of this run that may still take effect. */
+export const abandonedTwin = (run: Run, { toolCall }: CallData) =>
+  run.data.abandoned.find((earlier) => signatureOf(earlier.toolCall) === signatureOf(toolCall));
+
+/** The records that give a call its result. They also open it, and close its approvals, where that is still to do. */
+export function answerRecords(
+  run: Run,
+  call: number,
+  { terminate, ...result }: ToolResult,
+  abandoned = false,
+): RunRecord[] {
+  const { toolCall, open } = callAt(run.data, call);
+  const content = capText(result.content, run.env.settings.toolResultChars);
+  const records: RunRecord[] = open ? [] : [{ type: 'call_open', call }];
+  for (const { approvalId } of pendingApprovals(run.data, call))
+    records.push({ type: 'approval_decision', approvalId, approved: false, reason: 'The call ended first.' });
+  records.push({
+    type: 'tool_result',
+    call,
+    result: { role: 'toolResult', toolCallId: toolCall.id, toolName: toolCall.name, ...result, content },
+    terminate,
+    abandoned,
+    usage: run.live[call]?.usage,
+  });
+  return records;
+}
+
+/** The first result wins: a tool and its timeout may both arrive. */
+export async function answer(run: Run, call: number, result: ToolResult, abandoned = false): Promise<Answer> {
+  const data = callAt(run.data, call);
+  if (!data.result) await (liveCall(run, call).answering ??= run.write(...answerRecords(run, call, result, abandoned)));
+  return { type: 'answered', terminate: data.terminate ?? false, abandoned: data.abandoned ?? false };
+}
+
+type Prepared = { tool: Tool; args: unknown; problem?: undefined } | { problem: string };
+
+/** Looks the tool up and validates the arguments, once in each process. */
+export async function prepare(run: Run, call: number): Promise<Prepared> {
+  const data = callAt(run.data, call);
+  const { name, arguments: given, invalid } = data.toolCall;
+  const tool = toolOf(run, data);
+  const live = liveCall(run, call);
+  if (!tool) {
+    const names = [...run.config.toolsByName.keys()].join(', ');
+    return { problem: `Unknown tool "${name}". ${names ? `The tools are: ${names}.` : 'There are no tools.'}` };
+  }
+  if (live.args) return { tool, args: live.args.value };
+  if (invalid) return { problem: `Invalid arguments for "${name}": ${invalid}. Send the call again.` };
+  try {
+    const schema = schemaOf(tool);
+    let result = await schema.validate(given);
+    // In another process a default may come out differently. Only what was approved may run.
+    const isAsBound = (): boolean =>
+      data.bound === undefined || (result.issues === undefined && sameJson(toJson(result.value), data.bound));
+    if (!isAsBound()) result = await schema.validate(data.bound);
+    if (!isAsBound())
+      return { problem: 'This call was not run: its arguments no longer validate as they did when it was allowed.' };
+    if (result.issues !== undefined) return { problem: `Invalid arguments for "${name}":\n${result.issues}` };
+    live.args = result;
+    return { tool, args: result.value };
+  } catch (error) {
+    return { problem: `The arguments for "${name}" could not be validated: ${describe(error)}` };
+  }
+}
+
+export const check: Step<'check'> = async (run, { call }) => {
+  const data = callAt(run.data, call);
+  const { options } = run.env.settings;
+  if (!(await run.mayGoOn())) return undefined;
+  if (!data.open) await run.write({ type: 'call_open', call });
+  if (!(await run.mayGoOn())) return undefined;
+  const prepared = await prepare(run, call);
+  if (run.cancelled) return undefined;
+  if (prepared.problem !== undefined) return answer(run, call, errorResult(prepared.problem));
+
+  const { tool, args } = prepared;
+  const repeatsAbandoned = abandonedTwin(run, data) !== undefined;
+  let { needsApproval = false } = tool;
+  let bound: RunRecord | undefined;
+  try {
+    if (options.beforeToolCall) {
+      const fields = {
+        toolCall: data.toolCall,
+        args,
+        get messages() {
+          return run.history;
+        },
+      };
+      const verdict = await options.beforeToolCall(run.hookContext(fields));
+      if (run.cancelled) return undefined;
+      if (verdict?.block) return answer(run, call, errorResult(describe(verdict.reason || 'This call was blocked.')));
+    }
+    if (typeof needsApproval === 'function')
+      needsApproval = Boolean(await needsApproval(args, { context: options.context }));
+    if (options.beforeToolCall || needsApproval || repeatsAbandoned)
+      bound = { type: 'call_bound', call, args: toJson(args) };
+  } catch (error) {
+    if (run.cancelled) return undefined;
+    return answer(run, call, errorResult(`This call was not run: its permission check failed: ${describe(error)}`));
+  }
+  if (bound) await run.write(bound);
+  return { type: 'checked', needsApproval, repeatsAbandoned };
+};
+
+export const refuse: Step<'refuse'> = async (run, { call, why }) => {
+  const data = callAt(run.data, call);
+  const live = liveCall(run, call);
+  const reason = why === 'denied' && data.approval?.decision?.reason;
+  // A second start follows a first whose outcome nobody knows.
+  const text = REFUSALS[why === 'skipped' && data.starts > 1 ? 'aborted' : why] + (reason ? ` Reason: ${reason}` : '');
+  const abandoned = (why === 'timeout' || why === 'unknown') && !toolOf(run, data)?.repeatable;
+  const answered = answer(run, call, errorResult(text), abandoned);
+  if (why === 'timeout')
+    (live.controller ??= new AbortController()).abort(new DOMException('The tool timed out.', 'TimeoutError'));
+  return answered;
+};

@@ -1,0 +1,49 @@
+// A typed final answer. It is asked for in words and checked here, so it works the same with every model.
+
+import { callHook, describe } from '../errors.ts';
+import { deeperThan, type JsonObject } from '../json.ts';
+import { toMessage } from '../messages.ts';
+import { MAX_ARGUMENT_DEPTH } from '../reply.ts';
+import { answerOf } from '../result.ts';
+import type { Run } from '../run.ts';
+import { compileSchema, type Validation } from '../schema.ts';
+import type { Step } from './index.ts';
+import { openTurn } from './turn.ts';
+
+export const outputInstruction = (schema: JsonObject | undefined): string | undefined =>
+  schema &&
+  `Give your final answer as one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(schema)}`;
+
+const FENCED = /^```(?:json)?([^]*)```$/i;
+
+/** A run that was resumed elsewhere has only the JSON Schema. */
+export async function validateOutput(run: Run): Promise<Validation> {
+  const schema = run.start.output ?? compileSchema(run.data.outputSchema ?? {}, 'The output schema');
+  const text = answerOf(run.data).trim();
+  let value: unknown;
+  try {
+    value = JSON.parse(FENCED.exec(text)?.[1] ?? text);
+  } catch (error) {
+    return { issues: `- it is not JSON: ${describe(error)}` };
+  }
+  if (deeperThan(value, MAX_ARGUMENT_DEPTH)) return { issues: `- it nests more than ${MAX_ARGUMENT_DEPTH} deep` };
+  return callHook('The output schema', () => schema.validate(value));
+}
+
+export const checkOutput: Step<'checkOutput'> = async (run) => {
+  if (run.cancelled) return undefined;
+  const result = await validateOutput(run);
+  if (result.issues === undefined) run.output = result.value;
+  else {
+    const message = `The final answer does not fit its schema:\n${result.issues}`;
+    await run.write({ type: 'failure', error: { code: 'invalid_output', message } });
+  }
+  return { type: 'output.checked', valid: result.issues === undefined };
+};
+
+export const correct: Step<'correct'> = async (run) => {
+  if (run.cancelled) return undefined;
+  const message = toMessage(`${run.data.failure?.message}\nAnswer again, with only the corrected JSON.`);
+  await run.write(...openTurn(run), { type: 'message', message, correction: true });
+  return { type: 'corrected' };
+};

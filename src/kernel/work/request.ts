@@ -1,0 +1,95 @@
+// One attempt at the model's reply.
+
+import { describe } from '../errors.ts';
+import { replyFacts } from '../facts.ts';
+import { callsOf, type AssistantMessage, type Message } from '../messages.ts';
+import { ModelError, type Model, type ReplyEnd } from '../model.ts';
+import { uniqueId } from '../repair.ts';
+import { Reply } from '../reply.ts';
+import type { Run } from '../run.ts';
+import { alarm } from '../timers.ts';
+import type { Answer, Step } from './index.ts';
+import { outputInstruction } from './output.ts';
+import { shapeMessages } from './shape.ts';
+import { openTurn } from './turn.ts';
+
+export const request: Step<'request'> = async (run, work) => {
+  const { data, env } = run;
+  if (run.cancelled) return undefined;
+  if (openTurn(run).length > 0) await run.write(...openTurn(run));
+  if (!(await run.mayGoOn())) return undefined;
+  run.config = env.config();
+  run.live = [];
+  const model = (work.fallback && env.settings.options.fallbackModel) || run.config.model;
+  const messages = await shapeMessages(run, model, work);
+  if (run.cancelled) return undefined;
+
+  const reply = (run.reply = new Reply(model, (delta) => run.emit({ type: 'message_update', delta })));
+  await run.write({ type: 'reply_start', provider: model.provider, model: model.id });
+  if (!(await run.mayGoOn())) return undefined;
+  let message: AssistantMessage;
+  try {
+    message = reply.finish(await stream(run, model, messages, reply));
+  } catch (error) {
+    return run.cancelled ? undefined : failAttempt(run, reply, error);
+  }
+
+  run.callIds ??= new Set(
+    data.messages.flatMap((old) => (old.role === 'assistant' ? callsOf(old).map(({ id }) => id) : [])),
+  );
+  for (const call of callsOf(message)) call.id = uniqueId(call.id, run.callIds);
+  if (work.dropThinking) message.thinkingReset = true;
+  await run.write({ type: 'message', message });
+  run.reply = undefined;
+  return { type: 'replied', reply: replyFacts(data, env.settings, run.config) };
+};
+
+/** Ends on an abort or a stall, whether or not the model listens to its signal. */
+async function stream(run: Run, model: Model, messages: Message[], reply: Reply): Promise<ReplyEnd> {
+  if (run.cancelled) throw run.signal.reason;
+  const { systemPrompt, definitions: tools, thinkingLevel } = run.config;
+  const { streamIdleMs } = run.env.settings;
+  const controller = new AbortController();
+  let reject: (error: unknown) => void;
+  const giveUp = (error: unknown): void => {
+    reply.mute();
+    reject(error);
+    controller.abort();
+  };
+  const onCancel = (): void => giveUp(run.signal.reason);
+  reply.alive();
+  const stopAlarm = alarm(
+    () => reply.lastWrite + streamIdleMs,
+    () => giveUp(new ModelError('timeout', `The model sent nothing for ${streamIdleMs} ms.`)),
+  );
+  run.onCancel.add(onCancel);
+  try {
+    return await new Promise<ReplyEnd>((resolve, fail) => {
+      reject = fail;
+      const instructions = [systemPrompt, outputInstruction(run.data.outputSchema)].filter(Boolean).join('\n\n');
+      const request = { systemPrompt: instructions, messages, tools, thinkingLevel, signal: controller.signal };
+      Promise.resolve(model.stream(request, reply)).then(resolve, giveUp);
+    });
+  } finally {
+    reply.mute();
+    stopAlarm();
+    run.onCancel.delete(onCancel);
+  }
+}
+
+async function failAttempt(run: Run, reply: Reply, error: unknown): Promise<Answer> {
+  const { code, retryable, retryAfterMs } = error instanceof ModelError ? error : new ModelError('model_error', '');
+  const wait = retryAfterMs === undefined ? '' : ` The provider asks for a wait of ${retryAfterMs / 1000} s.`;
+  const failure = { code, message: describe(error) + wait, ...(wait && { retryAfterMs }) };
+  run.cause = error;
+  await run.write({ type: 'failure', error: failure, remains: reply.remains('error') });
+  run.reply = undefined;
+  return { type: 'attempt.failed', code, retryable, retryAfterMs, jitter: Math.random(), tokens: run.data.usage.total };
+}
+
+export const retry: Step<'retry'> = async (run, record) => {
+  if (run.cancelled) return undefined;
+  run.cause = undefined;
+  await run.write(record);
+  return { type: 'retry.noted' };
+};

@@ -1,0 +1,64 @@
+// The frame of a turn: its input, its results and its end.
+
+import { callHook } from '../errors.ts';
+import { randomId } from '../json.ts';
+import type { AssistantMessage } from '../messages.ts';
+import type { RunRecord } from '../records.ts';
+import { resultsOf } from '../run-data.ts';
+import type { Run } from '../run.ts';
+import type { Step } from './index.ts';
+
+/** The record that starts a turn, unless one is open. */
+export const openTurn = (run: Run): RunRecord[] =>
+  run.data.turnOpen && !run.data.reply ? [] : [{ type: 'turn_start' }];
+
+// This runs after an abort too: the prompt is never lost.
+export const begin: Step<'begin'> = async (run, { resumed }) => {
+  const { prompt, output } = run.start;
+  await run.write(
+    resumed
+      ? { type: 'run_resume' }
+      : { type: 'run_start', runId: randomId(), prompt, outputSchema: output?.jsonSchema },
+  );
+  return { type: 'begun' };
+};
+
+export const peek: Step<'peek'> = async (run) =>
+  (await run.mayGoOn()) ? { type: 'peeked', ...run.env.queues.peek() } : undefined;
+
+export const admit: Step<'admit'> = async (run, { tickets }) => {
+  let count = 0;
+  for (const ticketId of tickets) {
+    const message = await run.env.queues.claim(ticketId);
+    if (run.cancelled) return undefined;
+    if (!message) continue;
+    await run.write(...openTurn(run), { type: 'message', message, ticketId });
+    count++;
+  }
+  return { type: 'admitted', count };
+};
+
+export const deliver: Step<'deliver'> = async (run, { upTo }) => {
+  if (run.data.delivered < upTo) await run.write({ type: 'results', upTo });
+  return { type: 'delivered' };
+};
+
+export const endTurn: Step<'endTurn'> = async (run) => {
+  const { data } = run;
+  const { options } = run.env.settings;
+  if (data.turnOpen) await run.write({ type: 'turn_end' });
+  if (!(await run.mayGoOn())) return undefined;
+  const turn = () =>
+    run.hookContext({
+      turn: data.turns,
+      message: data.reply as AssistantMessage,
+      toolResults: resultsOf(data),
+      usage: { ...data.usage },
+      get messages() {
+        return run.history;
+      },
+    });
+  const shouldStop =
+    options.shouldStopAfterTurn && (await callHook('shouldStopAfterTurn', () => options.shouldStopAfterTurn?.(turn())));
+  return { type: 'turn.ended', shouldStop: Boolean(shouldStop), tokens: data.usage.total };
+};
