@@ -45,3 +45,4 @@ export type { AgentState, Status } from './kernel/state.ts';
 export { tool, toolResult } from './kernel/tool.ts';
 export type { Decision, Reconciled, Tool, ToolContext, ToolResult, ToolResultFields } from './kernel/tool.ts';
 export type { DecisionOutcome } from './kernel/work/approval.ts';
+export { agentTool, type AgentTool, type AgentToolOptions } from './nested/index.ts';

@@ -1,0 +1,164 @@
+// An agent as a tool of another agent.
+
+import { Agent } from '../kernel/agent.ts';
+import { RunError } from '../kernel/errors.ts';
+import { stringify } from '../kernel/json.ts';
+import { addUsage, NO_USAGE, textBlock, type ContentBlock, type Usage } from '../kernel/messages.ts';
+import type { AgentOptions } from '../kernel/options.ts';
+import type { RunResult } from '../kernel/result.ts';
+import { compileSchema, type Schema } from '../kernel/schema.ts';
+import { resolveConfig, resolveSettings } from '../kernel/settings.ts';
+import { checkTool, toolResult, type Tool, type ToolContext, type ToolResultFields } from '../kernel/tool.ts';
+
+type Task = { prompt: string };
+type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';
+
+export interface AgentToolOptions<Context = unknown>
+  extends AgentOptions<Context>, Pick<Tool<Task, Context>, OfTheCall> {
+  /** How many levels of agents this call may start, its own included. 3 by default. */
+  maxDepth?: number;
+  /** A schema for the child's final answer, which the parent gets as JSON. */
+  output?: Schema;
+}
+
+export interface AgentTool<Context = unknown> extends Tool<Task, Context> {
+  /** What each child is made with. */
+  readonly agent: AgentOptions<Context>;
+  readonly maxDepth: number;
+  readonly output?: Schema;
+}
+
+const PARAMETERS = {
+  type: 'object',
+  properties: {
+    prompt: { type: 'string', description: 'The whole task. The agent sees nothing else of this conversation.' },
+  },
+  required: ['prompt'],
+  additionalProperties: false,
+};
+
+// A symbol on the tool context, so that the limit also holds when a plain tool passes its context on.
+const LEVELS_LEFT = Symbol('levels left');
+type Nested<Context> = ToolContext<Context> & { readonly [LEVELS_LEFT]?: number };
+
+/** A tool that gives `{ prompt }` to a new agent, and returns its answer. */
+export function agentTool<Context = unknown>(options: AgentToolOptions<Context>): AgentTool<Context> {
+  const { name, description, executionMode, needsApproval, timeoutMs, repeatable, ...rest } = options;
+  const { maxDepth = 3, output, ...agent } = rest;
+  const definition: AgentTool<Context> = {
+    name,
+    description,
+    parameters: PARAMETERS,
+    executionMode,
+    needsApproval,
+    timeoutMs,
+    repeatable,
+    agent,
+    maxDepth,
+    output,
+    execute: ({ prompt }, call) => runChild(definition, prompt, call),
+  };
+  // A mistake in the child's options shows now, and not as a tool error in the middle of a run.
+  checkTool(definition);
+  resolveSettings(agent as AgentOptions);
+  resolveConfig(agent);
+  if (output) compileSchema(output, `The output schema of tool "${name}"`);
+  if (!Number.isInteger(maxDepth) || maxDepth < 1)
+    throw new RangeError(`Tool "${name}" needs a maxDepth that is a whole number above 0.`);
+  if (Number.isFinite(agent.timeouts?.approvalMs) && !agent.onApproval)
+    throw new TypeError(`Tool "${name}" passes its approvals to the parent, so set timeouts.approvalMs on the parent.`);
+  return definition;
+}
+
+async function runChild<Context>(
+  { agent: options, maxDepth, output }: AgentTool<Context>,
+  prompt: string,
+  call: Nested<Context>,
+): Promise<ToolResultFields> {
+  const levels = Math.min(call[LEVELS_LEFT] ?? Infinity, maxDepth);
+  if (levels === 0)
+    throw new Error('No agent was started: agents are nested as deep as allowed. Do the task yourself.');
+  if (!prompt.trim()) throw new Error('No agent was started: the prompt is empty.');
+
+  // Tokens are passed up as they are spent, since a parent that aborts may not wait for the child's result.
+  let passedUp = NO_USAGE;
+  const passUp = (usage: Partial<Usage>): void => {
+    passedUp = addUsage(passedUp, usage);
+    call.addUsage(usage);
+  };
+  const oneLevelDown = (context: ToolContext<Context>): Nested<Context> => ({
+    ...context,
+    [LEVELS_LEFT]: levels - 1,
+    addUsage(usage) {
+      context.addUsage(usage);
+      passUp(usage);
+    },
+  });
+
+  const child: Agent<Context> = new Agent({
+    ...options,
+    context: options.context ?? call.context,
+    tools: options.tools?.map((tool) => withContext(tool, oneLevelDown)),
+    onApproval: async (request) => {
+      if (options.onApproval) return options.onApproval(request);
+      const { approved, reason } = await call.requestApproval({ toolName: request.toolName, args: request.args });
+      // The hook can only say yes or no, and the child's model should learn why.
+      if (!approved) await child.deny(request.approvalId, reason);
+      return approved;
+    },
+  });
+  child.subscribe((event) => {
+    if (event.type === 'message_end' && event.message.role === 'assistant') passUp(event.message.usage);
+    // What is left: attempts that were retried, and summaries.
+    if (event.type === 'agent_end') passUp(minus(event.usage, passedUp));
+  });
+  call.nest(child);
+  try {
+    return report(await child.prompt(prompt, { signal: call.signal, output }));
+  } catch (error) {
+    if (error instanceof RunError) return report(error.result);
+    throw error;
+  }
+}
+
+// The copy inherits from the tool, so that one that is an instance of a class keeps its methods.
+const withContext = <Context>(
+  tool: Tool<unknown, Context>,
+  change: (context: ToolContext<Context>) => ToolContext<Context>,
+): Tool<unknown, Context> =>
+  Object.create(tool, {
+    execute: {
+      enumerable: true,
+      value: (args: unknown, call: ToolContext<Context>) => tool.execute(args, change(call)),
+    },
+  }) as Tool<unknown, Context>;
+
+const minus = (a: Usage, b: Usage): Partial<Usage> => ({
+  input: a.input - b.input,
+  output: a.output - b.output,
+  cacheRead: a.cacheRead - b.cacheRead,
+  cacheWrite: a.cacheWrite - b.cacheWrite,
+});
+
+function report(result: RunResult<unknown>): ToolResultFields {
+  const details = { reason: result.reason, usage: result.usage };
+  if (result.text !== undefined) return toolResult({ content: answerOf(result, result.text), details });
+  const why =
+    result.reason === 'error'
+      ? `error: ${result.error.message}`
+      : result.reason === 'limit'
+        ? `limit: ${result.limit}`
+        : result.reason;
+  const partial = result.partialText.trim() && `\nIts last words, which are not an answer:\n${result.partialText}`;
+  const content = `The agent did not finish (${why}). Tools that it called may have taken effect.${partial}`;
+  return toolResult({ content, details, isError: true });
+}
+
+function answerOf({ reason, output, messages }: RunResult<unknown>, text: string): ContentBlock[] {
+  if (output !== undefined) return [textBlock(stringify(output) ?? text)];
+  if (reason === 'completed') return [textBlock(text)];
+  // A child that a tool terminated has its answer in that tool's result.
+  const results = messages.slice(messages.findLastIndex(({ role }) => role === 'assistant'));
+  const content = results.flatMap((message) => (message.role === 'toolResult' ? message.content : []));
+  return text ? [textBlock(text), ...content] : content;
+}
