@@ -13,7 +13,7 @@ import { randomId } from './json.ts';
 import { eventsUntilEnd, Listeners } from './listeners.ts';
 import { toInputMessage, type Input } from './messages.ts';
 import type { AgentOptions, Configuration } from './options.ts';
-import type { AgentRecord, QueuedInput } from './records.ts';
+import { commitEach, type AgentRecord, type QueuedInput, type RunRecord } from './records.ts';
 import { resultOf, type RunResult } from './result.ts';
 import { newRunData, type Notes, type RunData } from './run-data.ts';
 import { Run, type RunStart } from './run.ts';
@@ -36,7 +36,7 @@ export interface QueueOptions {
 }
 
 /** A run that a caller asked for. One that input woke has none. */
-interface Launch extends RunStart {
+export interface Launch extends RunStart {
   owed: Owed;
   signal?: AbortSignal | undefined;
   /** An interrupted run. */
@@ -92,6 +92,7 @@ export class Agent<Context = unknown> {
       tools,
       context: this.settings.options.context as Context,
       ...projection.read(),
+      runStart: this.openRun()?.first,
       status: this.#status,
       isStreaming: host !== undefined && !projection.ended,
       streamingMessage: projection.replying ? host?.run.reply?.peek() : undefined,
@@ -153,7 +154,7 @@ export class Agent<Context = unknown> {
 
   /** Waits until the agent is idle or its run is suspended, and gives the latest result. Never rejects. */
   async waitForIdle(): Promise<RunResult<unknown> | undefined> {
-    while (this.host && !(this.#isSuspended() && this.host.run.deciding.size === 0))
+    while (this.host && !(this.isSuspended() && this.host.run.deciding.size === 0))
       await new Promise<void>((resolve) => this.#idlers.push(resolve));
     return this.host ? resultOf(this.host.run.data, { reason: 'suspended' }) : this.latest;
   }
@@ -161,7 +162,7 @@ export class Agent<Context = unknown> {
   /** Empties the history and both queues. */
   reset(): void {
     this.refuseIfBusy('reset');
-    this.commit({ type: 'reset' })?.catch(this.settings.report);
+    this.commit([{ type: 'reset' }])?.catch(this.settings.report);
     [this.projection, this.notes, this.latest] = [new Projection([]), {}, undefined];
     for (const { id } of this.inbox.list) this.dequeue(id, false);
     this.changed();
@@ -197,9 +198,9 @@ export class Agent<Context = unknown> {
   }
 
   /** @internal */
-  protected commit(record: AgentRecord): Promise<void> | undefined {
+  protected commit(records: AgentRecord[], _run?: Run): Promise<boolean> | undefined {
     const { commit } = this.settings.options;
-    return commit && (async () => commit(record))();
+    return commit && commitEach(commit, records);
   }
 
   /** @internal */
@@ -235,7 +236,7 @@ export class Agent<Context = unknown> {
   }
 
   /** @internal */
-  protected dequeue(id: string, delivered: boolean): void {
+  protected dequeue(id: string, delivered: boolean | Promise<boolean>): void {
     this.inbox.remove(id, delivered);
     this.#state = undefined;
     this.actor.send({ type: 'unqueued', ticket: id });
@@ -255,8 +256,7 @@ export class Agent<Context = unknown> {
     return this.#listeners.call(this.settings.report, event);
   }
 
-  /** @internal */
-  protected newRun(data: RunData, start?: RunStart): Run {
+  #newRun(data: RunData, start?: RunStart): Run {
     const { settings } = this;
     const peek = (): Record<Queue, readonly string[]> => {
       const { steering, followUp } = this.actor.getSnapshot().context;
@@ -267,15 +267,33 @@ export class Agent<Context = unknown> {
       config: () => this.config,
       queues: { peek, claim: (id: string) => this.inbox.claim(id) },
       sink: (event: AgentEvent) => this.receive(event),
-      commit: settings.options.commit,
+      commit: (records: RunRecord[]) => this.commit(records, run),
       nest: (toolCallId: string, child: object) => void this.#nesters.call(settings.report, child, toolCallId),
     };
-    return new Run(env, data, start);
+    const run: Run = new Run(env, data, start);
+    return run;
+  }
+
+  /** @internal */
+  protected openRun(): RunData | undefined {
+    return this.host?.run.data;
+  }
+
+  /** @internal */
+  protected isSuspended(): boolean {
+    return this.#runSnapshot()?.matches({ 'awaiting-approval': 'suspended' }) === true;
+  }
+
+  /** @internal */
+  protected suspend(run: Run): void {
+    this.#caller?.resolve(resultOf(run.data, { reason: 'suspended' }));
+    this.#caller = undefined;
+    this.#wakeIdlers();
   }
 
   /** @internal */
   protected finishRun(run: Run): void {
-    this.latest = run.result;
+    if (!run.refusal) this.latest = run.result;
     this.notes = run.data.notes;
     this.inbox.releaseClaims();
   }
@@ -283,7 +301,7 @@ export class Agent<Context = unknown> {
   #queue(queue: Queue, given: Input, { wake = true }: QueueOptions = {}): Ticket {
     const input = { id: randomId(), queue, message: toInputMessage(given) };
     const { id } = input;
-    const committed = this.commit({ type: 'queued', ...input, wake });
+    const committed = this.commit([{ type: 'queued', ...input, wake }])?.then(() => {});
     committed?.catch((error: unknown) => {
       this.dequeue(id, false);
       this.changed();
@@ -291,8 +309,9 @@ export class Agent<Context = unknown> {
     });
     const cancel = (): boolean => {
       if (!this.inbox.canCancel(id)) return false;
-      this.commit({ type: 'unqueued', id })?.catch(this.settings.report);
-      this.dequeue(id, false);
+      // Another process may have delivered it a moment ago, and then the store refuses.
+      const cancelled = this.commit([{ type: 'unqueued', id }])?.catch(this.settings.report);
+      this.dequeue(id, cancelled?.then((stored) => stored === false) ?? false);
       this.changed();
       return true;
     };
@@ -300,21 +319,17 @@ export class Agent<Context = unknown> {
   }
 
   #perform(effect: Effect, actor: AnyActorRef): void {
-    if (effect.type === 'begin') this.#openRun(actor);
+    if (effect.type === 'begin') this.#startRun(actor);
     this.host?.perform(effect, actor);
   }
 
-  #openRun(actor: AnyActorRef): void {
+  #startRun(actor: AnyActorRef): void {
     // Input that arrived as the last run ended starts this one before the chart is ever seen idle.
     this.#closeRun();
     const launch = this.#launch;
-    const run = this.newRun(launch?.resume?.data ?? newRunData(this.projection.messages.slice(), this.notes), launch);
+    const run = this.#newRun(launch?.resume?.data ?? newRunData(this.projection.messages.slice(), this.notes), launch);
     [this.#launch, this.#caller, this.projection.ended] = [undefined, launch, false];
-    this.host = new RunHost(run, () => {
-      this.#caller?.resolve(resultOf(run.data, { reason: 'suspended' }));
-      this.#caller = undefined;
-      this.#wakeIdlers();
-    });
+    this.host = new RunHost(run, () => this.suspend(run));
     const onAbort = (): void => this.abort();
     launch?.signal?.addEventListener('abort', onAbort);
     this.#unlisten = () => launch?.signal?.removeEventListener('abort', onAbort);
@@ -330,16 +345,13 @@ export class Agent<Context = unknown> {
     host.dispose();
     this.#unlisten?.();
     this.finishRun(host.run);
-    if (result.reason !== 'error') caller?.resolve(result);
+    if (host.run.refusal) caller?.reject(host.run.refusal);
+    else if (result.reason !== 'error') caller?.resolve(result);
     else (caller?.reject ?? this.settings.report)(new RunError(result, host.run.cause));
   }
 
   #runSnapshot(): AnyMachineSnapshot | undefined {
     return this.actor.getSnapshot().children.run?.getSnapshot();
-  }
-
-  #isSuspended(): boolean {
-    return this.#runSnapshot()?.matches({ 'awaiting-approval': 'suspended' }) === true;
   }
 
   #followCharts(): void {

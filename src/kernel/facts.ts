@@ -5,7 +5,7 @@ import type { CallResumePoint } from '../../machines/tool.ts';
 import { canonical } from './json.ts';
 import { callsOf, isModelMessage, isUnfinished, type AgentMessage, type ToolCall } from './messages.ts';
 import type { Config, Settings } from './settings.ts';
-import type { CallData, RunData } from './run-data.ts';
+import { approvalOf, callAt, type RunData } from './run-data.ts';
 
 const signatures = new WeakMap<ToolCall, string>();
 
@@ -48,13 +48,9 @@ export function owedBy(messages: readonly AgentMessage[]): Owed {
   return last || failed ? 'reply' : 'nothing';
 }
 
-function callResumePoint({
-  result,
-  terminate = false,
-  abandoned = false,
-  starts,
-  approval,
-}: CallData): CallResumePoint {
+function callResumePoint(data: RunData, call: number): CallResumePoint {
+  const { result, terminate = false, abandoned = false, starts } = callAt(data, call);
+  const approval = approvalOf(data, call);
   if (result) return { at: 'answered', terminate, abandoned };
   if (starts > 0) return { at: 'started' };
   if (approval?.decision) return { at: approval.decision.approved ? 'approved' : 'denied' };
@@ -73,5 +69,5 @@ export function resumePoint(data: RunData, settings: Settings, config: Config): 
     cuts: replies.length - 1 - replies.findLastIndex(({ stopReason }) => stopReason !== 'length'),
     repeatedCalls: Math.max(0, ...(reply?.repeats ?? [])),
   };
-  return { spent, reply, calls: data.calls.map(callResumePoint) };
+  return { spent, reply, calls: data.calls.map((_, call) => callResumePoint(data, call)) };
 }

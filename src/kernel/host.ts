@@ -42,6 +42,7 @@ export class RunHost {
         run.closed = true;
         run.cancel();
         run.result = resultOf(run.data, { reason: 'suspended' });
+        if (run.data.runId === undefined) return;
         return run.emit({
           type: 'agent_end',
           reason: 'suspended',

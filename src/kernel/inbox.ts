@@ -19,7 +19,7 @@ interface Entry {
   accepted?: Promise<void>;
   /** A run is moving it into the history. */
   claimed?: boolean;
-  settle(delivered: boolean): void;
+  settle(delivered: boolean | Promise<boolean>): void;
 }
 
 export class Inbox {
@@ -56,7 +56,7 @@ export class Inbox {
     for (const entry of this.#entries.values()) entry.claimed = false;
   }
 
-  remove(id: string, delivered: boolean): void {
+  remove(id: string, delivered: boolean | Promise<boolean>): void {
     this.#entries.get(id)?.settle(delivered);
     this.#entries.delete(id);
     this.#list = undefined;

@@ -44,4 +44,9 @@ export type AgentRecord =
  * Stores a record. The loop waits for the promise, and ends the run with `commit_failed` if it rejects. Records must
  * be stored in the order of the calls, which can overlap.
  */
-export type Commit<R = AgentRecord> = (record: R) => void | Promise<void>;
+export type Commit = (record: AgentRecord) => void | Promise<void>;
+
+export async function commitEach(commit: Commit, records: readonly AgentRecord[]): Promise<true> {
+  await Promise.all(records.map(async (record) => commit(record)));
+  return true;
+}

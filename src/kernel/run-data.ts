@@ -15,7 +15,7 @@ export interface CallData {
   /** The arguments as they passed preflight, if a hook or a person has seen them. */
   bound?: Json;
   /** The approval that lets the call start. */
-  approval?: ApprovalData;
+  approvalId?: string;
   starts: number;
   idempotencyKey?: string;
   result?: ToolResultMessage;
@@ -80,6 +80,9 @@ export function callAt(data: RunData, position: number): CallData {
   return call;
 }
 
+export const approvalOf = (data: RunData, call: number): ApprovalData | undefined =>
+  data.approvals[callAt(data, call).approvalId ?? ''];
+
 export const pendingApprovals = (data: RunData, call?: number): ApprovalRequest[] =>
   Object.values(data.approvals)
     .filter((approval) => !approval.decision && (call === undefined || approval.call === call))
@@ -132,6 +135,8 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
       emit?.({ type: 'agent_start', runId: data.runId ?? '' });
       if (data.turnOpen) emit?.({ type: 'turn_start' });
       for (const call of data.calls) if (call.open) emit?.(opening(call));
+      for (const { call, request, decision } of Object.values(data.approvals))
+        if (!decision && callAt(data, call).starts === 0) emit?.({ type: 'approval_request', ...copy(request) });
       return;
 
     case 'turn_start':
@@ -181,8 +186,8 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'approval_request': {
       const call = callAt(data, record.call);
-      const approval = (data.approvals[record.request.approvalId] = { call: record.call, request: record.request });
-      if (call.starts === 0) call.approval = approval;
+      data.approvals[record.request.approvalId] = { call: record.call, request: record.request };
+      if (call.starts === 0) call.approvalId = record.request.approvalId;
       return emit?.({ type: 'approval_request', ...copy(record.request) });
     }
 

@@ -10,6 +10,7 @@ import type { Listener } from './events.ts';
 import { RunHost } from './host.ts';
 import { toInputMessage, type Input } from './messages.ts';
 import type { AgentOptions } from './options.ts';
+import { commitEach } from './records.ts';
 import type { RunResult } from './result.ts';
 import { newRunData } from './run-data.ts';
 import { Run, type Queues } from './run.ts';
@@ -47,6 +48,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
   { queues, onEvent, signal, output, ...rest }: RunLoopOptions<Context, S>,
 ): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
   const options = rest as AgentOptions;
+  const { commit } = options;
   const config = resolveConfig(options);
   const asking = config.tools.find(({ needsApproval }) => needsApproval);
   if (asking && !options.onApproval)
@@ -60,7 +62,13 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
     return onEvent?.(event);
   };
   const run = new Run(
-    { settings, config: () => config, queues: ticketsFor(queues), sink, commit: options.commit },
+    {
+      settings,
+      config: () => config,
+      queues: ticketsFor(queues),
+      sink,
+      commit: commit && ((records) => commitEach(commit, records)),
+    },
     newRunData(resolveMessages(options.messages)),
     { prompt: toInputMessage(input), output: output && compileSchema(output, 'The output schema') },
   );

@@ -1,12 +1,12 @@
 // What a run's effects work on: its data, the one way to change it, and the signals and listeners of this process.
 
 import type { Queue, RunEvent } from '../../machines/run-context.ts';
-import { Fatal, shield, type Failure } from './errors.ts';
+import { describe, shield, type Failure } from './errors.ts';
 import type { AgentEvent, Listener } from './events.ts';
 import type { AgentMessage, Usage } from './messages.ts';
 import type { HookContext } from './options.ts';
 import { Pending } from './pending.ts';
-import type { Commit, RunRecord } from './records.ts';
+import type { RunRecord } from './records.ts';
 import type { Reply } from './reply.ts';
 import type { RunResult } from './result.ts';
 import { apply, type RunData } from './run-data.ts';
@@ -27,7 +27,8 @@ export interface RunEnvironment {
   config(): Config;
   queues: Queues;
   sink: Listener;
-  commit?: Commit<RunRecord> | undefined;
+  /** Gives no promise if there is nothing to wait for, and false if another process got there first. */
+  commit?(records: RunRecord[]): Promise<boolean> | undefined;
   nest?(toolCallId: string, child: object): void;
 }
 
@@ -41,7 +42,7 @@ export interface LiveCall {
   args?: { value: unknown };
   controller?: AbortController;
   /** Set by the first to answer the call: its tool, or a timeout. */
-  answering?: Promise<void>;
+  answering?: Promise<unknown>;
   /** The tool has returned, and afterToolCall has not. */
   returned?: boolean;
   usage?: Usage;
@@ -60,7 +61,7 @@ export class Run {
   /** The call ids in the history. */
   callIds: Set<string> | undefined;
   /** Decisions that are being committed, and the running tools that wait for one. */
-  readonly deciding = new Map<string, Promise<void>>();
+  readonly deciding = new Map<string, Promise<unknown>>();
   readonly askers = new Map<string, (decision: Decision) => void>();
   asked = 0;
   readonly listeners = new Pending();
@@ -71,6 +72,8 @@ export class Run {
   closed = false;
   /** Listeners are no longer waited for. */
   abandoned = false;
+  /** Why a released run was never this process's to start. */
+  refusal: Error | undefined;
   /** The first fatal error. */
   fatal: Failure | undefined;
   cause: unknown;
@@ -125,38 +128,44 @@ export class Run {
   }
 
   /** Commits the records, then applies them. Those of one call reach the store together. */
-  write(...records: RunRecord[]): Promise<void> | undefined {
+  write(...records: RunRecord[]): Promise<boolean> | undefined {
     if (this.closed) throw new Error('The run has ended.');
     return this.writeLast(records);
   }
 
   /** The same, also once the run is closed. */
-  writeLast(records: RunRecord[]): Promise<void> | undefined {
-    const { commit } = this.env;
+  writeLast(records: RunRecord[]): Promise<boolean> | undefined {
     // A log with a gap would be worse than a short one, so after a failure the run is only closed in memory.
-    if (!commit || (this.#broken && this.closed)) return void this.#apply(records);
-    const written = this.#commit(commit, records);
+    if (this.#broken && this.closed) return void this.apply(records);
+    const committed = this.#broken ? Promise.reject(this.cause) : this.env.commit?.(records);
+    if (!committed) return void this.apply(records);
+    const written = committed.then(
+      (stored) => {
+        if (stored) this.apply(records);
+        return stored;
+      },
+      (cause: unknown) => {
+        // A tool that has finished keeps its result.
+        if (records.at(-1)?.type === 'tool_result') this.apply(records);
+        this.lose(cause);
+        throw cause;
+      },
+    );
     this.commits.add(written);
     return written;
   }
 
-  async #commit(commit: Commit<RunRecord>, records: RunRecord[]): Promise<void> {
-    try {
-      if (this.#broken) throw this.cause;
-      await Promise.all(records.map(async (record) => commit(record)));
-    } catch (cause) {
-      const error = new Fatal('commit_failed', 'A record could not be committed', cause);
-      if (!this.#broken) [this.fatal, this.cause] = [{ code: error.code, message: error.message }, cause];
-      this.#broken = true;
-      // A tool that has finished keeps its result.
-      if (records.some(({ type }) => type === 'tool_result') && !records.some(({ type }) => type === 'run_end'))
-        this.#apply(records);
-      throw error;
-    }
-    this.#apply(records);
+  /** Ends the run, because its records can no longer be committed. */
+  lose(cause: unknown): void {
+    if (this.#broken) return;
+    this.#broken = true;
+    this.fatal = { code: 'commit_failed', message: `A record could not be committed: ${describe(cause)}` };
+    this.cause = cause;
+    this.notify({ type: 'failed' });
   }
 
-  #apply(records: RunRecord[]): void {
+  /** Applies records that are committed. */
+  apply(records: RunRecord[]): void {
     const queue = (event: AgentEvent): void => void this.#backlog.push(event);
     for (const record of records) apply(this.data, record, queue);
     this.#flush();

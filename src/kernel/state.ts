@@ -36,6 +36,8 @@ export interface AgentState<Context = unknown> {
   readonly context: Context;
   /** Finished messages only. */
   readonly messages: readonly AgentMessage[];
+  /** Where the open run's messages begin in `messages`. */
+  readonly runStart: number | undefined;
   readonly status: Status;
   /** From the start of a run to its `agent_end`. */
   readonly isStreaming: boolean;
@@ -63,7 +65,13 @@ export class Projection {
   // Each part is copied when it is read after a change, so an event costs the same however long the history is.
   #view: { -readonly [K in keyof Projected]?: Projected[K] } = {};
 
-  constructor(messages: AgentMessage[], approvals: readonly ApprovalRequest[] = [], decided: Iterable<string> = []) {
+  constructor(
+    messages: AgentMessage[],
+    approvals: readonly ApprovalRequest[] = [],
+    decided: Iterable<string> = [],
+    errorMessage?: string,
+  ) {
+    this.#errorMessage = errorMessage;
     this.messages = messages;
     this.decided = new Set(decided);
     for (const request of approvals) this.#approvals.set(request.approvalId, freeze(copy(request)));
@@ -73,6 +81,7 @@ export class Projection {
     const view = this.#view;
     switch (event.type) {
       case 'agent_start':
+        this.ended = false;
         this.#errorMessage = undefined;
         break;
       case 'message_start':

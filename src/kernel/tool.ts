@@ -95,6 +95,8 @@ export interface ToolResultFields {
   isError?: boolean;
   /** Ends the tool work, if every result of the batch says so. */
   terminate?: boolean;
+  /** The tool lost track of the call, which may still take effect. It is then treated like one that timed out. */
+  abandoned?: boolean;
 }
 
 export interface ToolResult {

@@ -3,16 +3,18 @@
 import { describe } from '../errors.ts';
 import type { ApprovalRequest } from '../events.ts';
 import { copy, toJson, type Json } from '../json.ts';
-import { callAt, pendingApprovals } from '../run-data.ts';
+import { approvalOf, callAt, pendingApprovals } from '../run-data.ts';
 import type { Run } from '../run.ts';
 import type { Decision } from '../tool.ts';
 import type { Step } from './index.ts';
 
 export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
 
-export const EXPIRED: Decision = { approved: false, reason: 'The approval timed out.' };
+const EXPIRED: Decision = { approved: false, reason: 'The approval timed out.' };
 
-export const hasExpired = ({ deadline = Infinity }: ApprovalRequest): boolean => Date.now() > deadline;
+/** A timer can fire late, or in no process at all, so the deadline itself is the judge. */
+export const unlessExpired = ({ deadline = Infinity }: ApprovalRequest, decision: Decision): Decision =>
+  Date.now() > deadline ? EXPIRED : decision;
 
 function newRequest(run: Run, call: number, toolName: string, args: Json): ApprovalRequest {
   const { data } = run;
@@ -45,7 +47,8 @@ async function consult(run: Run, request: ApprovalRequest): Promise<void> {
 
 export const ask: Step<'ask'> = async (run, { call }) => {
   if (run.cancelled) return undefined;
-  const { toolCall, bound = {}, approval } = callAt(run.data, call);
+  const { toolCall, bound = {} } = callAt(run.data, call);
+  const approval = approvalOf(run.data, call);
   const request = approval?.request ?? newRequest(run, call, toolCall.name, bound);
   if (!approval) await run.write({ type: 'approval_request', call, request });
   // The decision on a resumed run can arrive before its call's actor does.
@@ -61,12 +64,7 @@ export async function askFromTool(
 ): Promise<Decision> {
   const request = newRequest(run, call, asked.toolName, toJson(asked.args));
   const decided = new Promise<Decision>((resolve) => run.askers.set(request.approvalId, resolve));
-  try {
-    await run.write({ type: 'approval_request', call, request });
-  } catch (error) {
-    run.notify({ type: 'failed' });
-    throw error;
-  }
+  await run.write({ type: 'approval_request', call, request });
   // A listener may have answered already.
   if (!run.data.approvals[request.approvalId]?.decision) run.notify({ type: 'call.asked', call });
   void consult(run, request);
@@ -93,18 +91,14 @@ export async function decide(run: Run, approvalId: string, decision: Decision): 
   if (run.deciding.has(approvalId)) await run.deciding.get(approvalId);
   if (approval.decision) return 'duplicate';
   if (run.cancelled || run.closed) return 'unknown';
-  // A timer can fire late, so the deadline itself is the judge.
-  const meant = hasExpired(approval.request) ? EXPIRED : decision;
+  const meant = unlessExpired(approval.request, decision);
   const record = { type: 'approval_decision', approvalId, ...meant } as const;
   const written = run.write(record);
   if (written)
     try {
       run.deciding.set(approvalId, written);
       run.listeners.add(written);
-      await written;
-    } catch (error) {
-      run.notify({ type: 'failed' });
-      throw error;
+      if (!(await written)) return 'duplicate';
     } finally {
       run.deciding.delete(approvalId);
     }

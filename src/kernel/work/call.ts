@@ -4,7 +4,7 @@ import { describe } from '../errors.ts';
 import { signatureOf } from '../facts.ts';
 import { sameJson, toJson } from '../json.ts';
 import type { RunRecord } from '../records.ts';
-import { callAt, pendingApprovals, type CallData } from '../run-data.ts';
+import { approvalOf, callAt, pendingApprovals, type CallData } from '../run-data.ts';
 import type { LiveCall, Run } from '../run.ts';
 import { capText, errorResult, REFUSALS } from '../tool-output.ts';
 import { schemaOf, type Tool, type ToolResult } from '../tool.ts';
@@ -121,7 +121,7 @@ export const check: Step<'check'> = async (run, { call }) => {
 export const refuse: Step<'refuse'> = async (run, { call, why }) => {
   const data = callAt(run.data, call);
   const live = liveCall(run, call);
-  const reason = why === 'denied' && data.approval?.decision?.reason;
+  const reason = why === 'denied' && approvalOf(run.data, call)?.decision?.reason;
   // A second start follows a first whose outcome nobody knows.
   const text = REFUSALS[why === 'skipped' && data.starts > 1 ? 'aborted' : why] + (reason ? ` Reason: ${reason}` : '');
   const abandoned = (why === 'timeout' || why === 'unknown') && !toolOf(run, data)?.repeatable;

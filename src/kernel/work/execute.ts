@@ -7,10 +7,10 @@ import type { Run } from '../run.ts';
 import { finite } from '../settings.ts';
 import { alarm } from '../timers.ts';
 import { errorResult, fromFields, fromValue, REFUSALS } from '../tool-output.ts';
-import type { Reconciled, Tool, ToolContext, ToolResult } from '../tool.ts';
+import { isToolResult, type Reconciled, type Tool, type ToolContext, type ToolResult } from '../tool.ts';
 import { askFromTool } from './approval.ts';
 import { abandonedTwin, answer, liveCall, prepare, refuse, toolOf } from './call.ts';
-import type { Answer, Step } from './index.ts';
+import type { Step } from './index.ts';
 
 const timeoutOf = (run: Run, tool: Tool | undefined): number => tool?.timeoutMs ?? run.env.settings.toolMs;
 
@@ -55,8 +55,11 @@ export const execute: Step<'execute'> = async (run, { call, timed }) => {
   const live = liveCall(run, call);
   const context = toolContext(run, call);
   let result: ToolResult;
+  let abandoned = false;
   try {
-    result = fromValue(await prepared.tool.execute(prepared.args, context));
+    const value = await prepared.tool.execute(prepared.args, context);
+    abandoned = isToolResult(value) && value.abandoned === true && !prepared.tool.repeatable;
+    result = fromValue(value);
   } catch (error) {
     result = errorResult(run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describe(error));
   }
@@ -64,15 +67,15 @@ export const execute: Step<'execute'> = async (run, { call, timed }) => {
   if (data.result || live.answering || run.closed) return undefined;
   live.returned = true;
   if (timed) run.notify({ type: 'call.returned', call });
-  return finish(run, call, { args: prepared.args, result }, context);
+  return answer(run, call, await afterHook(run, call, { args: prepared.args, result }, context), abandoned);
 };
 
-async function finish(
+async function afterHook(
   run: Run,
   call: number,
   done: { args: unknown; result: ToolResult },
   context: ToolContext,
-): Promise<Answer> {
+): Promise<ToolResult> {
   const { options } = run.env.settings;
   let { result } = done;
   if (options.afterToolCall)
@@ -85,7 +88,7 @@ async function finish(
       // The hook may be there to redact, so the result that it has not passed is withheld.
       result = errorResult(`The tool ran, but its result is withheld: afterToolCall failed: ${describe(error)}`);
     }
-  return answer(run, call, result);
+  return result;
 }
 
 export const reconcile: Step<'reconcile'> = async (run, { call }) => {
@@ -116,6 +119,7 @@ export const reconcile: Step<'reconcile'> = async (run, { call }) => {
     Promise.resolve(tool.reconcile?.(args, context)).then(resolve, reject);
   }).catch(run.env.settings.report);
   stopAlarm?.();
-  if (found?.outcome === 'done') return finish(run, call, { args, result: fromValue(found.result) }, context);
+  if (found?.outcome === 'done')
+    return answer(run, call, await afterHook(run, call, { args, result: fromValue(found.result) }, context));
   return { type: 'reconciled', repeatable: tool.repeatable === true, neverRan: found?.outcome === 'not-run' };
 };

@@ -5,9 +5,34 @@ import { callHook } from '../errors.ts';
 import { copy, sameJson, toJson } from '../json.ts';
 import { isModelMessage, toMessage, type AgentMessage, type Message } from '../messages.ts';
 import type { Model } from '../model.ts';
-import type { RequestContext } from '../options.ts';
+import type { Hooks, RequestContext } from '../options.ts';
 import { repairHistory } from '../repair.ts';
 import type { Run } from '../run.ts';
+
+type Shaper = (messages: AgentMessage[]) => unknown;
+
+const readers = new WeakSet<object>();
+
+/** Marks a hook that changes no message in place, and so needs no copies. */
+export function readsOnly<Hook extends object>(hook: Hook): Hook {
+  readers.add(hook);
+  return hook;
+}
+
+async function checked(shaped: unknown): Promise<AgentMessage[]> {
+  const messages: unknown = await shaped;
+  if (!Array.isArray(messages)) throw new TypeError('it must return an array of messages.');
+  return messages as AgentMessage[];
+}
+
+/** A hook may change what it is given in place, so it gets copies. Those that it left alone are swapped back. */
+export async function onCopies(messages: readonly AgentMessage[], hook: Shaper): Promise<AgentMessage[]> {
+  const originals = new Map(messages.map((message) => [copy(message), message]));
+  return (await checked(hook([...originals.keys()]))).map((message) => {
+    const original = originals.get(message);
+    return original && sameJson(original, message) ? original : toMessage(message);
+  });
+}
 
 export async function shapeMessages(
   run: Run,
@@ -17,18 +42,11 @@ export async function shapeMessages(
   const { options } = run.env.settings;
   let { messages } = run.data;
 
-  /** A hook may change what it is given in place, so it gets copies. Those it left alone are swapped back. */
-  async function through(name: string, hook: (messages: AgentMessage[]) => unknown): Promise<void> {
+  async function through(name: keyof Hooks, hook: Shaper): Promise<void> {
     if (run.cancelled) return;
-    const originals = new Map(messages.map((message) => [copy(message), message]));
-    messages = await callHook(name, async () => {
-      const shaped = await hook([...originals.keys()]);
-      if (!Array.isArray(shaped)) throw new TypeError('it must return an array of messages.');
-      return shaped.map((message: AgentMessage) => {
-        const original = originals.get(message);
-        return original && sameJson(original, message) ? original : toMessage(message);
-      });
-    });
+    const onOriginals = async (): Promise<AgentMessage[]> => (await checked(hook(messages.slice()))).map(toMessage);
+    const isReader = readers.has(Reflect.get(options, name) as object);
+    messages = await callHook(name, isReader ? onOriginals : () => onCopies(messages, hook));
   }
 
   const request = <T extends object>(more: T): T & RequestContext =>
@@ -39,7 +57,7 @@ export async function shapeMessages(
       tools: run.config.definitions,
       notes: run.data.notes,
       note: async (key: string, value: unknown, usage?: object) =>
-        run.write({ type: 'note', key, value: toJson(value), usage }),
+        void (await run.write({ type: 'note', key, value: toJson(value), usage })),
     });
 
   if (options.transformContext)

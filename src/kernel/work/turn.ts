@@ -32,8 +32,7 @@ export const admit: Step<'admit'> = async (run, { tickets }) => {
     const message = await run.env.queues.claim(ticketId);
     if (run.cancelled) return undefined;
     if (!message) continue;
-    await run.write(...openTurn(run), { type: 'message', message, ticketId });
-    count++;
+    if ((await run.write(...openTurn(run), { type: 'message', message, ticketId })) !== false) count++;
   }
   return { type: 'admitted', count };
 };
