@@ -1,0 +1,206 @@
+// One process's end of a conversation's log. Every write names the entry that it follows, so it is only stored if this
+// process had seen everything before it. After a refusal it reads on, asks whether the write still makes sense, and
+// tries again.
+
+import type { AgentEvent } from '../kernel/events.ts';
+import { randomId, type Json } from '../kernel/json.ts';
+import type { AgentMessage } from '../kernel/messages.ts';
+import { decode, encode, FORMAT, type LogRecord } from './format.ts';
+import { Ledger } from './ledger.ts';
+import type { Append, ConversationStore, StoredLog } from './store.ts';
+
+export interface Write {
+  records: LogRecord[];
+  /** `need` fails without the lease. `try` takes it if it is free. `release` gives it up. */
+  lease?: 'need' | 'try' | 'release';
+  /** Asked with the ledger up to date. False drops the write. */
+  onlyIf?: () => boolean;
+}
+
+interface Queued extends Write {
+  resolve(stored: boolean): void;
+  reject(error: unknown): void;
+}
+
+export class LeaseLost extends Error {
+  constructor(id: string) {
+    super(`this process lost its lease on conversation "${id}", and another has taken the run over.`);
+  }
+}
+
+export class Journal {
+  readonly id: string;
+  readonly ledger = new Ledger();
+  /** Hears each record of another process once it is in the ledger, with the events that it stands for. */
+  onForeign: ((record: LogRecord, events: AgentEvent[]) => void) | undefined;
+  /** When the lease was last renewed from here, while this process holds it. */
+  heldSince: number | undefined;
+  /** When another process's lease runs out, by this process's clock. */
+  rivalUntil = 0;
+
+  readonly #store: ConversationStore;
+  readonly #leaseMs: number;
+  readonly #owner = randomId();
+  #logId = '';
+  #seq = 0;
+  #queue: Queued[] = [];
+  #busy: Promise<unknown> = Promise.resolve();
+  #unreadable: Error | undefined;
+
+  constructor(store: ConversationStore, id: string, leaseMs: number) {
+    [this.#store, this.id, this.#leaseMs] = [store, id, leaseMs];
+  }
+
+  /** Reads the log, and starts one with `first` if there is none. */
+  async open(first: { context?: Json; messages: AgentMessage[] }): Promise<void> {
+    let log = await this.#store.read(this.id, 0);
+    if (!log) {
+      await this.#store.create(this.id, randomId(), encode([{ type: 'conversation', format: FORMAT, ...first }]));
+      log = await this.#store.read(this.id, 0);
+    }
+    this.#logId = log?.logId ?? '';
+    this.#take(log);
+  }
+
+  get hasRival(): boolean {
+    return this.rivalUntil > Date.now();
+  }
+
+  /** Reads what other processes have written. */
+  pull(): Promise<void> {
+    return this.#inTurn(() => this.#pull());
+  }
+
+  /** Resolves once the records are durable, or with false if `onlyIf` dropped them. */
+  write(write: Write): Promise<boolean> {
+    const stored = this.writeLater(write);
+    void this.flush();
+    return stored;
+  }
+
+  /** The same, but the records wait for the next write and share its trip to the store. */
+  writeLater(write: Write): Promise<boolean> {
+    return new Promise((resolve, reject) => this.#queue.push({ ...write, resolve, reject }));
+  }
+
+  /** Never rejects: each write hears of its own failure. */
+  flush(): Promise<void> {
+    return this.#inTurn(async () => {
+      while (this.#queue.length > 0) {
+        // A condition can depend on the writes before it, so it starts a batch of its own.
+        const end = this.#queue.findIndex((write, index) => index > 0 && write.onlyIf);
+        const batch = this.#queue.splice(0, end < 0 ? Infinity : end);
+        await this.#append(batch).catch((error: unknown) => this.#fail(batch, error));
+      }
+    });
+  }
+
+  /** Drops the waiting writes of a run that this process no longer drives. */
+  dropRunWrites(error: unknown, batch = this.#queue): void {
+    for (const write of batch.splice(0)) {
+      if (write.lease === 'need') write.reject(error);
+      else batch.push(write);
+    }
+  }
+
+  #fail(batch: Queued[], error: unknown): void {
+    for (const write of batch) write.reject(error);
+    // What a run wrote next would follow a gap.
+    if (batch.some(({ lease, records }) => lease === 'need' && records.length > 0)) this.dropRunWrites(error);
+  }
+
+  #inTurn(task: () => Promise<void>): Promise<void> {
+    const done = this.#busy.then(task);
+    this.#busy = done.catch(() => {});
+    return done;
+  }
+
+  async #append(batch: Queued[]): Promise<void> {
+    const takeovers = this.#takeovers;
+    for (let refusals = 0; ; refusals++) {
+      if (batch[0]?.onlyIf?.() === false) batch.shift()?.resolve(false);
+      // A run's first write has a condition of its own, and may follow the runs of others.
+      const starts = batch[0]?.records[0]?.type === 'run_start';
+      if (this.hasRival || (takeovers !== this.#takeovers && !starts))
+        this.dropRunWrites(new LeaseLost(this.id), batch);
+      const records = batch.flatMap((write) => write.records);
+      const lease = this.#leaseFor(batch, records);
+      const append = {
+        logId: this.#logId,
+        after: this.#seq,
+        lease,
+        ...(records.length > 0 && { data: encode(records) }),
+      };
+      const sentAt = Date.now();
+      if ((!lease && records.length === 0) || (await this.#send(append))) {
+        if (lease) this.heldSince = lease.ms > 0 ? sentAt : undefined;
+        if (records.length > 0) this.#seq++;
+        for (const record of records) this.ledger.apply(record);
+        for (const write of batch) write.resolve(true);
+        return;
+      }
+      const seq = this.#seq;
+      await this.#pull();
+      if (this.#seq > seq) refusals = 0;
+      if (refusals > 8) throw new Error(`The store keeps refusing writes to conversation "${this.id}".`);
+    }
+  }
+
+  /** Counts the times that another process was seen to drive the run. */
+  #takeovers = 0;
+
+  #leaseFor(batch: Queued[], records: LogRecord[]): Append['lease'] {
+    const held = this.heldSince !== undefined;
+    const wanted = batch.some(({ lease }) => lease === 'need' || (lease === 'try' && !this.hasRival));
+    if (!held && !wanted) return undefined;
+    const over = records.findLast(({ type }) => type === 'run_start' || type === 'run_end')?.type === 'run_end';
+    const lastWish = batch.findLast(({ lease }) => lease)?.lease;
+    if (!lastWish) return undefined;
+    return { owner: this.#owner, ms: over || lastWish === 'release' ? 0 : this.#leaseMs, take: !held };
+  }
+
+  /** A connection can drop after the store has committed, so a failure is checked against the log. */
+  async #send(append: Append): Promise<boolean> {
+    if (this.#unreadable) throw this.#unreadable;
+    try {
+      return await this.#store.append(this.id, append);
+    } catch (error) {
+      const log = append.data && (await this.#store.read(this.id, append.after).catch(() => {}));
+      // Two processes can make the same decision in the same millisecond, and only the lease tells whose was stored.
+      const isOurs =
+        log && log.entries[0]?.data === append.data && (!append.lease?.ms || log.lease?.owner === this.#owner);
+      if (isOurs) return true;
+      throw error;
+    }
+  }
+
+  async #pull(): Promise<void> {
+    if (this.#unreadable) throw this.#unreadable;
+    const log = await this.#store.read(this.id, this.#seq);
+    try {
+      this.#take(log);
+    } catch (error) {
+      this.#unreadable = error as Error;
+      throw error;
+    }
+  }
+
+  #take(log: StoredLog | undefined): void {
+    if (log?.logId !== this.#logId) throw new Error(`Conversation "${this.id}" has been deleted.`);
+    const isOurs = log.lease?.owner === this.#owner;
+    this.rivalUntil = log.lease && !isOurs ? Date.now() + log.lease.expiresInMs : 0;
+    if (!isOurs && this.heldSince !== undefined) {
+      this.heldSince = undefined;
+      this.#takeovers++;
+    }
+    for (const entry of log.entries) {
+      for (const record of decode(this.id, entry).records) {
+        const events: AgentEvent[] = [];
+        this.ledger.apply(record, this.onForeign && ((event) => void events.push(event)));
+        if (record.type === 'run_resume') this.#takeovers++;
+        this.onForeign?.(record, events);
+      }
+      this.#seq = entry.seq;
+    }
+  }
+}

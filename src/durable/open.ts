@@ -1,0 +1,53 @@
+// Opening a stored conversation.
+
+import { describe } from '../kernel/errors.ts';
+import { toJson, type Json } from '../kernel/json.ts';
+import type { AgentOptions } from '../kernel/options.ts';
+import { resolveConfig, resolveMessages, resolveSettings } from '../kernel/settings.ts';
+import { Conversation, type Timing } from './conversation.ts';
+import { checkAddress } from './format.ts';
+import { Journal } from './journal.ts';
+import type { ConversationStore } from './store.ts';
+
+/** `context` and `messages` start a new conversation. One that exists has its own. */
+export interface ConversationOptions<Context = unknown> extends Omit<AgentOptions<Context>, 'commit'> {
+  store: ConversationStore;
+  id: string;
+  /** How long a run stays with a process that has stopped renewing it. */
+  leaseMs?: number;
+  /** How often the log is read for what other processes wrote. An idle conversation reads a quarter as often. */
+  pollMs?: number;
+}
+
+function contextAsJson(context: unknown): Json | undefined {
+  try {
+    return context === undefined ? undefined : toJson(context);
+  } catch (cause) {
+    throw new TypeError(`The option "context" is stored, so it must be JSON: ${describe(cause)}`, { cause });
+  }
+}
+
+/** Gives an Agent with the conversation's history, context, queues and open run. Opening runs nothing. */
+export async function openConversation<Context = unknown>({
+  store,
+  id,
+  leaseMs = 15_000,
+  pollMs = 250,
+  messages,
+  ...options
+}: ConversationOptions<Context>): Promise<Conversation<Context>> {
+  checkAddress(store, id);
+  const timing: Timing = { leaseMs, pollMs };
+  for (const [name, value] of Object.entries(timing))
+    if (!Number.isInteger(value) || value <= 0 || value >= 2 ** 31)
+      throw new RangeError(`${name} must be a whole number of milliseconds above 0, but it is ${describe(value)}.`);
+  if ('commit' in options) throw new TypeError('A conversation commits to its store, so it takes no "commit" option.');
+  // Wrong options must not leave a conversation behind.
+  resolveSettings(options as AgentOptions);
+  resolveConfig(options);
+
+  const journal = new Journal(store, id, leaseMs);
+  await journal.open({ context: contextAsJson(options.context), messages: resolveMessages(messages) });
+  const context = (journal.ledger.context === undefined ? options.context : journal.ledger.context) as Context;
+  return new Conversation({ ...options, context }, journal, timing);
+}
