@@ -1,0 +1,110 @@
+// Reads a trace file, and says on which line it stops being one.
+
+import { isObject } from '../kernel/json.ts';
+import { FORMAT, VERSION, type Entry, type Header, type Trace } from './trace.ts';
+
+type Test = (value: unknown) => boolean;
+type Shape = Record<string, Test>;
+
+const text: Test = (value) => typeof value === 'string';
+const flag: Test = (value) => typeof value === 'boolean';
+const number: Test = (value) => Number.isFinite(value) && (value as number) >= 0;
+const maybe = (test: Test) => (value: unknown) => value === undefined || test(value);
+
+function misfit(shape: Shape, value: Record<string, unknown>): string | undefined {
+  for (const field in shape) if (!shape[field]?.(value[field])) return field;
+  return undefined;
+}
+
+const fits = (shape: Shape) => (value: unknown) => isObject(value) && misfit(shape, value) === undefined;
+const usage = fits({ input: number, output: number, cacheRead: number, cacheWrite: number, total: number });
+const block = fits({ type: text, text, id: maybe(text), name: maybe(text) });
+const blocks: Test = (value) => Array.isArray(value) && value.every(block);
+
+const HEADER: Shape = { startedAt: text, title: maybe(text), entries: maybe(number) };
+const COMMON: Shape = { t: number, agent: number };
+const ENTRIES: Record<Entry['type'], Shape> = {
+  agent: { name: text, model: text, systemPrompt: text, parent: maybe(number), call: maybe(text) },
+  actor: { actor: text, chart: text, state: text, call: maybe(text), earlier: maybe(flag) },
+  step: { actor: text, from: text, to: text, event: text, guard: maybe(text), final: maybe(flag) },
+  run_start: { earlier: maybe(flag) },
+  run_end: { reason: text, detail: maybe(text), usage },
+  reply_start: { model: text },
+  delta: { kind: text, index: number, text },
+  message: { role: text, blocks, queue: maybe(text), stopReason: maybe(text), usage: maybe(usage) },
+  retry: { attempt: number, delayMs: number, error: text },
+  call_start: { call: text, name: text, args: text },
+  call_update: { call: text, text },
+  call_end: { call: text, isError: flag, text },
+  approval_request: { id: text, call: text, name: text, args: text },
+  approval_end: { id: text, approved: flag, reason: maybe(text) },
+  queued: { id: text, queue: text, text },
+  unqueued: { id: text },
+  reset: {},
+  note: { text },
+  gap: { dropped: number },
+};
+
+const FOREIGN = 'This is not a loopchart trace. Save one with recordTrace(agent), or from the inspector.';
+
+export class TraceError extends Error {
+  override readonly name = 'TraceError';
+  readonly line: number;
+  /** What could be read before that line, if the file starts as a trace. */
+  readonly partial: Trace | undefined;
+
+  constructor(line: number, problem: string, partial?: Trace) {
+    super(`line ${line}: ${problem}`);
+    this.line = line;
+    this.partial = partial;
+  }
+}
+
+function parseLine(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+}
+
+function headerProblem(value: unknown): string | undefined {
+  if (!isObject(value) || value.format !== FORMAT) return FOREIGN;
+  if (value.version !== VERSION)
+    return `The trace has version ${JSON.stringify(value.version)}, and this loopchart reads version ${VERSION}. Open it with the loopchart that saved it.`;
+  const field = misfit(HEADER, value);
+  return field && `The header has no valid "${field}".`;
+}
+
+function entryProblem(value: unknown, previous: Entry | undefined): string | undefined {
+  if (value === undefined) return 'This line is not complete JSON. The file was cut or damaged here.';
+  if (isObject(value) && value.format === FORMAT) return 'A second trace starts here. Keep one trace in a file.';
+  if (!isObject(value) || typeof value.type !== 'string' || !Object.hasOwn(ENTRIES, value.type))
+    return 'This line is not a trace entry: it has no known "type".';
+  const field = misfit(COMMON, value) ?? misfit(ENTRIES[value.type as Entry['type']], value);
+  if (field) return `This "${value.type}" entry has no valid "${field}".`;
+  return (value.t as number) < (previous?.t ?? 0) ? 'This entry is older than the one before it.' : undefined;
+}
+
+/** Throws a `TraceError` that names the line. */
+export function parseTrace(source: string): Trace {
+  let trace: Trace | undefined;
+  let last = 0;
+  for (const [index, raw] of source.split(/\r\n?|\n/).entries()) {
+    // trim() also removes a byte order mark.
+    const line = raw.trim();
+    if (!line) continue;
+    last = index + 1;
+    const value = parseLine(line);
+    const isCutHeader = !trace && value === undefined && line.startsWith(`{"format":"${FORMAT}"`);
+    const problem = trace || isCutHeader ? entryProblem(value, trace?.entries.at(-1)) : headerProblem(value);
+    if (problem) throw new TraceError(last, problem, trace);
+    if (trace) trace.entries.push(value as Entry);
+    else trace = { header: value as Header, entries: [] };
+  }
+  if (!trace) throw new TraceError(1, `The file is empty. ${FOREIGN}`);
+  const { header, entries } = trace;
+  if (entries.length < (header.entries ?? 0))
+    throw new TraceError(last, `The file was cut: it has ${entries.length} of its ${header.entries} entries.`, trace);
+  return trace;
+}

@@ -1,0 +1,67 @@
+// The only module that reads XState's inspection events. It turns them into actors and their steps.
+
+import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent, StateValue } from 'xstate';
+import { guardName } from './guards.ts';
+import type { Fact } from './trace.ts';
+
+export type ChartFact = Extract<Fact, { type: 'actor' | 'step' }>;
+
+const pathOf = (value: StateValue): string =>
+  typeof value === 'string'
+    ? value
+    : Object.entries(value)
+        .map(([key, inner = '']) => `${key}.${pathOf(inner)}`)
+        .join();
+
+/**
+ * Reports the actors that are alive now, then each new one and each transition. `onRootEvent` gets the root
+ * actor's context after each of its events. The callbacks must not throw. Gives a function that stops.
+ */
+export function followSteps(
+  root: AnyActorRef,
+  report: (fact: ChartFact) => void,
+  onRootEvent: (context: unknown) => void,
+): () => void {
+  const known = new WeakSet<object>();
+  const announce = (actor: AnyActorRef, snapshot: AnyMachineSnapshot, state: string, earlier?: true): ChartFact => {
+    known.add(actor);
+    return { type: 'actor', actor: actor.id, chart: snapshot.machine.id, state, earlier };
+  };
+  const discover = (actor: AnyActorRef): void => {
+    const snapshot = actor.getSnapshot() as AnyMachineSnapshot;
+    if (snapshot.status !== 'active') return;
+    report(announce(actor, snapshot, pathOf(snapshot.value as StateValue), true));
+    for (const child of Object.values(snapshot.children as Record<string, AnyActorRef>)) discover(child);
+  };
+  discover(root);
+
+  // A child takes its first steps inside the step that spawns it, which is reported later. They wait for that one.
+  let early: ChartFact[] = [];
+  const observe = (event: InspectionEvent): void => {
+    if (event.type !== '@xstate.microstep' && event.type !== '@xstate.snapshot') return;
+    const actor = event.actorRef as AnyActorRef;
+    const snapshot = event.snapshot as AnyMachineSnapshot;
+    if (event.type === '@xstate.snapshot') {
+      if (!known.has(actor) && snapshot.status === 'active')
+        report(announce(actor, snapshot, pathOf(snapshot.value as StateValue)));
+      return;
+    }
+    const isUnborn = actor.getSnapshot() === undefined;
+    const tell = isUnborn ? (fact: ChartFact) => early.push(fact) : report;
+    if (actor === root) onRootEvent(snapshot.context);
+    // oxlint-disable-next-line no-underscore-dangle -- XState's name for the transitions that were taken.
+    for (const { source, target, guard, eventType } of event._transitions) {
+      // With neither a target nor a guard, a transition only keeps the books.
+      if (!target && !guard) continue;
+      const [from, to] = [source.path.join('.'), pathOf(snapshot.value as StateValue)];
+      if (!known.has(actor)) tell(announce(actor, snapshot, from || to));
+      const final = snapshot.status === 'done' || undefined;
+      tell({ type: 'step', actor: actor.id, from, to, event: eventType, guard: guardName(guard), final });
+    }
+    if (isUnborn || early.length === 0) return;
+    for (const fact of early) report(fact);
+    early = [];
+  };
+  const subscription = root.system.inspect(observe);
+  return () => subscription.unsubscribe();
+}
