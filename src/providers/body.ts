@@ -1,0 +1,136 @@
+// A request's body. Each request repeats the whole history, so each part of it is encoded once and its bytes are kept.
+
+import { isObject } from '../kernel/json.ts';
+import type { ContentBlock, Message, ToolResultMessage } from '../kernel/messages.ts';
+import type { ModelRequest, ToolDefinition } from '../kernel/model.ts';
+import { sendable, wrote, type Author, type Exchange } from './exchanges.ts';
+
+export type Fields = Record<string, unknown>;
+
+/** How one API spells a conversation. What these give may depend on their arguments only, since it is kept. */
+export interface BodyFormat {
+  readonly historyField: 'messages' | 'input';
+  /** Entries that go before the history. */
+  preamble?(systemPrompt: string): object[];
+  user(content: ContentBlock[]): object;
+  exchange(exchange: Exchange): object[];
+  tool(tool: ToolDefinition): object;
+}
+
+/** One body in two forms. Only the form that is asked for is built. */
+export interface Body {
+  /** The body with an empty history and no tools. */
+  readonly outline: Fields;
+  object(): Fields;
+  bytes(): Uint8Array<ArrayBuffer>;
+}
+
+const encoder = new TextEncoder();
+const COMMA = encoder.encode(',');
+const END = encoder.encode(']}');
+
+/** The entries of a JSON array, without its brackets. */
+const encodeEntries = (entries: readonly unknown[]): Uint8Array =>
+  encoder.encode(JSON.stringify(entries)).subarray(1, -1);
+
+export function bodyWriter(
+  format: BodyFormat,
+  author: Author,
+  extra: Fields = {},
+): (fields: Fields, request: ModelRequest) => Body {
+  const { tools: serverTools = [], ...extraFields } = extra as Fields & { tools?: object[] };
+  const keptTools = new WeakMap<object, Uint8Array>();
+  const keptParts = new WeakMap<Message, { part: readonly Message[]; bytes: Uint8Array }>();
+
+  const toolEntries = (tools: ModelRequest['tools']): object[] => [
+    ...tools.map((tool) => format.tool(tool)),
+    ...serverTools,
+  ];
+
+  function entries([first, ...results]: readonly Message[]): object[] {
+    if (first?.role === 'user') return [format.user(first.content.map(sendable))];
+    if (first?.role !== 'assistant') return [];
+    return format.exchange({ reply: first, results: results as ToolResultMessage[], own: wrote(author, first) });
+  }
+
+  function toolBytes(tools: ModelRequest['tools']): Uint8Array {
+    const bytes = keptTools.get(tools) ?? encodeEntries(toolEntries(tools));
+    keptTools.set(tools, bytes);
+    return bytes;
+  }
+
+  function partBytes(messages: readonly Message[], start: number, end: number): Uint8Array {
+    const first = messages[start] as Message;
+    const kept = keptParts.get(first);
+    if (kept?.part.length === end - start && kept.part.every((message, at) => message === messages[start + at]))
+      return kept.bytes;
+    const part = messages.slice(start, end);
+    const bytes = encodeEntries(entries(part));
+    if (part.every((message) => Object.isFrozen(message))) keptParts.set(first, { part, bytes });
+    return bytes;
+  }
+
+  return (fields, { messages, tools, systemPrompt }) => {
+    const head = merge(fields, extraFields);
+    const preamble = format.preamble?.(systemPrompt) ?? [];
+    const hasTools = tools.length + serverTools.length > 0;
+    return {
+      outline: { ...head, [format.historyField]: [] },
+      object: () => ({
+        ...head,
+        ...(hasTools && { tools: toolEntries(tools) }),
+        [format.historyField]: [
+          ...preamble,
+          ...mapParts(messages, (start, end) => entries(messages.slice(start, end))).flat(),
+        ],
+      }),
+      bytes() {
+        const open = JSON.stringify(head).slice(0, -1);
+        const history = `,"${format.historyField}":[`;
+        const chunks = hasTools
+          ? [encoder.encode(`${open},"tools":[`), toolBytes(tools), encoder.encode(`]${history}`)]
+          : [encoder.encode(open + history)];
+        const opening = chunks.length;
+        const parts = mapParts(messages, (start, end) => partBytes(messages, start, end));
+        for (const part of [encodeEntries(preamble), ...parts]) {
+          if (!part.length) continue;
+          if (chunks.length > opening) chunks.push(COMMA);
+          chunks.push(part);
+        }
+        chunks.push(END);
+        return concat(chunks);
+      },
+    };
+  };
+}
+
+/** A part is a user message, or a reply with its results. */
+function mapParts<T>(messages: readonly Message[], map: (start: number, end: number) => T): T[] {
+  const mapped: T[] = [];
+  for (let start = 0, end = 1; start < messages.length; start = end++) {
+    while (messages[end]?.role === 'toolResult') end++;
+    mapped.push(map(start, end));
+  }
+  return mapped;
+}
+
+function concat(chunks: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
+  const bytes = new Uint8Array(chunks.reduce((size, chunk) => size + chunk.length, 0));
+  let at = 0;
+  for (const chunk of chunks) {
+    bytes.set(chunk, at);
+    at += chunk.length;
+  }
+  return bytes;
+}
+
+/** The user's fields win. An object adds to ours, unless it has a `type` and so is a whole setting of its own. */
+function merge(ours: Fields, theirs: Fields): Fields {
+  const merged = { ...ours, ...theirs };
+  for (const [name, value] of Object.entries(theirs)) {
+    const base = ours[name];
+    if (isObject(base) && isObject(value) && !('type' in value)) merged[name] = { ...base, ...value };
+    if (Array.isArray(base) && Array.isArray(value)) merged[name] = [...new Set<unknown>([...base, ...value])];
+  }
+  return merged;
+}

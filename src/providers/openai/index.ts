@@ -1,0 +1,76 @@
+// OpenAI's Responses API, and Chat Completions with the servers that copy it.
+
+import OpenAI, { type ClientOptions } from 'openai';
+import type { Model } from '../../kernel/model.ts';
+import { connect, type ModelOptions, type Sdk } from '../options.ts';
+import { wireModel } from '../wire.ts';
+import { chatReader } from './chat-reader.ts';
+import { chatWire } from './chat-request.ts';
+import { DIALECTS, guessDialect, type Dialect } from './dialects.ts';
+import { responsesReader } from './responses-reader.ts';
+import { responsesFields, responsesFormat } from './responses-request.ts';
+
+export type { Dialect };
+
+interface Resource {
+  create(params: never, options: never): { asResponse(): Promise<Response> };
+}
+
+/** A client of `openai` 6 or 7, `AzureOpenAI` included. */
+export interface OpenAIClient {
+  readonly baseURL?: string;
+  readonly responses: Resource;
+  readonly chat: { readonly completions: Resource };
+}
+
+type Extra<Params, Reserved extends readonly string[]> = Partial<Omit<Params, 'model' | 'stream' | Reserved[number]>>;
+
+const RESPONSES_RESERVED = ['input', 'instructions', 'previous_response_id', 'conversation'] as const;
+const CHAT_RESERVED = ['messages', 'n'] as const;
+
+export interface OpenAIOptions
+  extends ClientOptions, ModelOptions<Extra<OpenAI.Responses.ResponseCreateParams, typeof RESPONSES_RESERVED>> {
+  /** A ready client, in place of the client options. */
+  client?: OpenAIClient | undefined;
+}
+
+export interface OpenAIChatOptions
+  extends ClientOptions, ModelOptions<Extra<OpenAI.ChatCompletionCreateParams, typeof CHAT_RESERVED>> {
+  /** A ready client, in place of the client options. */
+  client?: OpenAIClient | undefined;
+  /** Whose rules the server follows. The default is guessed from its address and the model id. */
+  dialect?: Dialect | undefined;
+}
+
+const sdk = (name: string, reserved: readonly string[]): Sdk<OpenAIClient> => ({
+  name,
+  keyVariable: 'OPENAI_API_KEY',
+  domain: 'openai.com',
+  reserved,
+  isClient: (client) => typeof client?.chat?.completions?.create === 'function',
+  build: (options) => new OpenAI(options),
+});
+
+export function openai(id: OpenAI.ResponsesModel, options: OpenAIOptions = {}): Model {
+  const connection = connect(sdk('openai', RESPONSES_RESERVED), id, options);
+  const store = options.request?.store === true;
+  return wireModel(id, options, connection, {
+    provider: 'openai',
+    ...responsesFormat(store),
+    fields: (request) => responsesFields(request, id, options.maxTokens),
+    create: (params, send) => connection.client.responses.create(params as never, send as never),
+    reader: responsesReader,
+  });
+}
+
+export function openaiChat(id: string, { dialect, ...options }: OpenAIChatOptions = {}): Model {
+  if (dialect !== undefined && !DIALECTS.includes(dialect))
+    throw new TypeError(`openaiChat(): "dialect" must be one of ${DIALECTS.join(', ')}.`);
+  const connection = connect(sdk('openaiChat', CHAT_RESERVED), id, options);
+  return wireModel(id, options, connection, {
+    provider: 'openai-chat',
+    ...chatWire(id, dialect ?? guessDialect(id, connection.client.baseURL), options.maxTokens),
+    create: (params, send) => connection.client.chat.completions.create(params as never, send as never),
+    reader: chatReader,
+  });
+}
