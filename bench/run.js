@@ -76,7 +76,7 @@ for (const script of flags.publish ? ['scaling.js', 'durable.js'] : []) {
   const left = flags['stop-after'] && Math.max(0.001, flags['stop-after'] - process.uptime());
   const args = ['--publish', '--no-build', `--limit=${limit}`];
   if (flags.resume) args.push('--resume');
-  if (flags.reps) args.push(`--reps=${flags.reps}`);
+  if (flags.reps) args.push(`--reps=${Number(flags.reps)}`);
   if (left) args.push(`--stop-after=${left}`);
   const { status } = spawnSync(process.execPath, [inProject(`bench/${script}`), ...args], { stdio: 'inherit' });
   if (status !== 0) process.exit(status ?? 1);

@@ -33,7 +33,8 @@ export function prepareSqliteAddon() {
   const addon = 'bench/node_modules/better-sqlite3';
   if (existsSync(inProject(`${addon}/build/Release/better_sqlite3.node`))) return;
   console.error('Compiling better-sqlite3, once. This needs a C++ compiler and takes a few minutes.');
-  npm(addon, 'run', 'build-release', '--', `--nodedir=${dirname(dirname(process.execPath))}`);
+  // npm may be set to the headers of another Node than this one.
+  npm(addon, 'run', 'build-release', `--nodedir=${dirname(dirname(process.execPath))}`);
 }
 
 function isInstalled([name, version]) {

@@ -11,7 +11,11 @@ export const task = JSON.parse(process.argv[2]);
 
 const clocks = () => {
   const { user, system } = process.cpuUsage();
-  return { cpuMs: (user + system) / 1000, wallMs: performance.now() };
+  return {
+    cpuMs: (user + system) / 1000,
+    wallMs: performance.now(),
+    writtenKb: process.resourceUsage().fsWrite * 0.512,
+  };
 };
 
 /** Times `work`. A cold span counts from the start of the process; any other begins with a collected heap. */
@@ -22,12 +26,13 @@ export async function span(work, { cold = false } = {}) {
     await new Promise((resolve) => setTimeout(resolve, 50));
   }
   const stopProfile = task.profile && (await startProfile());
-  const start = cold ? { cpuMs: 0, wallMs: 0 } : clocks();
+  const start = cold ? { cpuMs: 0, wallMs: 0, writtenKb: 0 } : clocks();
   await work();
   const end = clocks();
   const peakMb = (process.resourceUsage().maxRSS * 1024) / 1e6;
   if (stopProfile) await stopProfile();
-  return { cpuMs: end.cpuMs - start.cpuMs, wallMs: end.wallMs - start.wallMs, peakMb };
+  const written = task.database && { writtenKb: end.writtenKb - start.writtenKb };
+  return { cpuMs: end.cpuMs - start.cpuMs, wallMs: end.wallMs - start.wallMs, peakMb, ...written };
 }
 
 /** Hands the result to the parent, without waiting for idle connections to close. */

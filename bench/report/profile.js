@@ -9,7 +9,8 @@ export function profileTable(file, count = 15) {
   const [byFunction, bySource] = [new Map(), new Map()];
   for (const [index, id] of samples.entries()) {
     const { functionName, url, lineNumber } = frames.get(id);
-    if (functionName === '(idle)') continue;
+    // Starting the profiler shows in its own profile.
+    if (functionName === '(idle)' || url === 'node:inspector') continue;
     const where = url && ` ${url.split('/').at(-1)}:${lineNumber + 1}`;
     const add = (totals, key) => totals.set(key, (totals.get(key) ?? 0) + timeDeltas[index] / 1000);
     add(byFunction, (functionName || '(anonymous)') + where);
