@@ -16,16 +16,14 @@ import { Projection } from '../kernel/state.ts';
 import type { Decision } from '../kernel/tool.ts';
 import { passOn, unlessExpired, type DecisionOutcome } from '../kernel/work/approval.ts';
 import type { LogRecord } from './format.ts';
-import { LeaseLost, type Journal } from './journal.ts';
+import { LeaseLost, type Journal, type Write } from './journal.ts';
 import { Poller } from './poller.ts';
+import { writeDecision, writeForRun } from './run-writes.ts';
 
 export interface Timing {
   leaseMs: number;
   pollMs: number;
 }
-
-/** Losing one of these in a crash loses nothing: recovery comes to the same place without it. */
-const LIGHT = new Set(['turn_start', 'reply_start', 'retry', 'call_open', 'call_bound', 'results', 'turn_end']);
 
 export class Conversation<Context = unknown> extends Agent<Context> {
   readonly id: string;
@@ -34,8 +32,8 @@ export class Conversation<Context = unknown> extends Agent<Context> {
   readonly #poller: Poller;
   /** The calls of this handle that are on their way to the store. */
   readonly #requests = new Pending();
-  /** Tickets of this handle that are not in the log yet. */
-  readonly #unstored = new Set<string>();
+  /** Tickets whose latest change is not in the log yet. */
+  readonly #unstored = new Map<string, Promise<boolean>>();
   /** The open run that a decision or an abort from here is meant to resume, should its owner prove dead. */
   #owed: RunData | undefined;
   /** The last run here did not end as the log did, so the state is to be rebuilt. */
@@ -86,7 +84,8 @@ export class Conversation<Context = unknown> extends Agent<Context> {
 
   override abort(): void {
     this.#ask('abort');
-    super.abort();
+    // A free run is ended by whichever process gets its lease.
+    if (!this.#isFree()) super.abort();
   }
 
   override stop(): void {
@@ -152,6 +151,7 @@ export class Conversation<Context = unknown> extends Agent<Context> {
   /** @internal */
   protected override refuseIfBusy(method: string): void {
     this.#refuseIfClosed();
+    this.#restore();
     super.refuseIfBusy(method);
   }
 
@@ -159,63 +159,33 @@ export class Conversation<Context = unknown> extends Agent<Context> {
   protected override commit(records: AgentRecord[], run?: Run): Promise<boolean> | undefined {
     if (run) return this.#commitRun(records, run);
     this.#refuseIfClosed();
-    const journal = this.#journal;
-    const [record] = records;
-    if (record?.type === 'unqueued')
-      return this.#track(journal.write({ records, onlyIf: () => journal.ledger.queued.has(record.id) }));
-    const { id } = record as Extract<AgentRecord, { type: 'queued' }>;
-    this.#unstored.add(id);
-    const stored = journal.write({ records }).finally(() => {
-      this.#unstored.delete(id);
+    const { ledger } = this.#journal;
+    const { type, id } = records[0] as Extract<AgentRecord, { type: 'queued' | 'unqueued' }>;
+    const onlyIf = type === 'unqueued' ? (): boolean => ledger.queued.has(id) : undefined;
+    const stored = this.#journal.write({ records, onlyIf }).finally(() => {
+      if (this.#unstored.get(id) === stored) this.#unstored.delete(id);
+      // A cancel that could not be stored leaves the message queued.
+      this.#stale ||= type === 'unqueued' && ledger.queued.has(id);
       // Whoever drives the open run takes the message, or is woken by it.
-      if (!this.host) this.#restore(journal.ledger.run && id);
+      this.#restore(ledger.run && id);
     });
+    this.#unstored.set(id, stored);
     return this.#track(stored);
   }
 
   #commitRun(records: AgentRecord[], run: Run): Promise<boolean> | undefined {
-    const journal = this.#journal;
-    const { ledger } = journal;
-    const last = records.at(-1) as AgentRecord;
+    const { type } = records.at(-1) as AgentRecord;
     if (this.host?.run !== run) return Promise.reject(new LeaseLost(this.id));
     // While closing, a step that would start something waits here until the run is released.
-    if (this.#closing && !run.closed && ['reply_start', 'tool_start'].includes(last.type)) return new Promise(() => {});
-    if (last.type === 'run_start') return this.#commitStart(records, run);
-    if (records.length === 1 && last.type === 'approval_decision') return this.#writeDecision(last);
-    if (last.type === 'message' && last.ticketId) {
-      const { ticketId } = last;
-      return journal.write({ records, lease: 'need', onlyIf: () => ledger.queued.has(ticketId) });
-    }
-    const leaseIsFresh = Date.now() - (journal.heldSince ?? 0) < this.#timing.leaseMs / 2;
-    if (leaseIsFresh && records.every(({ type }) => LIGHT.has(type)))
-      return void journal.writeLater({ records, lease: 'need' }).catch((error: unknown) => run.lose(error));
-    const stored = journal.write({ records, lease: 'need' });
-    return last.type === 'tool_result' ? stored.finally(() => this.#onToolResult?.()) : stored;
-  }
-
-  async #commitStart(records: AgentRecord[], run: Run): Promise<boolean> {
-    const journal = this.#journal;
-    const { ledger } = journal;
-    const onlyIf = (): boolean => {
-      // Another process may have added whole runs since this one took its snapshot.
-      Object.assign(run.data, {
-        messages: ledger.messages.slice(),
-        first: ledger.messages.length,
-        notes: ledger.notes,
-      });
-      return !ledger.run && !journal.hasRival;
-    };
-    if (await journal.write({ records, lease: 'need', onlyIf })) return true;
-    run.refusal = this.#busy('prompt');
-    this.#release();
-    return false;
-  }
-
-  #writeDecision(record: Extract<AgentRecord, { type: 'approval_decision' }>): Promise<boolean> {
-    const { ledger } = this.#journal;
-    const onlyIf = (): boolean =>
-      ledger.run?.approvals[record.approvalId] !== undefined && !ledger.decided.has(record.approvalId);
-    return this.#journal.write({ records: [record], lease: 'try', onlyIf });
+    if (this.#closing && (type === 'reply_start' || type === 'tool_start')) return new Promise(() => {});
+    return writeForRun(this.#journal, records, run, this.#timing.leaseMs)?.then((stored) => {
+      if (type === 'tool_result') this.#onToolResult?.();
+      if (type === 'run_start' && !stored) {
+        run.refusal = this.#busy('prompt');
+        this.#release();
+      }
+      return stored;
+    });
   }
 
   /** @internal */
@@ -231,12 +201,13 @@ export class Conversation<Context = unknown> extends Agent<Context> {
       let outcome: DecisionOutcome;
       if (driven) outcome = await super.decide(approvalId, decision);
       else {
-        const record = { type: 'approval_decision', approvalId, ...unlessExpired(request, decision) } as const;
-        if (!(await this.#writeDecision(record))) return 'duplicate';
-        outcome = unlessExpired(request, decision) === decision || record.approved ? 'accepted' : 'duplicate';
+        const meant = unlessExpired(request, decision);
+        const record = { type: 'approval_decision', approvalId, ...meant } as const;
+        if (!(await writeDecision(this.#journal, record))) return 'duplicate';
+        outcome = meant === decision ? 'accepted' : 'duplicate';
         const { toolCallId, toolName } = request;
-        const { type: _, ...fields } = record;
-        this.#hear(record, [{ type: 'approval_end', toolCallId, toolName, ...fields }]);
+
+        this.#hear(record, [{ type: 'approval_end', toolCallId, toolName, approvalId, ...meant }]);
       }
       if (!this.host && (!driven || outcome === 'accepted')) await this.#resumeWhenFree(run);
       await this.#letGo();
@@ -256,7 +227,7 @@ export class Conversation<Context = unknown> extends Agent<Context> {
       const { run } = ledger;
       // A run that began here meanwhile is not the one that was meant.
       if (!run || (!driven && this.host)) return;
-      await journal.write({ records: [{ type }], onlyIf: () => ledger.run === run && !ledger.asked[type] });
+      await journal.write({ records: [{ type }], lease: driven && 'keep', onlyIf: () => ledger.run === run });
       if (this.host && this.host.run.data.runId === run.runId) this.actor.send({ type });
       else if (type === 'abort') await this.#resumeWhenFree(run);
     };
@@ -276,9 +247,10 @@ export class Conversation<Context = unknown> extends Agent<Context> {
     const { ledger } = journal;
     const { run } = ledger;
     const isFree = (): boolean => run !== undefined && ledger.run === run && !journal.hasRival && !this.host;
-    if (this.#closing || !(await journal.write({ records: [], lease: 'try', onlyIf: isFree })) || !isFree())
-      return undefined;
+    const claim: Write = { records: [{ type: 'run_resume' }], lease: 'need', onlyIf: isFree };
+    if (this.#closing || !(await journal.write(claim)) || !isFree()) return undefined;
     this.#owed = undefined;
+    this.#restore();
     const data = ledger.forkRun() as RunData;
     const point = resumePoint(data, this.settings, this.config);
     const result = this.launch({ owed: owedBy(data.messages), resume: { data, point }, signal });
@@ -289,7 +261,8 @@ export class Conversation<Context = unknown> extends Agent<Context> {
   /** @internal */
   protected override suspend(run: Run): void {
     // The caller may exit at once, so the lease goes first.
-    void this.#track(this.#letGo()).then(() => this.host?.run === run && this.isSuspended() && super.suspend(run));
+    const letGo = Promise.resolve().then(() => this.#letGo());
+    void this.#track(letGo).then(() => this.host?.run === run && this.isSuspended() && super.suspend(run));
   }
 
   /** Gives the lease up, unless a run here still needs it. A tool that waits for an approval lives only here. */
@@ -307,12 +280,17 @@ export class Conversation<Context = unknown> extends Agent<Context> {
     super.finishRun(run);
     this.#stale ||= run.result?.reason === 'suspended' || run.fatal?.code === 'commit_failed';
     if (!this.#stale) return;
-    this.#journal.dropRunWrites(new LeaseLost(this.id));
+
     void this.#track(
       Promise.resolve()
         .then(() => this.#restore())
         .then(() => this.#letGo()),
     );
+  }
+
+  /** The run here is suspended, and any process may take it. */
+  #isFree(): boolean {
+    return this.isSuspended() && this.#journal.heldSince === undefined;
   }
 
   #release(): void {
@@ -322,6 +300,7 @@ export class Conversation<Context = unknown> extends Agent<Context> {
 
   /** Takes in a record that no run of this process wrote. */
   #hear(record: LogRecord, events: AgentEvent[]): void {
+    if (record.type === 'run_resume') this.#owed = undefined;
     if (record.type === 'queued') {
       const { id, queue, message, wake } = record;
       if (!this.inbox.has(id)) void this.enqueue({ id, queue, message }, wake && this.#journal.heldSince !== undefined);
@@ -337,14 +316,14 @@ export class Conversation<Context = unknown> extends Agent<Context> {
   }
 
   #hearWhileDriving(record: LogRecord, run: Run): void {
-    const holdsLease = this.#journal.heldSince !== undefined;
-    if (record.type === 'stop' || (record.type === 'abort' && holdsLease)) this.actor.send({ type: record.type });
-    else if (record.type === 'approval_decision' && holdsLease) {
+    if (record.type === 'stop') this.actor.send(record);
+    // Whoever has moved a free run is about to take it.
+    else if (this.#isFree()) this.#release();
+    else if (record.type === 'abort') this.actor.send(record);
+    else if (record.type === 'approval_decision') {
       run.apply([record]);
       passOn(run, record.approvalId);
-    } else if (!holdsLease && this.isSuspended()) this.#release();
-    else if (record.type !== 'abort' && record.type !== 'approval_decision') run.lose(new LeaseLost(this.id));
-    else if (this.#journal.hasRival) run.lose(new LeaseLost(this.id));
+    } else run.lose(new LeaseLost(this.id));
   }
 
   async #sync(): Promise<void> {
@@ -362,15 +341,14 @@ export class Conversation<Context = unknown> extends Agent<Context> {
     const { heldSince } = journal;
     try {
       if (run && heldSince !== undefined && Date.now() - heldSince > leaseMs / 4) {
-        const holds = (): boolean => journal.heldSince !== undefined;
-        await journal.write({ records: [], lease: 'try', onlyIf: holds });
+        await journal.write({ records: [], lease: 'keep', onlyIf: () => journal.heldSince !== undefined });
       } else await journal.flush();
       await this.#sync();
     } catch (error) {
       if (heldSince !== undefined && Date.now() - heldSince > leaseMs) run?.lose(error);
       throw error;
     }
-    if (run && heldSince !== undefined && journal.hasRival && !this.isSuspended()) run.lose(new LeaseLost(this.id));
+
     if (this.#owed && this.#owed === journal.ledger.run) await this.#resumeWhenFree(this.#owed);
     await this.#letGo();
   }
@@ -404,7 +382,7 @@ export class Conversation<Context = unknown> extends Agent<Context> {
     for (const { id } of this.inbox.list)
       if (!ledger.queued.has(id) && !this.#unstored.has(id)) this.dequeue(id, ledger.delivered.has(id));
     for (const { wake: _, ...input } of ledger.queued.values())
-      if (!this.inbox.has(input.id)) void this.enqueue(input, false);
+      if (!this.inbox.has(input.id) && !this.#unstored.has(input.id)) void this.enqueue(input, false);
     this.changed();
   }
 

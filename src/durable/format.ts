@@ -1,7 +1,7 @@
 // The stored form of a conversation. Logs outlive releases: a change to these records needs a new FORMAT, and a
 // reader for every earlier one.
 
-import type { Json } from '../kernel/json.ts';
+import { randomId, type Json } from '../kernel/json.ts';
 import type { AgentMessage } from '../kernel/messages.ts';
 import type { AgentRecord } from '../kernel/records.ts';
 import type { ConversationStore, StoredEntry } from './store.ts';
@@ -20,7 +20,9 @@ interface Entry {
   records: LogRecord[];
 }
 
-export const encode = (records: LogRecord[]): string => JSON.stringify({ at: Date.now(), records });
+// The nonce lets a process recognise its own write, when another could have made the very same one.
+export const encode = (records: LogRecord[]): string =>
+  JSON.stringify({ at: Date.now(), nonce: randomId().slice(0, 7), records });
 
 export function decode(id: string, { seq, data }: StoredEntry): Entry {
   let entry: Entry | undefined;

@@ -1,5 +1,5 @@
 // One process's end of a conversation's log. Every write names the entry that it follows, so it is only stored if this
-// process had seen everything before it. After a refusal it reads on, asks whether the write still makes sense, and
+// process has seen everything before it. After a refusal it reads on, asks whether the write still makes sense, and
 // tries again.
 
 import type { AgentEvent } from '../kernel/events.ts';
@@ -11,8 +11,8 @@ import type { Append, ConversationStore, StoredLog } from './store.ts';
 
 export interface Write {
   records: LogRecord[];
-  /** `need` fails without the lease. `try` takes it if it is free. `release` gives it up. */
-  lease?: 'need' | 'try' | 'release';
+  /** `need` fails unless this process drives the run. `keep` takes or renews the lease if it can. */
+  lease?: 'need' | 'keep' | 'release';
   /** Asked with the ledger up to date. False drops the write. */
   onlyIf?: () => boolean;
 }
@@ -28,6 +28,9 @@ export class LeaseLost extends Error {
   }
 }
 
+/** Whoever wrote the latest of these drives the run. */
+const claimsRun = ({ type }: LogRecord): boolean => type === 'run_start' || type === 'run_resume';
+
 export class Journal {
   readonly id: string;
   readonly ledger = new Ledger();
@@ -41,6 +44,7 @@ export class Journal {
   readonly #store: ConversationStore;
   readonly #leaseMs: number;
   readonly #owner = randomId();
+  #drives = false;
   #logId = '';
   #seq = 0;
   #queue: Queued[] = [];
@@ -90,23 +94,13 @@ export class Journal {
         // A condition can depend on the writes before it, so it starts a batch of its own.
         const end = this.#queue.findIndex((write, index) => index > 0 && write.onlyIf);
         const batch = this.#queue.splice(0, end < 0 ? Infinity : end);
-        await this.#append(batch).catch((error: unknown) => this.#fail(batch, error));
+        await this.#append(batch).catch((error: unknown) => {
+          for (const write of batch) write.reject(error);
+          // What the run wrote next would follow a gap.
+          if (batch.some(({ lease }) => lease === 'need')) this.#drives = false;
+        });
       }
     });
-  }
-
-  /** Drops the waiting writes of a run that this process no longer drives. */
-  dropRunWrites(error: unknown, batch = this.#queue): void {
-    for (const write of batch.splice(0)) {
-      if (write.lease === 'need') write.reject(error);
-      else batch.push(write);
-    }
-  }
-
-  #fail(batch: Queued[], error: unknown): void {
-    for (const write of batch) write.reject(error);
-    // What a run wrote next would follow a gap.
-    if (batch.some(({ lease, records }) => lease === 'need' && records.length > 0)) this.dropRunWrites(error);
   }
 
   #inTurn(task: () => Promise<void>): Promise<void> {
@@ -116,26 +110,24 @@ export class Journal {
   }
 
   async #append(batch: Queued[]): Promise<void> {
-    const takeovers = this.#takeovers;
     for (let refusals = 0; ; refusals++) {
       if (batch[0]?.onlyIf?.() === false) batch.shift()?.resolve(false);
-      // A run's first write has a condition of its own, and may follow the runs of others.
-      const starts = batch[0]?.records[0]?.type === 'run_start';
-      if (this.hasRival || (takeovers !== this.#takeovers && !starts))
-        this.dropRunWrites(new LeaseLost(this.id), batch);
+      const drives = !this.hasRival && (this.#drives || batch[0]?.records.some(claimsRun) === true);
+      for (const write of batch.splice(0))
+        if (write.lease === 'need' && !drives) write.reject(new LeaseLost(this.id));
+        else batch.push(write);
+
       const records = batch.flatMap((write) => write.records);
-      const lease = this.#leaseFor(batch, records);
-      const append = {
-        logId: this.#logId,
-        after: this.#seq,
-        lease,
-        ...(records.length > 0 && { data: encode(records) }),
-      };
+      const lease = this.#leaseFor(batch, drives);
+      const data = records.length > 0 ? encode(records) : undefined;
       const sentAt = Date.now();
-      if ((!lease && records.length === 0) || (await this.#send(append))) {
-        if (lease) this.heldSince = lease.ms > 0 ? sentAt : undefined;
-        if (records.length > 0) this.#seq++;
+      // From here on another process may have it.
+      if (lease?.ms === 0) this.heldSince = undefined;
+      if ((!lease && !data) || (await this.#send({ logId: this.#logId, after: this.#seq, lease, data }))) {
+        if (lease?.ms) this.heldSince = sentAt;
+        if (data) this.#seq++;
         for (const record of records) this.ledger.apply(record);
+        this.#drives = this.ledger.run !== undefined && (this.#drives || records.some(claimsRun));
         for (const write of batch) write.resolve(true);
         return;
       }
@@ -146,17 +138,12 @@ export class Journal {
     }
   }
 
-  /** Counts the times that another process was seen to drive the run. */
-  #takeovers = 0;
-
-  #leaseFor(batch: Queued[], records: LogRecord[]): Append['lease'] {
+  #leaseFor(batch: Queued[], drives: boolean): Append['lease'] {
+    const wish = batch.findLast(({ lease }) => lease)?.lease;
     const held = this.heldSince !== undefined;
-    const wanted = batch.some(({ lease }) => lease === 'need' || (lease === 'try' && !this.hasRival));
-    if (!held && !wanted) return undefined;
-    const over = records.findLast(({ type }) => type === 'run_start' || type === 'run_end')?.type === 'run_end';
-    const lastWish = batch.findLast(({ lease }) => lease)?.lease;
-    if (!lastWish) return undefined;
-    return { owner: this.#owner, ms: over || lastWish === 'release' ? 0 : this.#leaseMs, take: !held };
+    if (!wish || !(drives || (held && wish === 'release'))) return undefined;
+    const isOver = wish === 'release' || batch.some(({ records }) => records.at(-1)?.type === 'run_end');
+    return { owner: this.#owner, ms: isOver ? 0 : this.#leaseMs, take: !held };
   }
 
   /** A connection can drop after the store has committed, so a failure is checked against the log. */
@@ -166,10 +153,7 @@ export class Journal {
       return await this.#store.append(this.id, append);
     } catch (error) {
       const log = append.data && (await this.#store.read(this.id, append.after).catch(() => {}));
-      // Two processes can make the same decision in the same millisecond, and only the lease tells whose was stored.
-      const isOurs =
-        log && log.entries[0]?.data === append.data && (!append.lease?.ms || log.lease?.owner === this.#owner);
-      if (isOurs) return true;
+      if (log && log.entries[0]?.data === append.data) return true;
       throw error;
     }
   }
@@ -189,15 +173,12 @@ export class Journal {
     if (log?.logId !== this.#logId) throw new Error(`Conversation "${this.id}" has been deleted.`);
     const isOurs = log.lease?.owner === this.#owner;
     this.rivalUntil = log.lease && !isOurs ? Date.now() + log.lease.expiresInMs : 0;
-    if (!isOurs && this.heldSince !== undefined) {
-      this.heldSince = undefined;
-      this.#takeovers++;
-    }
+    if (!isOurs) this.heldSince = undefined;
     for (const entry of log.entries) {
       for (const record of decode(this.id, entry).records) {
         const events: AgentEvent[] = [];
         this.ledger.apply(record, this.onForeign && ((event) => void events.push(event)));
-        if (record.type === 'run_resume') this.#takeovers++;
+        if (claimsRun(record)) this.#drives = false;
         this.onForeign?.(record, events);
       }
       this.#seq = entry.seq;

@@ -83,15 +83,20 @@ export class Agent<Context = unknown> {
   }
 
   get state(): AgentState<Context> {
+    if (this.#state) return this.#state;
     const { model, systemPrompt, thinkingLevel, tools } = this.config;
     const { projection, host } = this;
-    return (this.#state ??= Object.freeze({
+    const { messages, ...projected } = projection.read();
+    return (this.#state = Object.freeze({
       model,
       systemPrompt,
       thinkingLevel,
       tools,
       context: this.settings.options.context as Context,
-      ...projection.read(),
+      get messages() {
+        return messages();
+      },
+      ...projected,
       runStart: this.openRun()?.first,
       status: this.#status,
       isStreaming: host !== undefined && !projection.ended,

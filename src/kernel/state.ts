@@ -50,7 +50,15 @@ export interface AgentState<Context = unknown> {
   readonly errorMessage: string | undefined;
 }
 
-type Projected = Pick<AgentState, 'messages' | 'pendingToolCalls' | 'pendingApprovals' | 'errorMessage'>;
+type Projected = Pick<AgentState, 'pendingToolCalls' | 'pendingApprovals' | 'errorMessage'> & {
+  messages: () => readonly AgentMessage[];
+};
+
+/** A history only grows, so its copy can wait until somebody reads it. */
+function firstOf(messages: readonly AgentMessage[], length: number): Projected['messages'] {
+  let copied: readonly AgentMessage[] | undefined;
+  return () => (copied ??= Object.freeze(messages.slice(0, length)));
+}
 
 export class Projection {
   readonly messages: AgentMessage[];
@@ -124,7 +132,7 @@ export class Projection {
   read(): Projected {
     const view = this.#view;
     return {
-      messages: (view.messages ??= Object.freeze(this.messages.slice())),
+      messages: (view.messages ??= firstOf(this.messages, this.messages.length)),
       pendingToolCalls: (view.pendingToolCalls ??= Object.freeze([...this.#calls])),
       pendingApprovals: (view.pendingApprovals ??= Object.freeze([...this.#approvals.values()])),
       errorMessage: this.#errorMessage,

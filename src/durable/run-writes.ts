@@ -1,0 +1,51 @@
+// How each of a run's records goes to the log: on what condition, and whether the run waits for it.
+
+import type { AgentRecord } from '../kernel/records.ts';
+import type { Run } from '../kernel/run.ts';
+import type { Journal } from './journal.ts';
+
+/** Losing one of these in a crash loses nothing: recovery comes to the same place without it. */
+const LIGHT = new Set(['turn_start', 'reply_start', 'retry', 'call_open', 'call_bound', 'results', 'turn_end']);
+
+/** False if the approval was decided first, or is gone. */
+export function writeDecision(
+  journal: Journal,
+  record: Extract<AgentRecord, { type: 'approval_decision' }>,
+): Promise<boolean> {
+  const onlyIf = (): boolean =>
+    journal.ledger.pendingApprovals.some(({ approvalId }) => approvalId === record.approvalId);
+  return journal.write({ records: [record], lease: 'keep', onlyIf });
+}
+
+/** False if a run is open. */
+function writeStart(journal: Journal, records: AgentRecord[], { data }: Run): Promise<boolean> {
+  const { ledger } = journal;
+  const onlyIf = (): boolean => {
+    // Another process may have added whole runs since this one took its snapshot.
+    Object.assign(data, { messages: ledger.messages.slice(), first: ledger.messages.length, notes: ledger.notes });
+    return !ledger.run && !journal.hasRival;
+  };
+  return journal.write({ records, lease: 'need', onlyIf });
+}
+
+export function writeForRun(
+  journal: Journal,
+  records: AgentRecord[],
+  run: Run,
+  leaseMs: number,
+): Promise<boolean> | undefined {
+  const last = records.at(-1) as AgentRecord;
+  // Writing this one was how the lease was taken.
+  if (last.type === 'run_resume') return undefined;
+  if (last.type === 'run_start') return writeStart(journal, records, run);
+  if (last.type === 'approval_decision') return writeDecision(journal, last);
+  if (last.type === 'message' && last.ticketId) {
+    const { ticketId } = last;
+    return journal.write({ records, lease: 'need', onlyIf: () => journal.ledger.queued.has(ticketId) });
+  }
+  // With a lease that may have run out, even a request to the model waits for the store's word.
+  const leaseIsFresh = Date.now() - (journal.heldSince ?? 0) < leaseMs / 2;
+  if (!leaseIsFresh || !records.every(({ type }) => LIGHT.has(type))) return journal.write({ records, lease: 'need' });
+  journal.writeLater({ records, lease: 'need' }).catch((error: unknown) => run.lose(error));
+  return undefined;
+}

@@ -1,0 +1,270 @@
+import fc from 'fast-check';
+import { textOf } from 'loopchart';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { mortal } from '../support/store-faults.ts';
+import { call, desk, gate, never, texts } from './desk.ts';
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
+
+/** One process is in the middle of a tool, and a second has the conversation open. */
+async function twoProcesses(options = {}) {
+  const d = desk([[call('pay')]]);
+  const paying = gate();
+  const tools = [d.tool('pay', { execute: () => paying.promise })];
+  const owner = await d.open({ tools, ...(typeof options === 'function' ? options(d) : options) });
+  const result = owner.prompt('Go.').catch((error) => error);
+  await pass(1);
+  return { d, owner, result, paying, other: await d.open({ tools }) };
+}
+
+test('the state says that another process has the run, for as long as it renews its lease', async () => {
+  const { d, other, paying } = await twoProcesses();
+  await pass(10_000);
+  expect(other.state.status).toBe('running-elsewhere');
+  await expect(other.prompt('Me too.')).rejects.toThrow(/running in another process/);
+  await Promise.all([expect(other.continue()).rejects.toThrow(/running in another process/), pass(1000)]);
+
+  const events = [];
+  other.subscribe(({ type }) => events.push(type));
+  paying.open('paid');
+  const [result] = await Promise.all([other.waitForIdle(), pass(200)]);
+  expect(result).toMatchObject({ reason: 'completed', text: 'Done.' });
+  expect([other.state.status, texts(other), events.at(-1), d.runs.length]).toEqual([
+    'idle',
+    ['Go.', '', 'paid', 'Done.'],
+    'agent_end',
+    1,
+  ]);
+});
+
+test('input from another process reaches the owner once', async () => {
+  const { d, owner, other, paying, result } = await twoProcesses();
+  const [steering, cancelled, followUp] = [other.steer('S'), other.steer('X'), other.followUp('F')];
+  await followUp.accepted;
+  expect(cancelled.cancel()).toBe(true);
+  await pass(0);
+  paying.open('paid');
+  await result;
+  await pass(1000);
+  expect(texts(owner)).toEqual(['Go.', '', 'paid', 'S', 'Done.', 'F', 'Done.']);
+  expect(await Promise.all([steering.delivered, cancelled.delivered, followUp.delivered])).toEqual([true, false, true]);
+  expect([texts(other), other.state.queued, d.errors]).toEqual([texts(owner), [], []]);
+});
+
+test('a cancel that comes too late says so in `delivered`', async () => {
+  const { other, paying, result } = await twoProcesses();
+  const ticket = other.steer('S');
+  await ticket.accepted;
+  paying.open('paid');
+  await result;
+  ticket.cancel();
+  expect(await ticket.delivered).toBe(true);
+});
+
+test.each([
+  ['abort', 'aborted'],
+  ['stop', 'stopped'],
+])('%s() from another process reaches the owner', async (verb, reason) => {
+  const { d, other, paying, result } = await twoProcesses();
+  other[verb]();
+  await pass(100);
+  paying.open('paid');
+  await pass(500);
+  expect([(await result).reason, d.model.requests.length, other.state.status]).toEqual([reason, 1, 'idle']);
+});
+
+test('a decision from another process reaches an owner that holds the lease', async () => {
+  const d = desk([[call('pay')]]);
+  const owner = await d.open({
+    tools: [d.tool('pay', { needsApproval: true, execute: () => 'by the owner' })],
+    onApproval: never,
+  });
+  const result = owner.prompt('Go.');
+  await pass(1);
+  const other = await d.open({ tools: [d.tool('pay')] });
+  expect(await other.approve(other.state.pendingApprovals[0].approvalId)).toBe('accepted');
+  await pass(2000);
+  expect([(await result).reason, texts(other)[2], d.runs.length]).toEqual(['completed', 'by the owner', 1]);
+});
+
+test('a decision resumes the run by itself once a dead owner has run out of lease', async () => {
+  const d = desk([[call('pay')]]);
+  const tools = [d.tool('pay', { needsApproval: true })];
+  const process = mortal(d.store);
+  void (await d.open({ tools, onApproval: never, store: process.store })).prompt('Go.');
+  await pass(1);
+  process.kill();
+  const other = await d.open({ tools });
+  await other.approve(other.state.pendingApprovals[0].approvalId);
+  await pass(900);
+  expect(d.runs).toHaveLength(0);
+  expect((await Promise.all([other.waitForIdle(), pass(300)]))[0]).toMatchObject({ reason: 'completed' });
+  expect(d.runs).toHaveLength(1);
+});
+
+test('continue() takes over only once the lease has expired, and the old owner then writes and starts nothing', async () => {
+  const thaw = gate();
+  let frozen = false;
+  const freezable = (store) => {
+    const held =
+      (method) =>
+      async (...args) => (frozen && (await thaw.promise), store[method](...args));
+    return { ...store, read: held('read'), append: held('append') };
+  };
+  const { d, owner, other, paying, result } = await twoProcesses(({ store }) => ({ store: freezable(store) }));
+  frozen = true;
+  const resumed = other.continue();
+  await pass(900);
+  expect(d.model.requests).toHaveLength(1);
+  await pass(300);
+  expect(await resumed).toMatchObject({ reason: 'completed' });
+
+  const log = await d.log();
+  paying.open('paid late');
+  thaw.open();
+  await pass(1000);
+  expect(await result).toMatchObject({ code: 'commit_failed', message: expect.stringContaining('lost its lease') });
+  expect([await d.log(), d.model.requests.length]).toEqual([log, 2]);
+  expect([owner.state.status, texts(owner)]).toEqual(['idle', texts(other)]);
+});
+
+test.each([false, true])(
+  'of two processes that both approve, one runs the tool (the first still has it open: %s)',
+  async (kept) => {
+    const d = desk([[call('pay')]]);
+    const tools = [d.tool('pay', { needsApproval: true })];
+    const first = await d.open({ tools });
+    const [{ approvalId }] = (await first.prompt('Go.')).pendingApprovals;
+    const both = [await d.open({ tools }), kept ? first : await d.open({ tools })];
+    const outcomes = await Promise.all(both.map((agent) => agent.approve(approvalId)));
+    await pass(1000);
+    expect([outcomes.toSorted(), d.runs.length, d.errors]).toEqual([['accepted', 'duplicate'], 1, []]);
+    for (const agent of [first, ...both]) expect(texts(agent)).toEqual(['Go.', '', 'pay ok', 'Done.']);
+  },
+);
+
+test('of two processes that both prompt, one is refused and leaves no trace', async () => {
+  const d = desk([[call('pay')]]);
+  const tools = [d.tool('pay', { execute: () => new Promise((resolve) => setTimeout(resolve, 10)) })];
+  const both = [await d.open({ tools }), await d.open({ tools })];
+  const settled = Promise.allSettled(both.map((agent, index) => agent.prompt(`P${index}`)));
+  await pass(1000);
+  expect((await settled).map(({ value, reason }) => value?.reason ?? reason.message)).toEqual([
+    'completed',
+    expect.stringMatching(/another process/),
+  ]);
+  expect(texts(both[1])).toEqual(texts(both[0]));
+});
+
+test('a prompt builds on what another process has added, though this one has not polled', async () => {
+  const d = desk(['One.', 'Two.']);
+  const [a, b] = [await d.open(), await d.open()];
+  await a.prompt('A');
+  expect(await b.prompt('B')).toMatchObject({ text: 'Two.', messages: { length: 2 } });
+  expect(texts(b)).toEqual(['A', 'One.', 'B', 'Two.']);
+});
+
+test('a run in a conversation that is deleted stops', async () => {
+  const { d, paying, result } = await twoProcesses();
+  await d.store.delete('chat');
+  paying.open('paid');
+  expect(await result).toMatchObject({ code: 'commit_failed', message: expect.stringContaining('deleted') });
+  expect(await d.store.list()).toEqual([]);
+});
+
+test('three processes acting at random, over a slow store, lose and double nothing', async () => {
+  const verbs = [
+    'prompt',
+    'steer',
+    'followUp',
+    'approve',
+    'approve',
+    'deny',
+    'abort',
+    'stop',
+    'continue',
+    'kill',
+    'close',
+    'cancel',
+  ];
+  const step = fc.record({
+    who: fc.nat(2),
+    verb: fc.constantFrom(...verbs),
+    wait: fc.constantFrom(0, 0, 1, 3, 10, 60, 400),
+  });
+  const property = fc.asyncProperty(
+    fc.array(step, { minLength: 5, maxLength: 25 }),
+    fc.array(fc.nat(6), { minLength: 7, maxLength: 7 }),
+    async (steps, delays) => {
+      vi.clearAllTimers();
+      const d = desk(
+        Array.from({ length: 60 }, (_, n) => (n % 3 === 2 ? 'Done.' : [call('pay', { n }), call('mail', { n })])),
+      );
+      let trips = 0;
+      const lag = () => new Promise((resolve) => setTimeout(resolve, delays[trips++ % 7]));
+      const slow =
+        (method) =>
+        async (...args) => (await lag(), d.store[method](...args).finally(lag));
+      const tools = [d.tool('pay', { needsApproval: true, execute: lag }), d.tool('mail', { execute: lag })];
+      const start = async () => {
+        const process = mortal({ ...d.store, read: slow('read'), append: slow('append') });
+        const opening = d.open({ tools, store: process.store });
+        await pass(60);
+        return { ...process, agent: await opening };
+      };
+      const processes = [await start(), await start(), await start()];
+      const [accepted, cancelled, decided] = [[], [], []];
+      const refusal = (error) =>
+        void (/cannot be called|nothing to continue|closed/.test(error.message) || d.errors.push(error));
+
+      for (const [n, { who, verb, wait }] of steps.entries()) {
+        const { agent, kill } = processes[who];
+        const approvalId = agent.state.pendingApprovals[0]?.approvalId ?? 'none';
+        if (verb === 'steer' || verb === 'followUp')
+          void agent[verb](`input ${n}`).accepted.then(() => accepted.push(`input ${n}`));
+        else if (verb === 'cancel') {
+          const ticket = agent.steer(`input ${n}`);
+          await pass(wait);
+          ticket.cancel();
+          void ticket.delivered.then((delivered) => (delivered ? accepted : cancelled).push(`input ${n}`));
+        } else if (verb === 'approve' || verb === 'deny')
+          agent[verb](approvalId).then((outcome) => outcome === 'accepted' && decided.push(approvalId), refusal);
+        else if (verb === 'prompt') agent.prompt(`input ${n}`).then(() => accepted.push(`input ${n}`), refusal);
+        else if (verb === 'continue') agent.continue().catch(refusal);
+        else if (verb === 'abort' || verb === 'stop') agent[verb]();
+        else {
+          void (verb === 'kill' ? kill() : agent.close());
+          processes[who] = await start();
+        }
+        await pass(wait);
+      }
+
+      await pass(3000);
+      const { agent } = processes[0];
+      for (let round = 0; round < 100 && (agent.state.status !== 'idle' || agent.state.queued.length > 0); round++) {
+        const [pending] = agent.state.pendingApprovals;
+        (pending ? agent.approve(pending.approvalId) : agent.continue()).catch(refusal);
+        await pass(400);
+      }
+      await pass(500);
+
+      const { messages } = (await d.open()).state;
+      for (const process of processes)
+        expect(process.agent.state).toMatchObject({ status: 'idle', messages, queued: [], pendingApprovals: [] });
+      const inputs = messages.filter(({ role }) => role === 'user').map(textOf);
+      const keys = d.runs.map(({ key }) => key);
+      for (const list of [inputs, keys, decided]) expect(list).toEqual([...new Set(list)]);
+      expect(inputs).toEqual(expect.arrayContaining(accepted));
+      expect(inputs.filter((input) => cancelled.includes(input))).toEqual([]);
+      const calls = messages.flatMap(({ content }) => content).filter(({ type }) => type === 'toolCall');
+      expect(messages.filter(({ role }) => role === 'toolResult').map(({ toolCallId }) => toolCallId)).toEqual(
+        calls.map(({ id }) => id),
+      );
+      expect(d.errors.map(String)).toEqual([]);
+    },
+  );
+  await fc.assert(property, { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 40) });
+}, 600_000);
