@@ -1,0 +1,83 @@
+import { execFile } from 'node:child_process';
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Agent } from 'loopchart';
+import { afterAll, expect, test } from 'vitest';
+import { chooseModel } from '../../examples/terminal/command-line.ts';
+import { testServer } from '../support/provider-server/vitest.ts';
+
+const folder = mkdtempSync(join(tmpdir(), 'loopchart-start-'));
+writeFileSync(join(folder, 'plan.txt'), 'Plant quinces\n');
+afterAll(() => rmSync(folder, { recursive: true }));
+
+/** Made-up keys, with addresses that lead to the test's own server. */
+const environment = (url: string) => ({
+  PATH: process.env.PATH,
+  ANTHROPIC_API_KEY: 'made-up-anthropic',
+  ANTHROPIC_BASE_URL: url,
+  OPENAI_API_KEY: 'made-up-openai',
+  OPENAI_BASE_URL: url,
+  OPENAI_ORG_ID: 'made-up-organization',
+});
+
+const start = (url: string, ...args: string[]) =>
+  new Promise<{ code: unknown; stdout: string; stderr: string }>((resolve) => {
+    const options = { cwd: new URL('../..', import.meta.url), env: environment(url) };
+    const argv = ['--import', 'tsx', 'examples/terminal/main.ts', '--dir', folder, ...args];
+    execFile(process.execPath, argv, options, (error, stdout, stderr) =>
+      resolve({ code: error?.code ?? 0, stdout, stderr }),
+    );
+  });
+
+test('with no terminal the demo runs once, and sends and writes nothing although keys are set', async () => {
+  const server = await testServer();
+  const { code, stdout, stderr } = await start(server.url);
+  expect([code, stderr, server.connections, readdirSync(folder)]).toEqual([0, '', 0, ['plan.txt']]);
+  expect(stdout).toMatch(/scripted demo[^]*Inspector +http:\/\/127\.0\.0\.1:\d+/);
+  expect(stdout).toMatch(/steering-drain[^]*streaming[^]*tool-preflight[^]*tool-batch[^]*follow-up-check[^]*idle/);
+  expect(stdout).toContain('I read 1 line of plan.txt, starting with: Plant quinces');
+  expect(stdout).not.toContain('\x1b');
+});
+
+test("a compatible server gets the prompt and the tools' results, and no provider's key", async () => {
+  const server = await testServer([{ calls: [{ name: 'read', arguments: { path: 'plan.txt' } }] }, 'It is quinces.']);
+  const { code, stdout } = await start(server.url, '--model', 'llama3:8b', '--base-url', server.url, 'Which', 'tree?');
+  expect([code, stdout]).toEqual([0, expect.stringContaining('It is quinces.')]);
+  const { wire, body, headers } = server.requests[1];
+  expect([wire, body.model]).toEqual(['chat', 'llama3:8b']);
+  expect(JSON.stringify(body.messages)).toMatch(/Which tree\?.*Plant quinces/);
+  expect(JSON.stringify(headers)).not.toContain('made-up');
+});
+
+test('a failed run shows its cause and exits with 1', async () => {
+  const server = await testServer([
+    { status: 400, error: { type: 'invalid_request_error', message: 'No such model' } },
+  ]);
+  const { code, stdout } = await start(server.url, '--model', 'anthropic:x', '--base-url', server.url);
+  expect([code, stdout]).toEqual([1, expect.stringContaining('No such model')]);
+  expect(JSON.stringify(server.requests[0].headers)).not.toContain('made-up');
+});
+
+test.for([
+  ['anthropic:x', 'anthropic'],
+  ['openai:x', 'responses'],
+  ['claude-x', 'chat'],
+])('--model %s with --base-url speaks %s, with LOOPCHART_API_KEY', async ([name, wire]) => {
+  const server = await testServer(['Hello.']);
+  const model = await chooseModel({ model: name, 'base-url': server.url }, { LOOPCHART_API_KEY: 'made-up-own' });
+  await new Agent({ model }).prompt('Hi');
+  expect(server.requests[0].wire).toBe(wire);
+  expect(JSON.stringify(server.requests[0].headers)).toContain('made-up-own');
+});
+
+test.for([
+  [{ model: 'claude-x' }, 'needs ANTHROPIC_API_KEY'],
+  [{ model: 'gpt-x' }, 'needs OPENAI_API_KEY'],
+  [{ model: 'llama3' }, 'Whose model is "llama3"?'],
+  [{ model: 'openai:' }, 'has no model id'],
+  [{ model: 'x', 'base-url': 'localhost:8080' }, 'is not an http'],
+  [{ 'base-url': 'http://127.0.0.1' }, '--base-url needs --model'],
+] as const)('%j is refused with the way out', async ([flags, message]) => {
+  await expect(chooseModel(flags, {})).rejects.toThrow(message);
+});
