@@ -1,4 +1,4 @@
-// Builds dist/: one bundle for each entry point in package.json, and the declarations.
+// Builds dist/: one bundle for each entry point in package.json, the command, and the declarations.
 
 import { execFileSync } from 'node:child_process';
 import { readFileSync, rmSync } from 'node:fs';
@@ -13,10 +13,19 @@ const entryPoints = Object.values(exports)
     out: basename(file, '.js'),
   }));
 
+// The package carries the inspector's page ready made, in place of the module that makes it.
+const page = execFileSync(process.execPath, ['--import', 'tsx', 'scripts/page.ts'], { encoding: 'utf8' });
+const inlinePage = {
+  name: 'inline-page',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /built-page\.ts$/ }, () => ({ contents: `export const builtPage = async () => (${page});` })),
+};
+
 rmSync('dist', { recursive: true, force: true });
 // A few chunks load much faster than a file for each module.
 await build({
-  entryPoints,
+  entryPoints: [...entryPoints, { in: 'src/cli.ts', out: 'cli' }],
+  plugins: [inlinePage],
   outdir: 'dist',
   bundle: true,
   splitting: true,

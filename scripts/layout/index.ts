@@ -1,0 +1,159 @@
+// Lays the charts out with ELK, from the machines themselves.
+
+import ELK, { type ElkExtendedEdge, type ElkNode } from 'elkjs';
+import type { AnyStateMachine } from 'xstate';
+import { agentMachine, runMachine, toolMachine } from '../../machines/index.ts';
+import type { Chart, Edge, PlacedState, State, Transition } from '../../src/inspect/chart.ts';
+import { textWidth, type Point } from '../../src/inspect/geometry.ts';
+import { graphOf } from './graph.ts';
+import { cellOf, HINTS, isMain, type Cell, type Hints } from './hints.ts';
+import { placeLabels } from './labels.ts';
+import { portsOf } from './ports.ts';
+
+const DOWN = {
+  'elk.algorithm': 'layered',
+  'elk.direction': 'DOWN',
+  'elk.padding': '[top=10,left=16,bottom=6,right=18]',
+  'elk.separateConnectedComponents': 'false',
+  'elk.spacing.nodeNode': '28',
+  'elk.spacing.edgeNode': '20',
+  'elk.spacing.edgeEdge': '12',
+  'elk.layered.spacing.nodeNodeBetweenLayers': '28',
+  'elk.layered.spacing.edgeNodeBetweenLayers': '14',
+  'elk.layered.spacing.edgeEdgeBetweenLayers': '6',
+  'elk.layered.layering.strategy': 'INTERACTIVE',
+  'elk.layered.crossingMinimization.semiInteractive': 'true',
+  'elk.layered.nodePlacement.strategy': 'NETWORK_SIMPLEX',
+  'elk.layered.thoroughness': '40',
+};
+
+const RIGHT = {
+  ...DOWN,
+  'elk.direction': 'RIGHT',
+  'elk.spacing.nodeNode': '14',
+  'elk.layered.spacing.nodeNodeBetweenLayers': '84',
+  'elk.layered.spacing.edgeEdgeBetweenLayers': '10',
+};
+
+const INSIDE = {
+  'elk.algorithm': 'layered',
+  'elk.direction': 'RIGHT',
+  'elk.padding': '[top=25,left=14,bottom=8,right=9]',
+  'elk.spacing.edgeNode': '6',
+  'elk.layered.spacing.nodeNodeBetweenLayers': '18',
+  'elk.layered.spacing.edgeNodeBetweenLayers': '9',
+  'elk.layered.nodePlacement.strategy': 'NETWORK_SIMPLEX',
+};
+
+const parentOf = (path: string): string => path.split('.').slice(0, -1).join('.');
+const nodeId = (path: string): string => `#${path}`;
+const edgeId = ({ from, to }: Edge): string => `${from} ${to}`;
+
+function isStub(hints: Hints, { from, to = from }: Transition, all: Transition[]): boolean {
+  // ELK lays each level out apart, so an edge cannot cross into another.
+  if (parentOf(from) !== parentOf(to)) return true;
+  if (to === from || isMain(hints, from, to) || all.filter((other) => other.from === from).length === 1) return false;
+  return hints.stubs.some((stub) => (stub.from ?? from) === from && (stub.to ?? to) === to);
+}
+
+function toElk(states: State[], edges: Edge[], hints: Hints): ElkNode {
+  const cell = (path: string): Cell =>
+    cellOf(hints, path) ?? { layer: states.length + states.findIndex((state) => state.path === path), column: 0 };
+  const hasPorts = (path: string): boolean =>
+    hints.direction === 'DOWN' && !path.includes('.') && !states.some((state) => path && parentOf(state.path) === path);
+  const endId = (edge: Edge, path: string): string => (hasPorts(path) ? `${edgeId(edge)} @${path}` : nodeId(path));
+
+  // ELK gets every edge pointing to the later layer, so that it has no cycle to break in a way of its own.
+  const toEdge = (edge: Edge): ElkExtendedEdge => {
+    const { from, to, main } = edge;
+    const backwards = cell(to).layer < cell(from).layer;
+    const isStraight = cell(from).column === cell(to).column && (main || !backwards);
+    return {
+      id: edgeId(edge),
+      sources: [endId(edge, backwards ? to : from)],
+      targets: [endId(edge, backwards ? from : to)],
+      layoutOptions: { 'elk.layered.priority.straightness': isStraight ? (main ? '100' : '10') : '1' },
+    };
+  };
+
+  const toNode = ({ path, label, kind }: State): ElkNode => {
+    const own = cell(path);
+    const [along, across] = [own.layer * 1000, own.column * 1000];
+    const [x, y] = hints.direction === 'DOWN' ? [across, along] : [along, across];
+    const [node, position] = [{ id: nodeId(path), x, y }, { 'elk.position': `(${x},${y})` }];
+    if (kind === 'compound') return { ...node, ...contents(path), layoutOptions: { ...position, ...INSIDE } };
+    if (path.includes('.')) return { ...node, width: textWidth(label, 11.5) + 14, height: 22 };
+    const least = isMain(hints, path) ? 104 : 80;
+    const width = 2 * Math.ceil(Math.max(least, textWidth(label, 12.5) + 20) / 2);
+    if (!hasPorts(path)) return { ...node, width, height: 36, layoutOptions: position };
+    const ends = edges
+      .filter(({ from, to }) => from === path || to === path)
+      .map((edge) => ({
+        id: endId(edge, path),
+        other: cell(edge.from === path ? edge.to : edge.from),
+        main: edge.main,
+      }));
+    const size = { width, height: 27 };
+    const layoutOptions = { ...position, 'elk.portConstraints': 'FIXED_POS' };
+    return { ...node, ...size, ports: portsOf(ends, own, size), layoutOptions };
+  };
+
+  const contents = (parent: string): Pick<ElkNode, 'children' | 'edges'> => ({
+    children: states.filter(({ path }) => parentOf(path) === parent).map(toNode),
+    edges: edges.filter(({ from }) => parentOf(from) === parent).map(toEdge),
+  });
+  return { id: 'root', layoutOptions: { DOWN, RIGHT }[hints.direction], ...contents('') };
+}
+
+export async function layOut(machine: AnyStateMachine, hints: Hints): Promise<Chart> {
+  const { states, transitions } = graphOf(machine);
+  const stubs = transitions.filter((transition) => isStub(hints, transition, transitions));
+  const edges = new Map<string, Edge>();
+  for (const { from, to = from } of transitions.filter((transition) => !stubs.includes(transition))) {
+    const edge = { from, to, main: isMain(hints, from, to), points: [] };
+    if (to !== from) edges.set(edgeId(edge), edge);
+  }
+  const root: ElkNode = await new ELK.default().layout(toElk(states, [...edges.values()], hints));
+
+  const placed: PlacedState[] = [];
+  const collect = (node: ElkNode, origin: Point): void => {
+    const move = ({ x = 0, y = 0 }: Partial<Point>): Point => ({
+      x: Math.round(origin.x + x),
+      y: Math.round(origin.y + y),
+    });
+    for (const { id, sources: [source] = [], sections: [section] = [] } of node.edges ?? []) {
+      const edge = edges.get(id);
+      if (!edge || !section) throw new Error(`ELK did not route "${id}" in the ${machine.id} chart.`);
+      edge.points = [section.startPoint, ...(section.bendPoints ?? []), section.endPoint].map(move);
+      if (source?.split(/[#@]/).at(-1) === edge.to) edge.points.reverse();
+    }
+    for (const child of node.children ?? []) {
+      const state = states.find(({ path }) => nodeId(path) === child.id) as State;
+      placed.push({
+        ...state,
+        ...move(child),
+        width: Math.round(child.width ?? 0),
+        height: Math.round(child.height ?? 0),
+        main: isMain(hints, state.path),
+        stub: stubs.some(({ from }) => from === state.path),
+      });
+      collect(child, move(child));
+    }
+  };
+  collect(root, { x: 0, y: 0 });
+
+  const size = { width: Math.ceil(root.width ?? 0), height: Math.ceil(root.height ?? 0) };
+  const chart = {
+    id: machine.id,
+    ...size,
+    states: placed,
+    edges: [...edges.values()],
+    transitions,
+    legend: hints.legend,
+  };
+  placeLabels(chart);
+  return chart;
+}
+
+export const layOutCharts = (): Promise<Chart[]> =>
+  Promise.all([agentMachine, runMachine, toolMachine].map((machine) => layOut(machine, HINTS[machine.id] as Hints)));

@@ -1,0 +1,22 @@
+// Makes docs/images/inspector.png from a scripted run: `npx tsx scripts/screenshot.ts`.
+
+import { startInspector } from '../src/inspect/index.ts';
+import { launchBrowser } from '../test/support/browser.ts';
+import { releaseScene } from './scene.ts';
+
+const [browser, inspector] = await Promise.all([launchBrowser(), startInspector({ title: 'Release 2.4' })]);
+const page = await browser.newPage({
+  viewport: { width: 1440, height: 900 },
+  deviceScaleFactor: 1.5,
+  colorScheme: 'dark',
+});
+await page.goto(inspector.url);
+
+const { agent, play } = releaseScene();
+inspector.watch(agent, { name: 'release' });
+await play();
+await page.locator('.elapsed', { hasText: /^1\.[89] s/ }).waitFor();
+await page.screenshot({ path: 'docs/images/inspector.png' });
+
+agent.abort();
+await Promise.all([browser.close(), inspector.close()]);

@@ -1,0 +1,80 @@
+// What the timeline draws for a stretch of time.
+
+import { countUpTo, toneOfState } from './moment.ts';
+import type { AgentLog, CallLog, ReplyLog } from './session.ts';
+
+export interface Bar {
+  lane: 'state' | 'model' | 'tools';
+  row: number;
+  kind: 'state' | 'model' | 'failed' | 'retry' | 'pending' | 'approval' | 'tool' | 'input' | 'note';
+  start: number;
+  /** Absent while it lasts. */
+  end: number | undefined;
+  label: string;
+  tone?: string;
+}
+
+function replyBars({ start, end }: ReplyLog, next: ReplyLog | undefined, runEnd: number | undefined): Bar[] {
+  const lane = { lane: 'model', row: 0 } as const;
+  const failed = end && (end.type !== 'message' || end.stopReason === 'error' || end.stopReason === 'aborted');
+  const bars: Bar[] = [];
+  if (start) bars.push({ ...lane, kind: failed ? 'failed' : 'model', start: start.t, end: end?.t, label: start.model });
+  if (end?.type === 'retry') {
+    const until = Math.min(next?.start?.t ?? Infinity, runEnd ?? Infinity);
+    bars.push({ ...lane, kind: 'retry', start: end.t, end: until < Infinity ? until : undefined, label: 'retry' });
+  }
+  return bars;
+}
+
+function callBars({ start, began, end, approvals, name, position }: CallLog, runEnd: number | undefined): Bar[] {
+  if (!start) return [];
+  const lane = { lane: 'tools', row: position } as const;
+  const until = end?.t ?? runEnd;
+  const bars: Bar[] = [{ ...lane, kind: 'pending', start: start.t, end: began ?? until, label: '' }];
+  if (began !== undefined || end)
+    bars.push({
+      ...lane,
+      kind: 'tool',
+      start: began ?? until ?? 0,
+      end: until,
+      label: name,
+      tone: end?.isError ? 'bad' : undefined,
+    });
+  for (const { request, end: decision } of approvals)
+    bars.push({
+      ...lane,
+      kind: 'approval',
+      start: request.t,
+      end: decision?.t ?? until,
+      label: `approve ${request.name}?`,
+    });
+  return bars;
+}
+
+/** The bars between two times, in the order in which they are painted. */
+export function barsOf(agent: AgentLog, from: number, to: number): Bar[] {
+  const { runs, replies, calls, stops } = agent;
+  const runsBy = (t: number): number => countUpTo(runs, t, ({ visits }) => visits[0]?.t ?? 0);
+  const runEndAfter = (t: number): number | undefined => runs[Math.max(0, runsBy(t) - 1)]?.end?.t;
+  const isShown = (start: number | undefined, end = Infinity): boolean =>
+    start !== undefined && start <= to && end >= from;
+  const bars: Bar[] = [];
+
+  for (const { visits } of runs.slice(Math.max(0, runsBy(from) - 1), runsBy(to)))
+    for (const [index, { state, since, left, step }] of visits.entries()) {
+      if (step?.final || visits[index - 1]?.left === left || !isShown(since, left.t)) continue;
+      const label = state.split('.')[0] ?? '';
+      bars.push({ lane: 'state', row: 0, kind: 'state', start: since, end: left.t, label, tone: toneOfState(state) });
+    }
+  for (const [index, reply] of replies.entries())
+    if (isShown(reply.start?.t, replies[index + 1]?.start?.t))
+      bars.push(...replyBars(reply, replies[index + 1], runEndAfter(reply.start?.t ?? 0)));
+  for (const call of calls)
+    if (isShown(call.start?.t, call.end?.t)) bars.push(...callBars(call, runEndAfter(call.start?.t ?? 0)));
+  for (const stop of stops)
+    if (stop.type === 'queued' || stop.type === 'note') {
+      const kind = stop.type === 'note' ? 'note' : 'input';
+      bars.push({ lane: 'state', row: 1, kind, start: stop.t, end: stop.t, label: stop.text });
+    }
+  return bars.filter(({ start, end }) => isShown(start, end));
+}

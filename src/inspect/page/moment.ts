@@ -1,0 +1,84 @@
+// What was so at one entry of the trace.
+
+import type { ActorLog, AgentLog, ApprovalLog, CallLog, RunLog, Visit } from './session.ts';
+
+export interface Moment {
+  /** The position of the last entry that has happened. */
+  at: number;
+  /** The present, or the end of a recording. */
+  now: number;
+}
+
+/** How many of the sorted `items` have a `key` of at most `limit`. */
+export function countUpTo<T>(items: readonly T[], limit: number, key: (item: T) => number): number {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (key(items[middle] as T) <= limit) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export const countAt = (items: readonly { at: number }[], at: number): number =>
+  countUpTo(items, at, (item) => item.at);
+
+export const latest = <T extends { at: number }>(items: readonly T[], at: number): T | undefined =>
+  items[countAt(items, at) - 1];
+
+export const ifPast = <T extends { at: number }>(item: T | undefined, at: number): T | undefined =>
+  item && item.at <= at ? item : undefined;
+
+export const visitAt = (actor: ActorLog | undefined, at: number): Visit | undefined =>
+  actor && latest(actor.visits, at);
+
+/** A final state is active only at the very step that enters it. */
+export const isOver = (visit: Visit, at: number): boolean => visit.step?.final === true && visit.at < at;
+
+/** The whole stay in a state, or as much of it as there has been. */
+export const stayOf = (visit: Visit, { now }: Moment): number => (visit.left.t ?? now) - visit.since;
+
+const BURST_MS = 25;
+const LONGEST_TRAIL = 5;
+
+/** The latest step, after those that led to it too quickly to be seen. Oldest first. */
+export function trailAt(actor: ActorLog, at: number): Visit[] {
+  const trail: Visit[] = [];
+  for (let index = countAt(actor.visits, at) - 1; trail.length < LONGEST_TRAIL; index--) {
+    const visit = actor.visits[index];
+    if (!visit?.step || (trail.at(-1)?.t ?? 0) - visit.t > BURST_MS) break;
+    if (trail.length === 0 || visit.t === visit.since) trail.unshift(visit);
+    else if (visit.t - visit.since > BURST_MS) break;
+  }
+  return trail;
+}
+
+export const toolsAt = (run: RunLog | undefined, at: number): ActorLog[] =>
+  latest(run?.batches ?? [], at)?.tools.filter((tool) => tool.at <= at) ?? [];
+
+export const openApproval = (call: CallLog | undefined, at: number): ApprovalLog | undefined =>
+  call?.approvals.find(({ request, end }) => request.at <= at && !ifPast(end, at));
+
+/** The visit that says most about an agent: its run's while one is open, and else its own. */
+export function statusAt(agent: AgentLog, at: number): Visit | undefined {
+  const visit = visitAt(latest(agent.runs, at), at);
+  return visit && !isOver(visit, at) ? visit : visitAt(agent.root, at);
+}
+
+export type Tone = 'idle' | 'busy' | 'wait' | 'good' | 'bad';
+
+export function toneOfState(state: string): Tone {
+  if (/^(awaiting-approval|held|blocked|interrupted|retrying)/.test(state)) return 'wait';
+  if (state === 'aborting' || state === 'refusing') return 'bad';
+  return state === 'idle' || state === 'done' ? 'idle' : 'busy';
+}
+
+export const toneOfEnding = (reason: string): Tone =>
+  reason === 'completed' || reason === 'terminated' ? 'good' : reason === 'error' ? 'bad' : 'wait';
+
+export function callStatus(call: CallLog, at: number): { word: string; tone: Tone } {
+  const end = ifPast(call.end, at);
+  if (end) return end.isError ? { word: 'error', tone: 'bad' } : { word: 'done', tone: 'good' };
+  const state = visitAt(call.actor, at)?.state;
+  return state ? { word: state, tone: toneOfState(state) } : { word: 'pending', tone: 'idle' };
+}
