@@ -77,7 +77,7 @@ export class Agent<Context = unknown> {
     this.projection = new Projection(resolveMessages(options.messages));
     const { policy, inspect } = this.settings;
     this.actor = createActor(chart, { id: 'agent', input: { policy }, inspect });
-    supplyEffects(this.actor, (effect, actor) => this.#perform(effect, actor));
+    supplyEffects(this.actor, (effect, actor) => this.perform(effect, actor));
     this.actor.subscribe(() => this.#followCharts());
     this.actor.start();
   }
@@ -323,7 +323,8 @@ export class Agent<Context = unknown> {
     return { id, cancel, accepted: committed ?? Promise.resolve(), delivered: this.enqueue(input, wake, committed) };
   }
 
-  #perform(effect: Effect, actor: AnyActorRef): void {
+  /** @internal */
+  protected perform(effect: Effect, actor: AnyActorRef): void {
     if (effect.type === 'begin') this.#startRun(actor);
     this.host?.perform(effect, actor);
   }

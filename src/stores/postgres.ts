@@ -29,16 +29,17 @@ const READ = `
 
 // A writer that waited for the row's lock checks the WHERE again on the new row, so only one of two racers passes.
 const APPEND = `
-  WITH head AS (
+  WITH given AS (SELECT $4::text AS data, $5::text AS owner, $6::float8 AS ms, $7::boolean AS take),
+  head AS (
     UPDATE loopchart_conversations SET
-      seq = seq + ($4::text IS NOT NULL)::int,
-      updated_at = CASE WHEN $4 IS NULL THEN updated_at ELSE now() END,
-      lease_owner = CASE WHEN $5::text IS NULL THEN lease_owner WHEN $6::float8 > 0 THEN $5 END,
-      lease_until = CASE WHEN $5 IS NULL THEN lease_until WHEN $6 > 0 THEN clock_timestamp() + $6 * interval '1 ms' END
-    WHERE id = $1 AND log_id = $2 AND seq = $3
-      AND ($5 IS NULL OR lease_owner = $5 OR ($7 AND (lease_owner IS NULL OR lease_until <= clock_timestamp())))
-    RETURNING id, seq),
-  entry AS (INSERT INTO loopchart_entries SELECT id, seq, $4 FROM head WHERE $4 IS NOT NULL)
+      seq = seq + (data IS NOT NULL)::int,
+      updated_at = CASE WHEN data IS NULL THEN updated_at ELSE now() END,
+      lease_owner = CASE WHEN owner IS NULL THEN lease_owner WHEN ms > 0 THEN owner END,
+      lease_until = CASE WHEN owner IS NULL THEN lease_until WHEN ms > 0 THEN clock_timestamp() + ms * interval '1 ms' END
+    FROM given WHERE id = $1 AND log_id = $2 AND seq = $3
+      AND (owner IS NULL OR lease_owner = owner OR (take AND (lease_owner IS NULL OR lease_until <= clock_timestamp())))
+    RETURNING id, seq, data),
+  entry AS (INSERT INTO loopchart_entries SELECT id, seq, data FROM head WHERE data IS NOT NULL)
   SELECT 1 FROM head`;
 
 const LIST = `

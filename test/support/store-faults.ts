@@ -32,7 +32,7 @@ export function mortal(store, diesAt = (_append, _moment) => false) {
 
 /** Stands in for waiting until a dead process's lease has run out. */
 export async function expireLease(store, id) {
-  const { logId, entries, lease } = await store.read(id, 0);
+  const { logId, entries, lease } = (await store.read(id, 0)) ?? {};
   if (lease)
     await store.append(id, { logId, after: entries.length, lease: { owner: lease.owner, ms: 0, take: false } });
 }
