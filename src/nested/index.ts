@@ -3,11 +3,20 @@
 import { Agent } from '../kernel/agent.ts';
 import { RunError } from '../kernel/errors.ts';
 import { stringify } from '../kernel/json.ts';
-import { addUsage, NO_USAGE, textBlock, type ContentBlock, type Usage } from '../kernel/messages.ts';
+import {
+  addUsage,
+  NO_USAGE,
+  textBlock,
+  textOf,
+  type AgentMessage,
+  type ContentBlock,
+  type Usage,
+} from '../kernel/messages.ts';
 import type { AgentOptions } from '../kernel/options.ts';
 import type { RunResult } from '../kernel/result.ts';
 import { compileSchema, type Schema } from '../kernel/schema.ts';
 import { resolveConfig, resolveSettings } from '../kernel/settings.ts';
+import { REFUSALS } from '../kernel/tool-output.ts';
 import { checkTool, toolResult, type Tool, type ToolContext, type ToolResultFields } from '../kernel/tool.ts';
 
 type Task = { prompt: string };
@@ -140,6 +149,11 @@ const minus = (a: Usage, b: Usage): Partial<Usage> => ({
   cacheWrite: a.cacheWrite - b.cacheWrite,
 });
 
+const isOfUnknownOutcome = (message: AgentMessage): boolean =>
+  message.role === 'toolResult' &&
+  message.isError &&
+  [REFUSALS.timeout, REFUSALS.unknown].some((words) => textOf(message).startsWith(words));
+
 function report(result: RunResult<unknown>): ToolResultFields {
   const details = { reason: result.reason, usage: result.usage };
   if (result.text !== undefined) return toolResult({ content: answerOf(result, result.text), details });
@@ -149,9 +163,11 @@ function report(result: RunResult<unknown>): ToolResultFields {
       : result.reason === 'limit'
         ? `limit: ${result.limit}`
         : result.reason;
+  // The child's own guard against repeating such a call ends with it, so the parent's takes over.
+  const abandoned = result.messages.some(isOfUnknownOutcome);
   const partial = result.partialText.trim() && `\nIts last words, which are not an answer:\n${result.partialText}`;
-  const content = `The agent did not finish (${why}). Tools that it called may have taken effect.${partial}`;
-  return toolResult({ content, details, isError: true });
+  const content = `${abandoned ? `${REFUSALS.unknown}\n` : ''}The agent did not finish (${why}). Tools that it called may have taken effect.${partial}`;
+  return toolResult({ content, details, isError: true, abandoned });
 }
 
 function answerOf({ reason, output, messages }: RunResult<unknown>, text: string): ContentBlock[] {
