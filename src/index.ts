@@ -46,3 +46,10 @@ export { tool, toolResult } from './kernel/tool.ts';
 export type { Decision, Reconciled, Tool, ToolContext, ToolResult, ToolResultFields } from './kernel/tool.ts';
 export type { DecisionOutcome } from './kernel/work/approval.ts';
 export { agentTool, type AgentTool, type AgentToolOptions } from './nested/index.ts';
+export {
+  fromAgent,
+  type AgentActorEvent,
+  type AgentActorInput,
+  type AgentActorLogic,
+  type AgentCommand,
+} from './actor/index.ts';

@@ -1,0 +1,121 @@
+// A run of an agent as an actor in a user's own machine.
+
+import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
+import type { Agent } from '../kernel/agent.ts';
+import { RunError } from '../kernel/errors.ts';
+import type { AgentEvent } from '../kernel/events.ts';
+import type { Input } from '../kernel/messages.ts';
+import type { RunResult } from '../kernel/result.ts';
+import type { Infer, Schema } from '../kernel/schema.ts';
+
+export interface AgentActorInput {
+  prompt: Input;
+}
+
+/** What a machine can send to the actor. Each calls the agent's method of that name. */
+export type AgentCommand =
+  | { type: 'steer' | 'followUp'; input: Input }
+  | { type: 'approve'; approvalId: string }
+  | { type: 'deny'; approvalId: string; reason?: string }
+  | { type: 'abort' | 'stop' };
+
+type Prefixed<E> = E extends { type: infer T extends string } ? Omit<E, 'type'> & { type: `agent.${T}` } : never;
+
+/** What the parent machine receives: the run's events, except its token deltas. */
+export type AgentActorEvent = Prefixed<Exclude<AgentEvent, { type: 'message_update' }>>;
+
+export type AgentActorLogic<Output = undefined> = ActorLogic<
+  PromiseSnapshot<RunResult<Output>, AgentActorInput>,
+  AgentCommand,
+  AgentActorInput
+>;
+
+/**
+ * Actor logic that prompts the agent, and is done with the run's result. Stopping the actor aborts the run.
+ * A function makes a new agent for each actor.
+ */
+export function fromAgent<Context, S extends Schema | undefined = undefined>(
+  source: Agent<Context> | (() => Agent<Context>),
+  { output }: { output?: S } = {},
+): AgentActorLogic<S extends Schema ? Infer<S> : undefined> {
+  // Outside the snapshot, which inspectors and stores copy: an agent holds its API key.
+  const channels = new WeakMap<object, (command: AgentCommand) => void>();
+
+  const logic = fromPromise<RunResult<unknown>, AgentActorInput>(({ input, self, signal }) => {
+    const agent = typeof source === 'function' ? source() : source;
+    return new Promise((resolve, reject) => {
+      const failed = new AbortController();
+      const obey = (command: AgentCommand): void =>
+        void perform(agent, command).catch((error: unknown) => {
+          failed.abort();
+          reject(error);
+        });
+      const early: AgentCommand[] = [];
+      channels.set(self, (command) => early.push(command));
+      const tellParent = (event: AgentEvent): void => {
+        // XState gives promise logic no other way to its parent.
+        if (!signal.aborted && event.type !== 'message_update')
+          self._parent?.send({ ...event, type: `agent.${event.type}` });
+      };
+      const begin = (): Promise<RunResult<unknown>> => {
+        signal.throwIfAborted();
+        const isFree = !agent.state.isStreaming;
+        const first = agent.prompt(input.prompt, { signal: AbortSignal.any([signal, failed.signal]), output });
+        // The prompt is refused, and the commands must not reach the run of another caller.
+        if (!isFree) return first;
+        const unsubscribe = agent.subscribe(tellParent);
+        channels.set(self, obey);
+        for (const command of early) obey(command);
+        return untilEnded(agent, first).finally(unsubscribe);
+      };
+      // A state that is entered again starts its new actor while the last one's run is still winding down.
+      const isEnding = ['aborting', 'ending'].includes(agent.state.status);
+      (isEnding ? agent.waitForIdle() : Promise.resolve()).then(begin).then(resolve, reject);
+    });
+  });
+
+  const transition: typeof logic.transition = (snapshot, event, scope) => {
+    if (event.type.startsWith('xstate.')) return logic.transition(snapshot, event, scope);
+    if (snapshot.status === 'active') scope.defer(() => channels.get(scope.self)?.(event as AgentCommand));
+    return snapshot;
+  };
+  return { ...logic, transition } as never;
+}
+
+async function perform<Context>(agent: Agent<Context>, command: AgentCommand): Promise<unknown> {
+  switch (command.type) {
+    // The actor's run is its only one, so input that comes too late waits for the next.
+    case 'steer':
+    case 'followUp':
+      return agent[command.type](command.input, { wake: false });
+    case 'approve':
+      return agent.approve(command.approvalId);
+    case 'deny':
+      return agent.deny(command.approvalId, command.reason);
+    case 'abort':
+    case 'stop':
+      return agent[command.type]();
+    default:
+      return undefined;
+  }
+}
+
+/** A suspended run is still open, and the machine may yet answer its approvals. */
+async function untilEnded<Context>(
+  agent: Agent<Context>,
+  first: Promise<RunResult<unknown>>,
+): Promise<RunResult<unknown>> {
+  let result = await first;
+  while (result.reason === 'suspended' && agent.state.isStreaming) {
+    await new Promise<void>((resolve) => {
+      const stop = agent.onChange(() => {
+        if (agent.state.isStreaming) return;
+        stop();
+        resolve();
+      });
+    });
+    result = (await agent.waitForIdle()) ?? result;
+  }
+  if (result.reason === 'error') throw new RunError(result);
+  return result;
+}
