@@ -4,7 +4,7 @@ import { WORKLOADS } from '../harness/workloads.js';
 import { standing, titleOf, WIRE_TITLES } from './comparison.js';
 import { figure, overLimit, times } from './figures.js';
 
-const [MARGIN, PANEL, LABEL, BAR, ROW] = [16, 300, 112, 120, 17];
+const [MARGIN, PANEL, LABEL, BAR, ROW] = [16, 320, 116, 136, 17];
 // A bar ends at this multiple of the fastest peer's, or one slow peer would flatten all the others.
 const CUT = 3;
 

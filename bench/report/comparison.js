@@ -68,28 +68,26 @@ export function memoryTable({ samples }) {
   return table(['Workload', 'Wire', 'loopchart', 'Leanest peer', 'Floor', 'Share', 'Goal'], rows);
 }
 
-const MEASURES = { cpuMs: ['CPU', ' ms'], wallMs: ['wall time', ' ms'], peakMb: ['peak memory', ' MB'] };
+const UNITS = { cpuMs: ' ms', wallMs: ' ms', peakMb: ' MB' };
 
 /** Every measure on which some peer's median is better than loopchart's. */
 export function lossTable({ samples }) {
   const rows = contests(samples).flatMap((row) =>
     row.cells
       .filter(({ name }) => name.startsWith('loopchart'))
-      .flatMap((ours) =>
-        Object.entries(MEASURES).flatMap(([field, [measure, unit]]) => {
+      .flatMap((ours) => {
+        const losses = Object.entries(UNITS).map(([field, unit]) => {
           const [best] = row.cells
             .filter((cell) => cell.peer && cell[field] < (ours[field] ?? Infinity))
             .toSorted((a, b) => a[field] - b[field]);
-          if (!best) return [];
-          const ourFigure = overLimit(ours) ?? figure(ours[field], unit);
-          return [
-            [...place(row), measure, `${ours.title}, ${ourFigure}`, `${best.title}, ${figure(best[field], unit)}`],
-          ];
-        }),
-      ),
+          return best ? `${overLimit(ours) ?? figure(ours[field], unit)}; ${best.title} ${figure(best[field])}` : '';
+        });
+        const [workload, wire] = place(row);
+        return losses.some(Boolean) ? [[workload + ours.title.replace('loopchart', ''), wire, ...losses]] : [];
+      }),
   );
   if (rows.length === 0) return 'No peer has a better median on any measure of these workloads.';
-  return table(['Workload', 'Wire', 'Measure', 'Ours', 'Best peer'], rows);
+  return table(['Workload', 'Wire', 'CPU', 'Wall time', 'Peak memory'], rows);
 }
 
 export function fullTable({ samples }) {

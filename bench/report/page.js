@@ -11,8 +11,11 @@ import { scalingTable, sizeTable } from './scaling.js';
 
 const PEERS = ['@earendil-works/pi-agent-core', 'ai', '@openai/agents', '@langchain/langgraph', 'langchain'];
 
-const setting = ({ setting: { machine, versions } }) =>
-  `Measured on ${machine}, against ${PEERS.map((name) => `\`${name}\` ${versions[name]}`).join(', ')}.`;
+function setting({ setting: { machine, versions }, samples }) {
+  const peers = PEERS.map((name) => `\`${name}\` ${versions[name]}`).join(', ');
+  const single = Object.values(samples).every(({ length }) => length === 1);
+  return `Measured on ${machine}, against ${peers}.${single ? ' **Each figure is a single sample.**' : ''}`;
+}
 
 const PARTS = {
   comparison: { setting, cpu: cpuTable, memory: memoryTable, losses: lossTable, all: fullTable },
