@@ -1,11 +1,12 @@
 // OpenAI's Responses API, and Chat Completions with the servers that copy it.
 
-import OpenAI, { type ClientOptions } from 'openai';
+import type { ClientOptions, OpenAI } from 'openai';
 import type { Model } from '../../kernel/model.ts';
 import { connect, type ModelOptions, type Sdk } from '../options.ts';
 import { wireModel } from '../wire.ts';
 import { chatReader } from './chat-reader.ts';
 import { chatWire } from './chat-request.ts';
+import { OpenAI as Client } from './client.ts';
 import { DIALECTS, guessDialect, type Dialect } from './dialects.ts';
 import { responsesReader } from './responses-reader.ts';
 import { responsesFields, responsesFormat } from './responses-request.ts';
@@ -48,7 +49,7 @@ const sdk = (name: string, reserved: readonly string[]): Sdk<OpenAIClient> => ({
   domain: 'openai.com',
   reserved,
   isClient: (client) => typeof client?.chat?.completions?.create === 'function',
-  build: (options) => new OpenAI(options),
+  build: (options) => new Client(options),
 });
 
 export function openai(id: OpenAI.ResponsesModel, options: OpenAIOptions = {}): Model {

@@ -129,7 +129,7 @@ function anthropic(reply: ScriptedReply, origin: Origin): Events {
     ending: [
       {
         type: 'message_delta',
-        delta: { stop_reason: reasons[stop] ?? stop, stop_details: details },
+        delta: { stop_reason: Object.hasOwn(reasons, stop) ? reasons[stop] : stop, stop_details: details },
         usage: { input_tokens: null, output_tokens: usage.output },
       },
       { type: 'message_stop' },
@@ -222,6 +222,10 @@ function chat(reply: ScriptedReply, origin: Origin): Events {
   };
   return {
     content: deltas.map((delta) => chunk(delta)),
-    ending: [chunk({}, reasons[stop] ?? stop), { ...head, choices: [], usage: counts }, 'data: [DONE]\n\n'],
+    ending: [
+      chunk({}, Object.hasOwn(reasons, stop) ? reasons[stop] : stop),
+      { ...head, choices: [], usage: counts },
+      'data: [DONE]\n\n',
+    ],
   };
 }

@@ -1,0 +1,169 @@
+import { once } from 'node:events';
+import { createServer, request as httpRequest, type RequestListener } from 'node:http';
+import Anthropic from '@anthropic-ai/sdk';
+import { Agent } from 'loopchart';
+import OpenAI, { AzureOpenAI } from 'openai';
+import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { API_KEY, FACTORIES, framesOf, WIRES } from '../support/provider-server/index.ts';
+import { testServer } from '../support/provider-server/vitest.ts';
+import { anyTool, call, failureOf, PNG, start } from './setup.ts';
+
+const DISPATCHER = Symbol.for('undici.globalDispatcher.1');
+
+afterEach(() => void vi.unstubAllGlobals());
+
+async function listen(handler: RequestListener): Promise<string> {
+  const server = createServer(handler);
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${(server.address() as any).port}`;
+}
+
+/** A forward proxy to one server, and an undici dispatcher that goes through it. */
+async function proxyTo(target: string) {
+  const seen: string[] = [];
+  const url = await listen((incoming, response) => {
+    seen.push(incoming.url!);
+    const { method, headers } = incoming;
+    const onward = httpRequest(target + new URL(incoming.url!).pathname, { method, headers }, (answer) =>
+      answer.pipe(response.writeHead(answer.statusCode!, answer.headers)),
+    );
+    incoming.pipe(onward);
+  });
+  await fetch('data:,loads undici');
+  const direct = Reflect.get(globalThis, DISPATCHER);
+  const dispatch = (options: any, handler: unknown) =>
+    direct.dispatch({ ...options, origin: url, path: options.origin + options.path }, handler);
+  return { seen, dispatcher: { dispatch } };
+}
+
+function setGlobalDispatcher(dispatcher: object): void {
+  const before = Reflect.get(globalThis, DISPATCHER);
+  Reflect.set(globalThis, DISPATCHER, dispatcher);
+  onTestFinished(() => void Reflect.set(globalThis, DISPATCHER, before));
+}
+
+describe.each(WIRES)('requests to %s', (wire) => {
+  const Client = wire === 'anthropic' ? Anthropic : OpenAI;
+  const stream = () => new Response(framesOf(wire, { text: 'Mocked.' }).join(''));
+
+  it("are the same by default, through the user's fetch and through a ready client", async () => {
+    const bodies = [];
+    for (const path of ['default', 'fetch', 'client']) {
+      const server = await testServer([{ thinking: 'Hm', text: 'Größe 😀', calls: [call(), call()] }, 'Done.']);
+      const connection = { apiKey: API_KEY, baseURL: server.url };
+      const options: any = {
+        default: connection,
+        fetch: { ...connection, fetch: (url: string, init: any) => fetch(url, { ...init, body: init.body.trim() }) },
+        client: { client: new Client(connection) },
+      }[path];
+      const model = FACTORIES[wire]('test-model', {
+        ...options,
+        maxTokens: 99,
+        request: { metadata: { user_id: 'é' } },
+      });
+      const agent = new Agent({ model, systemPrompt: 'Be "brief".', tools: [anyTool('echo', () => '日本')] });
+      await agent.prompt([{ type: 'text', text: 'Go' }, PNG]);
+      bodies.push(
+        server.requests.map(({ body, headers }) => [body, headers['content-type'], headers['content-length']]),
+      );
+    }
+    expect(bodies).toEqual([bodies[0], bodies[0], bodies[0]]);
+  });
+
+  it('encode each message once by default', async () => {
+    const turns = Array.from({ length: 6 }, () => ({ calls: [call()] }));
+    const { agent } = await start(wire, [...turns, 'Done.']);
+    const stringify = vi.spyOn(JSON, 'stringify');
+    const encode = vi.spyOn(TextEncoder.prototype, 'encode');
+    onTestFinished(() => void vi.restoreAllMocks());
+    await agent.prompt('The one prompt');
+    const encoded = encode.mock.calls.filter(([text]) => text?.includes('The one prompt'));
+    const arrays = stringify.mock.results.filter(({ value }) => /^\[.*The one prompt/.test(value));
+    expect([encoded.length, arrays.length]).toEqual([1, 1]);
+  });
+
+  it('reuse their connection when the body ends just after the final marker', async () => {
+    const { agent, server } = await start(wire, []);
+    for (let left = 8; left; left--) {
+      const held = new Promise<any>((ending) => server.script({ text: 'Hi.', ending }));
+      await agent.prompt('Go');
+      (await held).end();
+      await server.requests.at(-1)!.closed;
+    }
+    // The next request may leave before the end of the last body has arrived.
+    expect(server.connections).toBeLessThanOrEqual(3);
+  });
+
+  it('fault 29: are not retried by a ready client', async () => {
+    const server = await testServer(() => ({ status: 500 }));
+    const client = new Client({ apiKey: API_KEY, baseURL: server.url, maxRetries: 3 });
+    const agent = new Agent({ model: FACTORIES[wire]('test-model', { client } as any), retry: { attempts: 1 } });
+    await failureOf(agent.prompt('Go'));
+    expect(server.requests).toHaveLength(1);
+  });
+
+  it.each(['before', 'after'])('reach a global fetch that was patched %s the model was made', async (moment) => {
+    const server = await testServer();
+    const bodies: any[] = [];
+    const patch = () =>
+      vi.stubGlobal('fetch', async (_url: string, init: any) => {
+        bodies.push(JSON.parse(init.body));
+        return stream();
+      });
+    if (moment === 'before') patch();
+    const model = server.model(wire);
+    if (moment === 'after') patch();
+    expect((await new Agent({ model }).prompt('Go')).text).toBe('Mocked.');
+    expect(bodies).toMatchObject([{ model: 'test-model' }]);
+  });
+
+  it("reach undici's mock dispatcher as a string", async () => {
+    const { agent } = await start(wire, ['Hi.']);
+    await fetch('data:,loads undici');
+    const direct = Reflect.get(globalThis, DISPATCHER);
+    const dispatch = vi.fn((options, handler) => direct.dispatch(options, handler));
+    setGlobalDispatcher({ isMockActive: true, dispatch });
+    await agent.prompt('Go');
+    expect(dispatch.mock.calls[0]![0].body).toBeTypeOf('string');
+  });
+
+  it.each(['the process', 'the model'])('go through a proxy that is set for %s', async (scope) => {
+    const server = await testServer(['One.', { status: 401 }]);
+    const { seen, dispatcher } = await proxyTo(server.url);
+    if (scope === 'the process') setGlobalDispatcher(dispatcher);
+    const agent = new Agent({
+      model: server.model(wire, scope === 'the model' ? { fetchOptions: { dispatcher } } : {}),
+    });
+    expect((await agent.prompt('Go')).text).toBe('One.');
+    expect((await failureOf(agent.prompt('Again'))).code).toBe('authentication');
+    expect(seen).toHaveLength(2);
+  });
+
+  it.each([307, 308])('follow a gateway that answers %i, with one extra request in all', async (status) => {
+    const server = await testServer(['One.', 'Two.']);
+    let asked = 0;
+    const baseURL = await listen((incoming, response) => {
+      asked++;
+      incoming.resume().on('end', () => response.writeHead(status, { location: server.url + incoming.url! }).end());
+    });
+    const agent = new Agent({ model: server.model(wire, { baseURL }), retry: { attempts: 1 } });
+    expect([(await agent.prompt('Go')).text, (await agent.prompt('Again')).text]).toEqual(['One.', 'Two.']);
+    expect([asked, server.requests.length]).toEqual([3, 2]);
+  });
+});
+
+it("lets Anthropic's middleware read the body", async () => {
+  const bodies: unknown[] = [];
+  const middleware = [(request: any, next: any) => (bodies.push(JSON.parse(request.body)), next(request))];
+  const { agent, body } = await start('anthropic', ['Hi.'], { modelOptions: { middleware } });
+  await agent.prompt('Go');
+  expect(bodies).toEqual([body()]);
+});
+
+it("lets Azure's client find the deployment in the body", async () => {
+  const server = await testServer(['Hi.']);
+  const client = new AzureOpenAI({ apiKey: API_KEY, baseURL: `${server.url}/openai`, apiVersion: '1' });
+  await new Agent({ model: FACTORIES.chat('mine', { client }) }).prompt('Go');
+  expect(server.requests[0]!.path).toBe('/openai/deployments/mine/chat/completions?api-version=1');
+});
