@@ -63,6 +63,9 @@ export interface ResumePoint {
   /** The reply of a turn that had not ended. */
   reply?: ReplyFacts;
   calls: readonly CallResumePoint[];
+  /** A turn had begun, and had no reply yet. */
+  awaitsReply: boolean;
+  fallback: boolean;
 }
 
 /** What the model still has to send: nothing, a reply, or the rest of one that the provider paused. */
@@ -123,8 +126,9 @@ export const NO_OUTCOME: CallOutcome = { terminate: false, abandoned: false };
 export const initialRunContext = (input: RunInput): RunContext => ({
   ...input,
   spent: input.resume?.spent ?? NOTHING_SPENT,
+  owed: input.resume?.awaitsReply && input.owed === 'nothing' ? 'reply' : input.owed,
   stopRequested: false,
-  fallback: false,
+  fallback: input.resume?.fallback ?? false,
   dropThinking: false,
   delayMs: 0,
   tickets: [],

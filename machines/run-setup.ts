@@ -1,11 +1,12 @@
 // What the run chart's actions do: update its counters, direct its tool actors, and ask for effects.
 
-import { assertEvent, assign, enqueueActions, setup, type AnyActorRef } from 'xstate';
+import { assertEvent, assign, enqueueActions, sendParent, sendTo, setup, spawnChild, type AnyActorRef } from 'xstate';
 import { perform, type Effect } from './effects.ts';
+import { memoize } from './memoize.ts';
 import type { Ending, Queue, RunContext, RunEvent, RunInput } from './run-context.ts';
 import { NO_OUTCOME } from './run-context.ts';
 import { isSequential, isSpent, runGuards, spentLimit, startable } from './run-guards.ts';
-import { toolMachine, type Refusal } from './tool.ts';
+import { actorIdOf, toolMachine, type CallStatus, type Refusal } from './tool.ts';
 
 const effect =
   (describe: Effect | ((context: RunContext) => Effect)) =>
@@ -19,15 +20,30 @@ function refusalFor(context: RunContext, call: number): Refusal | undefined {
 }
 
 type ToolActor = { src: 'tool'; logic: typeof toolMachine; id: string | undefined };
+type Enqueue = ((action: { type: string; params?: unknown }) => void) & { stopChild(id: string): void };
 const update = assign<RunContext, RunEvent, undefined, RunEvent, ToolActor>;
-const steps = enqueueActions<RunContext, RunEvent, undefined, RunEvent, ToolActor, never, never, never, never>;
+// These enqueue named actions. In development XState warns about a sendTo() or assign() that is made while a custom
+// action runs, as happens when a signal's listener aborts another agent.
+const steps = (collect: (args: { context: RunContext; event: RunEvent; enqueue: Enqueue }) => void) =>
+  enqueueActions<RunContext, RunEvent, undefined, RunEvent, ToolActor, never, never, never, never>(collect as never);
 
-// Ids come from the model and may repeat, so actors are keyed by position.
-const actorId = (call: number): string => String(call);
+const positions = (calls: readonly CallStatus[], wanted: (status: CallStatus) => boolean): number[] =>
+  calls.flatMap((status, call) => (wanted(status) ? call : []));
+
+/** Sends an event to some of the calls, and notes the status that this gives them. */
+const tell = (type: 'ask' | 'go' | 'abort', chosen: (context: RunContext) => number[], status?: CallStatus) =>
+  steps(({ context, enqueue }) => {
+    const calls = context.calls.slice();
+    for (const call of chosen(context)) {
+      if (status) calls[call] = status;
+      enqueue({ type: 'sendToCall', params: { call, event: { type } } });
+    }
+    enqueue({ type: 'setCalls', params: { calls } });
+  });
 
 export const runSetup = setup({
   types: { input: {} as RunInput, context: {} as RunContext, events: {} as RunEvent, output: {} as Ending },
-  actors: { tool: toolMachine },
+  actors: { tool: memoize(toolMachine) },
   guards: runGuards,
   actions: {
     begin: effect(({ resume }) => ({ type: 'begin', resumed: resume !== undefined })),
@@ -79,51 +95,47 @@ export const runSetup = setup({
     stopBackoff: effect({ type: 'timer', timer: 'backoff', op: 'stop' }),
     forgetDelay: update({ delayMs: 0 }),
 
-    checkNext: steps(({ context, enqueue }) => {
-      const call = context.calls.length;
-      const { approvalMs } = context.policy;
-      const input = { call, approvalMs, refusal: refusalFor(context, call), resume: context.resume?.calls[call] };
-      enqueue.assign({
-        calls: context.calls.concat('checking'),
-        outcome: call === 0 ? { terminate: true, abandoned: false } : context.outcome,
-      });
-      enqueue.spawnChild('tool', { id: actorId(call), input });
+    addCall: update(({ context: { calls, outcome } }) => ({
+      calls: calls.concat('checking'),
+      outcome: calls.length === 0 ? { terminate: true, abandoned: false } : outcome,
+    })),
+    spawnCall: spawnChild<RunContext, RunEvent, undefined, RunEvent, ToolActor>('tool', {
+      id: ({ context }) => actorIdOf(context.calls.length - 1),
+      input: ({ context }) => {
+        const call = context.calls.length - 1;
+        return {
+          approvalMs: context.policy.approvalMs,
+          refusal: refusalFor(context, call),
+          resume: context.resume?.calls[call],
+        };
+      },
     }),
     noteStatus: update(({ context, event }) => {
       assertEvent(event, 'status');
       return { calls: context.calls.with(event.call, event.status) };
     }),
-    noteOutcome: steps(({ context: { calls, outcome }, event, enqueue }) => {
-      if (!('output' in event)) return;
-      enqueue.assign({
-        calls: calls.with(Number(event.actorId), 'done'),
-        outcome: {
-          terminate: outcome.terminate && event.output.terminate,
-          abandoned: outcome.abandoned || event.output.abandoned,
-        },
-      });
-      enqueue.stopChild(event.actorId);
+    noteOutcome: update(({ context: { calls, outcome }, event }) => {
+      const { actorId, output } = event as Extract<RunEvent, { actorId: string }>;
+      return {
+        calls: calls.with(Number(actorId), 'done'),
+        outcome: { terminate: outcome.terminate && output.terminate, abandoned: outcome.abandoned || output.abandoned },
+      };
     }),
+    setCalls: assign((_, { calls }: Pick<RunContext, 'calls'>) => ({ calls })),
+    sendToCall: sendTo(
+      (_, { call }: { call: number; event: { type: string } }) => actorIdOf(call),
+      (_, { event }) => event,
+    ),
     passToCall: steps(({ context, event, enqueue }) => {
       if ('call' in event && (context.calls[event.call] ?? 'done') !== 'done')
-        enqueue.sendTo(actorId(event.call), event);
+        enqueue({ type: 'sendToCall', params: { call: event.call, event } });
     }),
-    askTogether: steps(({ context: { calls }, enqueue }) => {
-      enqueue.assign({ calls: calls.map((status) => (status === 'held' ? 'asking' : status)) });
-      for (const [call, status] of calls.entries())
-        if (status === 'held') enqueue.sendTo(actorId(call), { type: 'ask' });
-    }),
-    startCalls: steps(({ context, enqueue }) => {
-      const calls = context.calls.slice();
-      for (const call of startable(context)) {
-        calls[call] = 'running';
-        enqueue.sendTo(actorId(call), { type: 'go' });
-      }
-      enqueue.assign({ calls });
-    }),
-    abortCalls: steps(({ context: { calls }, enqueue }) => {
-      for (const [call, status] of calls.entries())
-        if (status !== 'done') enqueue.sendTo(actorId(call), { type: 'abort' });
+    askTogether: tell('ask', ({ calls }) => positions(calls, (status) => status === 'held'), 'asking'),
+    startCalls: tell('go', startable, 'running'),
+    abortCalls: tell('abort', ({ calls }) => positions(calls, (status) => status !== 'done')),
+    stopCalls: steps(({ context: { calls }, enqueue }) => {
+      // Each stop copies `children`. Last to first, that stays a plain copy of memory.
+      for (let call = calls.length - 1; call >= 0; call--) enqueue.stopChild(actorIdOf(call));
     }),
     settle: effect({ type: 'settle' }),
     suspend: effect({ type: 'suspend' }),
@@ -155,8 +167,9 @@ export const runSetup = setup({
     endAs: assign((_, ending: Ending) => ({ ending })),
     noteLimit: update(({ context }) => ({ ending: { reason: 'limit', limit: spentLimit(context) } })),
     tellAgent: steps(({ context, enqueue }) => {
-      if (context.hasAgent) enqueue.sendParent({ type: 'run.closing', reason: context.ending.reason });
+      if (context.hasAgent) enqueue({ type: 'sendClosing' });
     }),
+    sendClosing: sendParent(({ context }) => ({ type: 'run.closing', reason: context.ending.reason })),
     cancel: effect({ type: 'cancel' }),
     startGrace: effect(({ policy }) => ({ type: 'timer', timer: 'grace', op: 'start', ms: policy.graceMs })),
     windDown: effect({ type: 'windDown' }),

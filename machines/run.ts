@@ -89,9 +89,9 @@ export const runMachine = runSetup.createMachine({
 
     'tool-preflight': {
       description: "Check one call at a time, in the model's order. A sequential batch checks only the next.",
-      entry: 'checkNext',
+      entry: ['addCall', 'spawnCall'],
       always: [
-        { guard: 'canCheckNext', actions: 'checkNext' },
+        { guard: 'canCheckNext', actions: ['addCall', 'spawnCall'] },
         { guard: 'needsApproval', target: 'awaiting-approval' },
         { guard: 'isChecked', target: 'tool-batch' },
       ],
@@ -138,7 +138,7 @@ export const runMachine = runSetup.createMachine({
 
     'turn-end': {
       description: 'Ask shouldStopAfterTurn, and honour stop().',
-      entry: 'endTurn',
+      entry: ['stopCalls', 'endTurn'],
       on: {
         'turn.ended': [
           { guard: 'shouldStop', target: 'closing', actions: as('stopped') },

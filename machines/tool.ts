@@ -1,6 +1,6 @@
 // One tool call, from its preflight to its result. The run tells it when to ask and when to go.
 
-import { assign, sendParent, setup } from 'xstate';
+import { assign, setup, type AnyActorRef } from 'xstate';
 import { perform, type TimerEffect } from './effects.ts';
 
 /** Why a chart answers a call in the tool's place. */
@@ -22,8 +22,6 @@ export type CallResumePoint =
   | ({ at: 'answered' } & CallOutcome);
 
 export interface ToolInput {
-  /** The call's position in its reply. */
-  call: number;
   refusal?: Refusal;
   resume?: CallResumePoint;
   approvalMs?: number;
@@ -35,7 +33,8 @@ export interface ToolChartContext extends ToolInput {
 
 /** News of a call that no effect was waiting for. It enters at the root and is passed down. */
 export type CallEvent =
-  | { type: 'call.decided'; call: number; approved: boolean; pending: number }
+  /** `pending` counts the call's other approvals, and `until` is the first of their deadlines. */
+  | { type: 'call.decided'; call: number; approved: boolean; pending: number; until?: number }
   | { type: 'call.asked' | 'call.returned' | 'call.lost'; call: number };
 
 export type ToolEvent =
@@ -46,14 +45,33 @@ export type ToolEvent =
   | ({ type: 'answered' } & CallOutcome)
   | { type: 'ask' | 'asked' | 'go' | 'abort' | 'tool.elapsed' | 'approval.elapsed' };
 
-const timer = (context: ToolChartContext, name: 'tool' | 'approval', op: TimerEffect['op']): TimerEffect => ({
-  type: 'timer',
-  timer: name,
-  op,
-  call: context.call,
-  ...(name === 'tool' ? { ms: context.timeoutMs } : { ms: context.approvalMs }),
-  ...(name === 'approval' && context.resume?.at === 'asked' && { until: context.resume.deadline }),
-});
+interface Acting {
+  self: AnyActorRef;
+  context: ToolChartContext;
+  event: ToolEvent;
+}
+
+// Ids come from the model and may repeat, so an actor's id is its call's position in the reply.
+export const actorIdOf = (call: number): string => String(call);
+const callOf = (self: AnyActorRef): number => Number(self.id);
+
+const work =
+  (type: 'check' | 'ask' | 'expire' | 'start' | 'reconcile') =>
+  ({ self }: Acting): void =>
+    perform(self, { type, call: callOf(self) });
+
+const timeout =
+  (op: TimerEffect['op']) =>
+  ({ self, context: { timeoutMs: ms } }: Acting): void => {
+    if (ms !== undefined) perform(self, { type: 'timer', timer: 'tool', op, call: callOf(self), ms });
+  };
+
+const deadline =
+  (op: TimerEffect['op']) =>
+  ({ self, context: { approvalMs: ms, resume }, event }: Acting): void => {
+    const until = event.type === 'call.decided' ? event.until : resume?.at === 'asked' ? resume.deadline : undefined;
+    perform(self, { type: 'timer', timer: 'approval', op, call: callOf(self), ms, until });
+  };
 
 const report = (status: CallStatus) => ({ type: 'report', params: { status } }) as const;
 const because = (why: Refusal) => ({ type: 'noteRefusal', params: { why } }) as const;
@@ -78,28 +96,26 @@ export const toolMachine = setup({
     safeToRunAgain: ({ event }) => event.type === 'reconciled' && (event.repeatable || event.neverRan),
   },
   actions: {
-    report: sendParent(({ context: { call } }, { status }: { status: CallStatus }) => ({
-      type: 'status',
-      call,
-      status,
-    })),
+    report: ({ self }, { status }: { status: CallStatus }) =>
+      self._parent?.send({ type: 'status', call: callOf(self), status }),
     noteRefusal: assign((_, { why }: { why: Refusal }) => ({ refusal: why })),
     noteTimeout: assign(({ event }) => (event.type === 'started' ? { timeoutMs: event.timeoutMs } : {})),
     forgetDeadline: assign({ resume: undefined }),
-    check: ({ self, context: { call } }) => perform(self, { type: 'check', call }),
-    ask: ({ self, context: { call } }) => perform(self, { type: 'ask', call }),
-    expire: ({ self, context: { call } }) => perform(self, { type: 'expire', call }),
-    commitStart: ({ self, context: { call } }) => perform(self, { type: 'start', call }),
-    execute: ({ self, context: { call, timeoutMs } }) =>
-      perform(self, { type: 'execute', call, timed: timeoutMs !== undefined }),
-    reconcile: ({ self, context: { call } }) => perform(self, { type: 'reconcile', call }),
-    refuse: ({ self, context: { call, refusal = 'skipped' } }) => perform(self, { type: 'refuse', call, why: refusal }),
-    startTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'start')),
-    pauseTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'pause')),
-    resumeTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'resume')),
-    stopTimeout: ({ self, context }) => perform(self, timer(context, 'tool', 'stop')),
-    startDeadline: ({ self, context }) => perform(self, timer(context, 'approval', 'start')),
-    stopDeadline: ({ self, context }) => perform(self, timer(context, 'approval', 'stop')),
+    check: work('check'),
+    ask: work('ask'),
+    expire: work('expire'),
+    commitStart: work('start'),
+    reconcile: work('reconcile'),
+    execute: ({ self, context: { timeoutMs } }) =>
+      perform(self, { type: 'execute', call: callOf(self), timed: timeoutMs !== undefined }),
+    refuse: ({ self, context: { refusal = 'skipped' } }) =>
+      perform(self, { type: 'refuse', call: callOf(self), why: refusal }),
+    startTimeout: timeout('start'),
+    pauseTimeout: timeout('pause'),
+    resumeTimeout: timeout('resume'),
+    stopTimeout: timeout('stop'),
+    startDeadline: deadline('start'),
+    stopDeadline: deadline('stop'),
   },
 }).createMachine({
   id: 'tool',
@@ -174,7 +190,10 @@ export const toolMachine = setup({
       entry: ['pauseTimeout', 'startDeadline', report('blocked')],
       exit: 'stopDeadline',
       on: {
-        'call.decided': { guard: 'allDecided', target: 'executing', actions: ['resumeTimeout', report('running')] },
+        'call.decided': [
+          { guard: 'allDecided', target: 'executing', actions: ['resumeTimeout', report('running')] },
+          { actions: ['stopDeadline', 'startDeadline'] },
+        ],
         'approval.elapsed': { actions: 'expire' },
         'call.lost': { target: 'recovering', actions: ['stopTimeout', report('running')] },
         answered: { target: 'done', actions: 'stopTimeout' },

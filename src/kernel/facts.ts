@@ -69,5 +69,6 @@ export function resumePoint(data: RunData, settings: Settings, config: Config): 
     cuts: replies.length - 1 - replies.findLastIndex(({ stopReason }) => stopReason !== 'length'),
     repeatedCalls: Math.max(0, ...(reply?.repeats ?? [])),
   };
-  return { spent, reply, calls: data.calls.map((_, call) => callResumePoint(data, call)) };
+  const calls = data.calls.map((_, call) => callResumePoint(data, call));
+  return { spent, reply, calls, awaitsReply: data.turnOpen && !reply, fallback: data.fallback === true };
 }

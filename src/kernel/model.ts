@@ -110,6 +110,7 @@ export class ModelError extends Error {
     this.code = code;
     this.status = options.status;
     this.retryable = options.retryable ?? RETRYABLE[code];
-    this.retryAfterMs = options.retryAfterMs;
+    const { retryAfterMs } = options;
+    this.retryAfterMs = typeof retryAfterMs === 'number' && retryAfterMs >= 0 ? retryAfterMs : undefined;
   }
 }

@@ -41,6 +41,8 @@ export interface RunData {
   outputSchema?: JsonObject;
   turns: number;
   corrections: number;
+  /** The fallback model has taken over. */
+  fallback?: true;
   turnOpen: boolean;
   /** A reply's `message_start` has been reported, and its end has not. */
   streaming: boolean;
@@ -172,6 +174,7 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'retry': {
       const error = data.failure as Failure;
+      if (record.fallback) data.fallback = true;
       Object.assign(data, { streaming: false, failure: undefined, remains: undefined });
       return emit?.({ ...record, error });
     }

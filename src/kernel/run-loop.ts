@@ -45,8 +45,9 @@ const ticketsFor = (queues: InputQueues | undefined): Queues => ({
 
 export async function runLoop<Context = unknown, S extends Schema | undefined = undefined>(
   input: Input,
-  { queues, onEvent, signal, output, ...rest }: RunLoopOptions<Context, S>,
+  given: RunLoopOptions<Context, S>,
 ): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
+  const { queues, onEvent, signal, output, ...rest } = { ...given };
   const options = rest as AgentOptions;
   const { commit } = options;
   const config = resolveConfig(options);

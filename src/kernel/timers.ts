@@ -24,7 +24,6 @@ export class Timers {
   readonly #live = new Map<string, { until: number; cancel: () => void; pausedWith?: number }>();
 
   perform({ timer, op, call, ms, until }: TimerEffect, send: (event: { type: string }) => void): void {
-    if (ms === undefined && until === undefined && this.#live.size === 0) return;
     const key = `${timer}:${call}`;
     const live = this.#live.get(key);
     const start = (at: number): void => {

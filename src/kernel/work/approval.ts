@@ -75,11 +75,13 @@ export async function askFromTool(
 export function passOn(run: Run, approvalId: string): void {
   const { call, decision } = run.data.approvals[approvalId] ?? {};
   if (call === undefined || !decision) return;
+  const others = pendingApprovals(run.data, call);
   run.notify({
     type: 'call.decided',
     call,
     approved: decision.approved,
-    pending: pendingApprovals(run.data, call).length,
+    pending: others.length,
+    until: others[0]?.deadline,
   });
   run.askers.get(approvalId)?.({ ...decision });
   run.askers.delete(approvalId);
@@ -110,7 +112,8 @@ export const expire: Step<'expire'> = async (run, { call }) => {
   // A listener that is itself waiting for the person must not outlast the deadline.
   run.listeners.forget();
   await run.commits.none();
-  await Promise.all(pendingApprovals(run.data, call).map(({ approvalId }) => decide(run, approvalId, EXPIRED)));
+  const [oldest] = pendingApprovals(run.data, call);
+  if (oldest) await decide(run, oldest.approvalId, EXPIRED);
   return undefined;
 };
 

@@ -77,7 +77,7 @@ async function stream(run: Run, model: Model, messages: Message[], reply: Reply)
   }
 }
 
-async function failAttempt(run: Run, reply: Reply, error: unknown): Promise<Answer> {
+export async function failAttempt(run: Run, reply: Reply, error: unknown): Promise<Answer> {
   const { code, retryable, retryAfterMs } = error instanceof ModelError ? error : new ModelError('model_error', '');
   const wait = retryAfterMs === undefined ? '' : ` The provider asks for a wait of ${retryAfterMs / 1000} s.`;
   const failure = { code, message: describe(error) + wait, ...(wait && { retryAfterMs }) };
