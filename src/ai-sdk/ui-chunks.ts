@@ -111,6 +111,8 @@ export class CallChunks {
   /** A person must see what they approve, so a running tool's request for something else gets a part of its own. */
   ask({ approvalId, toolCallId: asker, toolName, args }: ApprovalRequest): void {
     const call = this.#calls.get(asker);
+    // A run that resumes announces its pending approvals again.
+    if (call?.approvalId === approvalId || this.#calls.has(approvalId)) return;
     const toolCallId = call?.name === toolName && !call.approvalId ? asker : approvalId;
     this.#calls.set(toolCallId, { name: toolName, approvalId });
     this.#send({ type: 'tool-input-available', toolCallId, toolName, input: args });
@@ -124,13 +126,15 @@ export class CallChunks {
     this.#send({ type: 'tool-approval-response', approvalId, approved, ...(reason && { reason }) });
     const hasOwnPart = this.#calls.delete(approvalId);
     const id = hasOwnPart ? approvalId : toolCallId;
-    if (!approved) this.#calls.delete(id);
     if (!approved) this.#send({ type: 'tool-output-denied', toolCallId: id });
     else if (hasOwnPart) this.#send({ type: 'tool-output-available', toolCallId: id, output: 'Approved.' });
   }
 
   result({ toolCallId, content, isError }: ToolResultMessage): void {
-    if (!this.#calls.delete(toolCallId)) return;
+    const call = this.#calls.get(toolCallId);
+    this.#calls.delete(toolCallId);
+    // A denied call's part is complete already.
+    if (!call || call.approved === false) return;
     if (isError) return this.#send({ type: 'tool-output-error', toolCallId, errorText: joinText(content) });
     const output = content.every(({ type }) => type === 'text') ? joinText(content) : content;
     this.#send({ type: 'tool-output-available', toolCallId, output });

@@ -74,6 +74,8 @@ class RunChunks<Context> {
   #unsubscribe: (() => void) | undefined;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #inStep = false;
+  /** The chat has the run's first message, since it sent it. */
+  #atPrompt = true;
 
   constructor(agent: Agent<Context>, options: UIStreamOptions, send: Send) {
     [this.#agent, this.#options, this.#send] = [agent, options, send];
@@ -91,20 +93,21 @@ class RunChunks<Context> {
   }
 
   #join(): void {
-    const { messages, runStart, streamingMessage, pendingApprovals, pendingToolCalls } = this.#agent.state;
-    if (runStart === undefined) return;
+    const { messages, runStart, streamingMessage, pendingApprovals, pendingToolCalls, isStreaming, status } =
+      this.#agent.state;
+    // A run that has reported its end only waits for its listeners.
+    if (runStart === undefined || (status === 'ending' && !isStreaming)) return;
     const { replay = pendingApprovals.length === 0 } = this.#options;
     if (replay) {
-      // The chat has the prompt, since it sent it.
-      for (const [index, message] of messages.slice(runStart).entries()) {
+      for (const message of messages.slice(runStart)) {
         if (message.role === 'assistant') this.#startStep();
-        this.#message(message, index > 0 ? randomId() : undefined);
+        this.#message(message, randomId());
       }
     } else {
       const reply = messages.findLast((message) => message.role === 'assistant');
       const open = new Set([...pendingToolCalls, ...pendingApprovals.map(({ toolCallId }) => toolCallId)]);
       for (const call of reply ? callsOf(reply) : []) if (open.has(call.id)) this.#show(call);
-      this.#inStep = true;
+      [this.#inStep, this.#atPrompt] = [true, false];
     }
     if (streamingMessage) {
       this.#startStep();
@@ -154,9 +157,11 @@ class RunChunks<Context> {
 
   /** `steeringId` is set for input that came from a queue. */
   #message(message: AgentMessage, steeringId: string | undefined): void {
+    const isPrompt = this.#atPrompt;
+    this.#atPrompt = false;
     if (message.role === 'assistant') this.#step.end(message, (call) => this.#show(call));
     else if (message.role === 'toolResult') this.#calls.result(message);
-    else if (message.role === 'user' && steeringId) {
+    else if (message.role === 'user' && steeringId && !isPrompt) {
       this.#endStep();
       this.#send(steeringChunk(message, steeringId));
     }

@@ -8,8 +8,9 @@ import {
 import fc from 'fast-check';
 import { Agent, agentTool, ModelError, textOf } from 'loopchart';
 import { answerApprovals, approvalsAnswered, toUIMessageStream } from 'loopchart/ai-sdk';
+import { memoryStore, openConversation } from 'loopchart/durable';
 import { scriptedModel } from 'loopchart/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { calls, deferred, fail, heldTool, spyTool } from '../support/script.ts';
 
@@ -77,6 +78,22 @@ test('takes back a failed attempt, and keeps the steering before it', async () =
   expect(await read(stream)).toEqual(['text done A', 'steering-message More', 'text done B']);
 });
 
+test('does not echo the input that woke the agent', async () => {
+  const agent = new Agent({ model: scriptedModel(['A']) });
+  const stream = toUIMessageStream(agent);
+  agent.steer('Go');
+  expect(await read(stream)).toEqual(['text done A']);
+});
+
+test('is of the next run when it is made as one ends', async () => {
+  const { agent } = streamOf(['A', 'B']);
+  let next;
+  agent.subscribe(({ type }) => void (type === 'agent_end' && (next ??= toUIMessageStream(agent))));
+  await agent.waitForIdle();
+  await agent.prompt('More');
+  expect(await read(next)).toEqual(['text done B']);
+});
+
 test('gives calls that share an id a part each', async () => {
   const { stream } = streamOf([calls('read', 'read'), calls('read'), 'Done'], { tools: [spyTool('read')] });
   expect(await read(stream)).toEqual([...Array(3).fill('tool-read output-available read ran'), 'text done Done']);
@@ -130,10 +147,11 @@ test('gives the same message wherever it joins the run', async () => {
 });
 
 describe("the AI SDK's chat, over HTTP responses,", () => {
-  function chatWith(agent) {
+  function chatWith(source) {
     let idle = deferred();
     async function fetch(_url, { body }) {
       const { messages } = JSON.parse(body);
+      const agent = typeof source === 'function' ? await source() : source;
       const stream = toUIMessageStream(agent);
       if (messages.at(-1).role === 'user') void agent.prompt(messages.at(-1).parts[0].text);
       else await answerApprovals(agent, messages);
@@ -182,6 +200,29 @@ describe("the AI SDK's chat, over HTTP responses,", () => {
     ]);
     expect(pay.runs).toHaveLength(1);
     expect(textOf(agent.state.messages[3])).toContain('Reason: Because');
+  });
+
+  test('answers approvals of a conversation that is opened anew for each request', async () => {
+    const pay = spyTool('pay', { needsApproval: true });
+    const model = scriptedModel([calls({ name: 'pay', id: 'a' }, { name: 'pay', id: 'b' }), 'Done']);
+    const store = memoryStore();
+    let conversation;
+    onTestFinished(() => conversation.close());
+    async function reopen() {
+      await conversation?.close();
+      return (conversation = await openConversation({ store, id: 'c', model, tools: [pay] }));
+    }
+    const { chat, answer } = chatWith(reopen);
+    await chat.sendMessage({ text: 'Go' });
+    expect(await read(toUIMessageStream(await reopen(), { replay: true }))).toEqual(
+      Array(2).fill('tool-pay approval-requested'),
+    );
+    await answer(true, false);
+    expect(brief(chat.lastMessage)).toEqual([
+      'tool-pay output-available pay ran',
+      'tool-pay output-denied',
+      'text done Done',
+    ]);
   });
 
   test("shows a nested agent's call as what is to be approved, each time", async () => {
