@@ -51,6 +51,8 @@ interface Budget {
 
 const NOTE = 'compaction';
 const SUMMARY_SHARE = 0.1;
+/** Leaves room for the notes so far, and for the new ones. */
+const PART_SHARE = 0.7;
 const MAX_SUMMARY_TOKENS = 3_000;
 const OPTIONS =
   'model contextWindow threshold keep instructions retry onCompact transformContext convertToLlm onOverflow'.split(' ');
@@ -154,7 +156,7 @@ async function compact<Context>(
       earlier: earlier?.text,
       instructions,
       retry,
-      partTokens: window * 0.8,
+      partTokens: window * PART_SHARE,
       summaryTokens: Math.min(Math.max(budget.window * SUMMARY_SHARE, 100), MAX_SUMMARY_TOKENS),
       signal: request.signal,
       spend: (spent) => void (usage = addUsage(usage, spent)),
