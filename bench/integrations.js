@@ -178,7 +178,8 @@ async function medianMs(job, size) {
 console.log('| Case | Size | Time (ms) | At 10 times the size (ms) | Ratio |\n|---|--:|--:|--:|--:|');
 for (const [name, [size, job]] of Object.entries(CASES)) {
   if (!name.includes(positionals[0] ?? '')) continue;
-  // The larger size goes first, so that the smaller is not timed on cold code.
+  // A round that is not counted, so that neither size is timed on cold code.
+  await medianMs(job, size * 10);
   const large = await medianMs(job, size * 10);
   const small = await medianMs(job, size);
   console.log(
