@@ -47,7 +47,7 @@ export class RunHost {
           type: 'agent_end',
           reason: 'suspended',
           messages: run.result.messages,
-          usage: run.data.usage,
+          usage: { ...run.data.usage },
         });
       default:
         if (effect.type === 'begin') run.notify = (event) => send(actor, event);

@@ -16,7 +16,7 @@ export interface Configuration<Context = unknown> {
   model: Model;
   systemPrompt?: string;
   thinkingLevel?: ThinkingLevel;
-  tools?: readonly Tool<unknown, Context>[];
+  tools?: readonly Tool<unknown, NoInfer<Context>>[];
 }
 
 export interface HookContext<Context = unknown> {

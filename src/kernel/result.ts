@@ -13,6 +13,12 @@ interface Outcome {
   usage: Usage;
 }
 
+interface Finished<Output> extends Outcome {
+  text: string;
+  output: Output;
+  partialText?: undefined;
+}
+
 interface Unfinished extends Outcome {
   partialText: string;
   text?: undefined;
@@ -25,8 +31,11 @@ export interface FailedResult extends Unfinished {
 }
 
 export type RunResult<Output = undefined> =
-  | (Outcome & { reason: 'completed' | 'terminated'; text: string; output: Output; partialText?: undefined })
-  | (Unfinished & { reason: 'stopped' | 'truncated' | 'aborted' })
+  | (Finished<Output> & { reason: 'completed' })
+  | (Finished<Output> & { reason: 'terminated' })
+  | (Unfinished & { reason: 'stopped' })
+  | (Unfinished & { reason: 'truncated' })
+  | (Unfinished & { reason: 'aborted' })
   | (Unfinished & { reason: 'refused'; refusal?: string })
   | (Unfinished & { reason: 'limit'; limit: Limit })
   | (Unfinished & { reason: 'suspended'; pendingApprovals: ApprovalRequest[] })
@@ -45,7 +54,7 @@ export function answerOf({ messages, first }: RunData): string {
 }
 
 export function resultOf(data: RunData, { reason, limit = 'turns' }: Ending, output?: unknown): RunResult<unknown> {
-  const outcome = { messages: data.messages.slice(data.first), usage: data.usage };
+  const outcome = { messages: data.messages.slice(data.first), usage: { ...data.usage } };
   if (reason === 'completed' || reason === 'terminated')
     return { reason, text: answerOf(data), ...(output !== undefined && { output }), ...outcome } as RunResult<unknown>;
   const unfinished = { partialText: answerOf(data), ...outcome };

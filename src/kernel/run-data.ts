@@ -238,6 +238,11 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'run_end':
       data.failure = record.error;
-      return emit?.({ ...record, type: 'agent_end', messages: data.messages.slice(data.first), usage: data.usage });
+      return emit?.({
+        ...record,
+        type: 'agent_end',
+        messages: data.messages.slice(data.first),
+        usage: { ...data.usage },
+      });
   }
 }

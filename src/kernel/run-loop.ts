@@ -5,7 +5,7 @@ import { supplyEffects } from '../../machines/effects.ts';
 import type { Queue } from '../../machines/run-context.ts';
 import { runMachine } from '../../machines/run.ts';
 import type { PromptOptions } from './agent.ts';
-import { RunError } from './errors.ts';
+import { Fatal, RunError } from './errors.ts';
 import type { Listener } from './events.ts';
 import { RunHost } from './host.ts';
 import { toInputMessage, type Input } from './messages.ts';
@@ -32,16 +32,20 @@ export interface RunLoopOptions<Context = unknown, S extends Schema | undefined 
 }
 
 // A ticket here only names its queue: whatever is at the head when it is claimed comes next.
-const ticketsFor = (queues: InputQueues | undefined): Queues => ({
-  peek: () => ({
-    steering: queues?.peek('steering').map(() => 'steering') ?? [],
-    followUp: queues?.peek('followUp').map(() => 'followUp') ?? [],
-  }),
-  claim(queue) {
-    const input = queues?.peek(queue as Queue)[0];
-    return input === undefined ? undefined : toInputMessage(input);
-  },
-});
+function ticketsFor(queues: InputQueues | undefined): Queues {
+  function look<T>(queue: Queue, read: (waiting: readonly Input[]) => T): T {
+    try {
+      return read(queues?.peek(queue) ?? []);
+    } catch (error) {
+      throw new Fatal('hook_error', 'queues.peek failed', error);
+    }
+  }
+  const tickets = (queue: Queue): string[] => look(queue, (waiting) => waiting.map(() => queue));
+  return {
+    peek: () => ({ steering: tickets('steering'), followUp: tickets('followUp') }),
+    claim: (queue) => look(queue as Queue, ([first]) => (first === undefined ? undefined : toInputMessage(first))),
+  };
+}
 
 export async function runLoop<Context = unknown, S extends Schema | undefined = undefined>(
   input: Input,
@@ -59,10 +63,16 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
   // A repeat of an abandoned call can need approval too, and nobody is there to give it.
   const settings = resolveSettings({ ...options, onApproval: options.onApproval ?? (() => false) });
   const sink: Listener = (event) => {
-    if (event.type === 'message_end' && event.ticketId) queues?.shift(event.ticketId as Queue);
+    try {
+      if (event.type === 'message_end' && event.ticketId) queues?.shift(event.ticketId as Queue);
+    } catch (error) {
+      // To go on would take the same message again.
+      run.noteFatal(new Fatal('hook_error', 'queues.shift failed', error));
+      run.notify({ type: 'failed' });
+    }
     return onEvent?.(event);
   };
-  const run = new Run(
+  const run: Run = new Run(
     {
       settings,
       config: () => config,

@@ -1,9 +1,10 @@
 // What a run's effects work on: its data, the one way to change it, and the signals and listeners of this process.
 
 import type { Queue, RunEvent } from '../../machines/run-context.ts';
-import { describe, shield, type Failure } from './errors.ts';
+import { describe, Fatal, shield, type Failure } from './errors.ts';
 import type { AgentEvent, Listener } from './events.ts';
 import type { AgentMessage, Usage } from './messages.ts';
+import type { Model } from './model.ts';
 import type { HookContext } from './options.ts';
 import { Pending } from './pending.ts';
 import type { RunRecord } from './records.ts';
@@ -56,6 +57,7 @@ export class Run {
   notify: (event: RunEvent) => void = () => {};
   /** The configuration of the latest request, which is also that of its calls. */
   config: Config;
+  mainModel: Model | undefined;
   live: LiveCall[] = [];
   reply: Reply | undefined;
   /** The call ids in the history. */
@@ -153,6 +155,13 @@ export class Run {
     );
     this.commits.add(written);
     return written;
+  }
+
+  /** Keeps the first error that ends the run. */
+  noteFatal(error: unknown): void {
+    if (this.fatal) return;
+    this.fatal = { code: error instanceof Fatal ? error.code : 'internal', message: describe(error) };
+    this.cause = error instanceof Fatal ? error.cause : error;
   }
 
   /** Ends the run, because its records can no longer be committed. */

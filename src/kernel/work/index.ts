@@ -4,7 +4,7 @@
 import type { Work } from '../../../machines/effects.ts';
 import type { RunEvent } from '../../../machines/run-context.ts';
 import type { ToolEvent } from '../../../machines/tool.ts';
-import { describe, Fatal } from '../errors.ts';
+
 import type { Run } from '../run.ts';
 import { ask, expire, settle } from './approval.ts';
 import { check, refuse } from './call.ts';
@@ -46,10 +46,7 @@ export async function doWork(run: Run, work: Work): Promise<Answer> {
   } catch (error) {
     // A hook that rejects because its signal fired has not failed.
     if (run.closed || run.cancelled) return undefined;
-    if (!run.fatal) {
-      run.fatal = { code: error instanceof Fatal ? error.code : 'internal', message: describe(error) };
-      run.cause = error instanceof Fatal ? error.cause : error;
-    }
+    run.noteFatal(error);
     return { type: 'failed' };
   }
 }

@@ -1,9 +1,9 @@
 // A typed final answer. It is asked for in words and checked here, so it works the same with every model.
 
 import { callHook, describe } from '../errors.ts';
-import { deeperThan, type JsonObject } from '../json.ts';
+import { parseJson, type JsonObject } from '../json.ts';
 import { toMessage } from '../messages.ts';
-import { MAX_ARGUMENT_DEPTH } from '../reply.ts';
+
 import { answerOf } from '../result.ts';
 import type { Run } from '../run.ts';
 import { compileSchema, type Validation } from '../schema.ts';
@@ -22,11 +22,11 @@ export async function validateOutput(run: Run): Promise<Validation> {
   const text = answerOf(run.data).trim();
   let value: unknown;
   try {
-    value = JSON.parse(FENCED.exec(text)?.[1] ?? text);
+    value = parseJson(FENCED.exec(text)?.[1] ?? text);
   } catch (error) {
-    return { issues: `- it is not JSON: ${describe(error)}` };
+    return { issues: `- its JSON cannot be read: ${describe(error)}` };
   }
-  if (deeperThan(value, MAX_ARGUMENT_DEPTH)) return { issues: `- it nests more than ${MAX_ARGUMENT_DEPTH} deep` };
+
   return callHook('The output schema', () => schema.validate(value));
 }
 

@@ -20,7 +20,10 @@ export const request: Step<'request'> = async (run, work) => {
   if (!(await run.mayGoOn())) return undefined;
   run.config = env.config();
   run.live = [];
-  const model = (work.fallback && env.settings.options.fallbackModel) || run.config.model;
+  // The fallback stands in for the model that failed, and not for one that was configured since.
+  if (!work.fallback || !run.mainModel) run.mainModel = run.config.model;
+  const model =
+    (work.fallback && run.mainModel === run.config.model && env.settings.options.fallbackModel) || run.config.model;
   const messages = await shapeMessages(run, model, work);
   if (run.cancelled) return undefined;
 
