@@ -19,7 +19,7 @@ export interface ConversationOptions<Context = unknown> extends Omit<AgentOption
   pollMs?: number;
 }
 
-function contextAsJson(context: unknown): Json | undefined {
+export function contextAsJson(context: unknown): Json | undefined {
   try {
     return context === undefined ? undefined : toJson(context);
   } catch (cause) {

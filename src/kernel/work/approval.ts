@@ -1,9 +1,10 @@
 // Asking for approvals, and taking each decision once.
 
+import type { CallEvent } from '../../../machines/tool.ts';
 import { describe } from '../errors.ts';
 import type { ApprovalRequest } from '../events.ts';
 import { copy, toJson, type Json } from '../json.ts';
-import { approvalOf, callAt, pendingApprovals } from '../run-data.ts';
+import { approvalOf, callAt, pendingApprovals, type RunData } from '../run-data.ts';
 import type { Run } from '../run.ts';
 import type { Decision } from '../tool.ts';
 import type { Step } from './index.ts';
@@ -71,19 +72,26 @@ export async function askFromTool(
   return decided;
 }
 
-/** Tells the charts, and a tool that waits, of a decision that is in the run's data. */
-export function passOn(run: Run, approvalId: string): void {
-  const { call, decision } = run.data.approvals[approvalId] ?? {};
-  if (call === undefined || !decision) return;
-  const others = pendingApprovals(run.data, call);
-  run.notify({
+/** What the charts are told of a decision that is in a run's data. */
+export function decidedEvent(data: RunData, approvalId: string): CallEvent | undefined {
+  const { call, decision } = data.approvals[approvalId] ?? {};
+  if (call === undefined || !decision) return undefined;
+  const others = pendingApprovals(data, call);
+  return {
     type: 'call.decided',
     call,
     approved: decision.approved,
     pending: others.length,
     until: others[0]?.deadline,
-  });
-  run.askers.get(approvalId)?.({ ...decision });
+  };
+}
+
+/** Tells the charts of a decision, and a tool that waits for it. */
+export function passOn(run: Run, approvalId: string): void {
+  const event = decidedEvent(run.data, approvalId);
+  if (!event) return;
+  run.notify(event);
+  run.askers.get(approvalId)?.({ ...(run.data.approvals[approvalId]?.decision as Decision) });
   run.askers.delete(approvalId);
 }
 

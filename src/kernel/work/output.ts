@@ -17,7 +17,7 @@ export const outputInstruction = (schema: JsonObject | undefined): string | unde
 const FENCED = /^```(?:json)?([^]*)```$/i;
 
 /** A run that was resumed elsewhere has only the JSON Schema. */
-export async function validateOutput(run: Run): Promise<Validation> {
+export async function validateOutput(run: Pick<Run, 'start' | 'data'>): Promise<Validation> {
   const schema = run.start.output ?? compileSchema(run.data.outputSchema ?? {}, 'The output schema');
   const text = answerOf(run.data).trim();
   let value: unknown;
