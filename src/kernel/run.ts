@@ -44,6 +44,8 @@ export interface LiveCall {
   controller?: AbortController;
   /** Set by the first to answer the call: its tool, or a timeout. */
   answering?: Promise<unknown>;
+  /** The commit of the latest approval that the tool asked for. */
+  asking?: Promise<unknown>;
   /** The tool has returned, and afterToolCall has not. */
   returned?: boolean;
   usage?: Usage;

@@ -2,7 +2,9 @@ import { memoryStore, storeConformance } from 'loopchart/durable';
 import { describe, expect, test } from 'vitest';
 import { storeTests } from '../support/store-faults.ts';
 
-describe('memoryStore', () => storeTests(memoryStore));
+describe('memoryStore', () => {
+  storeTests(memoryStore);
+});
 
 test.each([
   ['ignores leases', (store) => ({ append: (id, { lease: _, ...append }) => store.append(id, append) })],

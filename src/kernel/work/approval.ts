@@ -7,6 +7,7 @@ import { copy, toJson, type Json } from '../json.ts';
 import { approvalOf, callAt, pendingApprovals, type RunData } from '../run-data.ts';
 import type { Run } from '../run.ts';
 import type { Decision } from '../tool.ts';
+import { liveCall } from './call.ts';
 import type { Step } from './index.ts';
 
 export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
@@ -65,7 +66,7 @@ export async function askFromTool(
 ): Promise<Decision> {
   const request = newRequest(run, call, asked.toolName, toJson(asked.args));
   const decided = new Promise<Decision>((resolve) => run.askers.set(request.approvalId, resolve));
-  await run.write({ type: 'approval_request', call, request });
+  await (liveCall(run, call).asking = run.write({ type: 'approval_request', call, request }));
   // A listener may have answered already.
   if (!run.data.approvals[request.approvalId]?.decision) run.notify({ type: 'call.asked', call });
   void consult(run, request);

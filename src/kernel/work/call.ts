@@ -44,7 +44,10 @@ export function answerRecords(
 /** The first result wins: a tool and its timeout may both arrive. */
 export async function answer(run: Run, call: number, result: ToolResult, abandoned = false): Promise<Answer> {
   const data = callAt(run.data, call);
-  if (!data.result) await (liveCall(run, call).answering ??= run.write(...answerRecords(run, call, result, abandoned)));
+  const live = liveCall(run, call);
+  const write = (): Promise<unknown> | undefined => run.write(...answerRecords(run, call, result, abandoned));
+  // A request that the tool has just made can only be closed once it is committed.
+  if (!data.result) await (live.answering ??= live.asking ? live.asking.then(write) : write());
   return { type: 'answered', terminate: data.terminate ?? false, abandoned: data.abandoned ?? false };
 }
 

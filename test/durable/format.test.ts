@@ -1,0 +1,106 @@
+import { readFileSync } from 'node:fs';
+import { readLog } from 'loopchart/durable';
+import { expect, test } from 'vitest';
+import { call, desk, texts } from './desk.ts';
+
+// Written by the first release, and never to be written again: every later release must open it.
+const VERSION_1 = readFileSync(new URL('fixtures/format-1.jsonl', import.meta.url), 'utf8')
+  .trim()
+  .split(/\r?\n/);
+
+async function load(store, [first, ...rest]) {
+  await store.create('chat', 'log', first);
+  for (const [index, data] of rest.entries()) await store.append('chat', { logId: 'log', after: index + 1, data });
+}
+
+test('a format 1 log opens whole, and its open run finishes', async () => {
+  const d = desk([]);
+  await load(d.store, VERSION_1);
+  const notes = [];
+  const agent = await d.open({
+    tools: [d.tool('look'), d.tool('pay')],
+    transformContext: (messages, _signal, request) => (notes.push(request.notes), messages),
+  });
+  expect(agent.state).toMatchObject({
+    status: 'interrupted',
+    context: { customer: 'c-7' },
+    queued: [{ queue: 'followUp', message: { content: [{ text: 'Then say goodbye.' }] } }],
+    pendingApprovals: [{ toolName: 'pay', args: { order: 2 } }],
+  });
+  expect(texts(agent)).toEqual([
+    'Look at this.',
+    'Be brief.',
+    'Looking.',
+    'look ok',
+    'Seen.',
+    'Stop that.',
+    '',
+    'Pay both.',
+    '',
+  ]);
+  expect(agent.state.messages[0].content[1]).toEqual({ type: 'image', data: 'AAAA', mimeType: 'image/png' });
+
+  await agent.approve(agent.state.pendingApprovals[0].approvalId);
+  expect(await agent.waitForIdle()).toMatchObject({ reason: 'completed', usage: { total: 13 } });
+  expect(texts(agent).slice(9)).toEqual([
+    expect.stringMatching(/denied.*Too much/),
+    'pay ok',
+    'Done.',
+    'Then say goodbye.',
+    'Done.',
+  ]);
+  expect([d.runs.map(({ args }) => args), notes[0]]).toEqual([[{ order: 2 }], { summary: 'kept' }]);
+});
+
+test.each([
+  [
+    'a newer format',
+    (lines) => lines.with(0, lines[0].replace('"format":1', '"format":2')),
+    /format 2.*Upgrade loopchart/,
+  ],
+  ['a newer format further on', (lines) => [...lines, lines[0].replace('"format":1', '"format":2')], /format 2/],
+  ['a damaged entry', (lines) => lines.with(3, lines[3].slice(0, 20)), /Entry 4 .* damaged/],
+  ['something else', () => ['{"hello":1}'], /Entry 1 .* damaged/],
+])('a log with %s is refused, untouched', async (_, change, message) => {
+  const d = desk([]);
+  await load(d.store, change(VERSION_1));
+  const before = await d.store.read('chat', 0);
+  await expect(d.open()).rejects.toThrow(message);
+  expect(await d.store.read('chat', 0)).toEqual(before);
+});
+
+test('the log reads as an audit trail, with intent before effect and no deltas', async () => {
+  const d = desk([[call('pay')], { text: ['Do', 'ne.'] }]);
+  const agent = await d.open({ tools: [d.tool('pay', { needsApproval: true })], onApproval: () => true });
+  await agent.prompt('Go.');
+  await agent.close();
+  const log = await readLog(d.store, 'chat');
+  const wanted = /^(run_|message|approval_|tool_)/;
+  expect(log.map(({ type }) => type).filter((type) => wanted.test(type))).toEqual([
+    'run_start',
+    'message',
+    'approval_request',
+    'approval_decision',
+    'tool_start',
+    'tool_result',
+    'message',
+    'run_end',
+  ]);
+  expect(log.every(({ at, seq }) => at > 0 && seq > 0)).toBe(true);
+  expect(JSON.stringify(log)).not.toContain('"Do"');
+  expect(await readLog(d.store, 'none')).toEqual([]);
+});
+
+test.each([
+  [{ store: undefined }, /"store" needs a store/],
+  [{ id: '' }, /id must be text/],
+  [{ id: 'a\0' }, /id must be text/],
+  [{ leaseMs: 0 }, /leaseMs/],
+  [{ model: undefined }, /needs a model/],
+  [{ limits: { turns: -1 } }, /limits.turns/],
+  [{ commit() {} }, /"commit"/],
+])('opening with %o fails, and leaves no conversation behind', async (options, message) => {
+  const d = desk([]);
+  await expect(d.open(options)).rejects.toThrow(message);
+  expect(await d.store.list()).toEqual([]);
+});
