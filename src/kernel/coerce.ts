@@ -1,11 +1,11 @@
 // Models often quote a number or send a list as JSON text. This converts such values where the schema leaves no doubt.
 
-import { isObject } from './json.ts';
+import { isObject, parseJson } from './json.ts';
 
 type Schema = Record<string, unknown>;
 
 /** The target of a reference inside the same document, or undefined. */
-export function resolveRef(root: unknown, ref: string): unknown {
+function resolveRef(root: unknown, ref: string): unknown {
   const keys = decodeURIComponent(ref).split('/').slice(1);
   return keys.reduce(
     (node: unknown, key) => (node as Schema | undefined)?.[key.replaceAll('~1', '/').replaceAll('~0', '~')],
@@ -21,7 +21,10 @@ function branches(schema: unknown, root: unknown, seen = new Set<unknown>()): Sc
   const parts = [schema.anyOf, schema.oneOf, schema.allOf].filter(Array.isArray).flat() as unknown[];
   if (typeof schema.$ref === 'string') parts.push(resolveRef(root, schema.$ref));
   const inner = parts.flatMap((part) => branches(part, root, seen));
-  return parts.length === 0 || schema.type ? [schema, ...inner] : inner;
+  // A part that names no type, such as a bound, still has that of the whole.
+  const type = schema.type ?? (schema.allOf ? inner.find((part) => part.type)?.type : undefined);
+  const typed = type ? inner.map((part) => (part.type ? part : { ...part, type })) : inner;
+  return parts.length === 0 || schema.type ? [schema, ...typed] : typed;
 }
 
 const typeOf = (value: unknown): string => (value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value);
@@ -34,9 +37,7 @@ function allows(schema: Schema, type: string): boolean {
 
 function unquote(text: string): unknown {
   try {
-    const value: unknown = JSON.parse(text);
-    // A long id would lose digits as a number.
-    return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER ? text : value;
+    return parseJson(text);
   } catch {
     return text;
   }
@@ -62,7 +63,11 @@ function convert(value: unknown, schemas: unknown[], root: unknown): unknown {
   if (!isObject(value)) return value;
   const entries = Object.entries(value).map(([key, item]) => [
     key,
-    within(item, (schema) => (schema.properties as Schema | undefined)?.[key] ?? schema.additionalProperties),
+    within(item, ({ properties, patternProperties, additionalProperties }) => {
+      if (isObject(properties) && Object.hasOwn(properties, key)) return properties[key];
+      const matching = Object.entries(patternProperties ?? {}).find(([pattern]) => RegExp(pattern).test(key));
+      return matching?.[1] ?? additionalProperties;
+    }),
   ]);
   return Object.fromEntries(entries);
 }

@@ -59,7 +59,7 @@ export function shield(call: () => unknown, report: (error: unknown) => void): P
 /** Words for anything that was thrown. */
 export function describe(error: unknown): string {
   try {
-    if (!isObject(error)) return String(error);
+    if (!isObject(error)) return Array.isArray(error) ? JSON.stringify(error) : String(error);
     if (typeof error.message === 'string' && error.message) return error.message;
     return error instanceof Error ? error.name : JSON.stringify(error);
   } catch {

@@ -58,3 +58,29 @@ export const deeperThan = (value: unknown, depth: number): boolean =>
   typeof value === 'object' &&
   value !== null &&
   (depth === 0 || Object.values(value).some((item) => deeperThan(item, depth - 1)));
+
+const MAX_DEPTH = 100;
+
+/** Reads JSON that a model wrote. Throws if it nests too deep to walk, or if a number such as a long id would change. */
+export function parseJson(text: string): unknown {
+  const parsed: unknown = JSON.parse(text);
+  let rounded: Set<number> | undefined;
+  const visit = (value: unknown, depth: number): void => {
+    if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+      // Fifteen digits and any zeros after them survive.
+      rounded ??= new Set(
+        text
+          .match(/\d{16,}/g)
+          ?.filter((digits) => /[1-9]/.test(digits.slice(15)))
+          .map(Number),
+      );
+      if (rounded.has(Math.abs(value)) || !Number.isFinite(value))
+        throw new RangeError('a number has too many digits to keep, and must be sent as a string');
+    }
+    if (typeof value !== 'object' || value === null) return;
+    if (depth === MAX_DEPTH) throw new RangeError(`it nests more than ${MAX_DEPTH} deep`);
+    for (const item of Object.values(value)) visit(item, depth + 1);
+  };
+  visit(parsed, 0);
+  return parsed;
+}

@@ -140,8 +140,11 @@ export function toBlocks(content: unknown, types = ['text', 'image']): ContentBl
     if (!isObject(block) || !types.includes(block.type as string))
       throw new TypeError(`Content block ${index} needs one of these types: ${types.join(', ')}.`);
     for (const [field, type] of Object.entries(BLOCK_FIELDS[block.type as string] ?? {}))
-      if (typeof block[field] !== type || block[field] === null)
+      if (type === 'object' ? !isObject(block[field]) : typeof block[field] !== type)
         throw new TypeError(`Content block ${index} (${String(block.type)}) needs "${field}", of type ${type}.`);
+    // A provider would refuse this image in every later request too.
+    if (block.type === 'image' && /^$|[^\w+/=\s-]/.test(block.data as string))
+      throw new TypeError(`Content block ${index} (image) needs its bytes in "data" as base64, and not as a URL.`);
   }
   return content as ContentBlock[];
 }
@@ -156,6 +159,13 @@ export function seal<T extends object>(message: T): T {
 
 export const isSealed = (message: object): boolean => sealed.has(message);
 
+// Roles from other libraries. Taken as custom ones, they would be dropped from each request without a word.
+const FOREIGN_ROLES = new Map([
+  ['system', 'the option "systemPrompt"'],
+  ['developer', 'the option "systemPrompt"'],
+  ['tool', 'the role "toolResult"'],
+]);
+
 /** A checked, sealed copy of a message that comes from outside. */
 export function toMessage(input: Input): AgentMessage {
   if (isSealed(input as object)) return input as AgentMessage;
@@ -163,6 +173,10 @@ export function toMessage(input: Input): AgentMessage {
   if (!isObject(message) || typeof message.role !== 'string')
     throw new TypeError('A message must be a string, an array of text and image blocks, or an object with a "role".');
   const fields: Record<string, unknown> = message;
+  const instead = FOREIGN_ROLES.get(message.role);
+  if (instead) throw new TypeError(`There is no role "${message.role}". Use ${instead}.`);
+  if (fields.role === 'toolResult' && typeof fields.toolCallId !== 'string')
+    throw new TypeError('A tool result needs the "toolCallId" of its call.');
   if (fields.role === 'assistant') {
     fields.content = toBlocks(fields.content, ['text', 'thinking', 'toolCall', 'provider']);
     fields.stopReason ??= 'stop';

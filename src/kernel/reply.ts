@@ -1,6 +1,6 @@
 // Builds one reply from what a model writes. A delta costs one concatenation; arguments are parsed once, at the end.
 
-import { copy, deeperThan, isObject, type JsonObject } from './json.ts';
+import { isObject, parseJson, toJson, type JsonObject } from './json.ts';
 import { addUsage, NO_USAGE, type AssistantBlock, type AssistantMessage, type Usage } from './messages.ts';
 import { ModelError, type BlockFields, type Model, type ReplyEnd, type ReplyWriter } from './model.ts';
 
@@ -104,8 +104,9 @@ export class Reply implements ReplyWriter {
       draft.type === 'toolCall' ? { ...toBlock(draft), ...parseArguments(draft.text) } : toBlock(draft),
     );
     const stopReason = end.stopReason === 'stop' && this.#calls ? 'toolUse' : end.stopReason;
-    const known = Object.entries(end).filter(([, value]) => value !== undefined);
-    return this.#message(content, { ...copy(Object.fromEntries(known)), stopReason });
+    const { rawStopReason, refusal, providerData } = end;
+    const more = (rawStopReason || refusal || providerData) && toJson({ rawStopReason, refusal, providerData });
+    return this.#message(content, { ...(more as object | undefined), stopReason });
   }
 
   #message(content: AssistantBlock[], end: Pick<AssistantMessage, 'stopReason'>): AssistantMessage {
@@ -128,7 +129,7 @@ export class Reply implements ReplyWriter {
 const STOP_REASONS = ['stop', 'toolUse', 'paused', 'length', 'refusal', 'unknown'];
 
 function toBlock({ type, text, id = '', name = '', providerData }: Draft): AssistantBlock {
-  const data = providerData && { providerData: copy(providerData) };
+  const data = providerData && { providerData: toJson(providerData) as JsonObject };
   if (type === 'text') return { type, text, ...data };
   if (type === 'thinking') return { type, thinking: text, ...data };
   if (type === 'toolCall') return { type, id, name, arguments: {}, ...data };
@@ -138,11 +139,10 @@ function toBlock({ type, text, id = '', name = '', providerData }: Draft): Assis
 function parseArguments(text: string): { arguments: JsonObject } | { invalid: string } {
   if (text.length > MAX_ARGUMENT_CHARS) return { invalid: `they are longer than ${MAX_ARGUMENT_CHARS} characters` };
   try {
-    const value: unknown = text.trim() ? (JSON.parse(text) ?? {}) : {};
+    const value: unknown = text.trim() ? (parseJson(text) ?? {}) : {};
     if (!isObject(value)) return { invalid: 'they are not a JSON object' };
-    if (deeperThan(value, MAX_ARGUMENT_DEPTH)) return { invalid: `they nest more than ${MAX_ARGUMENT_DEPTH} deep` };
     return { arguments: value as JsonObject };
   } catch (error) {
-    return { invalid: `they are not valid JSON (${(error as Error).message})` };
+    return { invalid: `their JSON cannot be read (${(error as Error).message})` };
   }
 }

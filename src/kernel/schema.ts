@@ -2,8 +2,9 @@
 
 import { Validator } from '@cfworker/json-schema';
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
-import { coerce, resolveRef } from './coerce.ts';
+import { coerce } from './coerce.ts';
 import { describe } from './errors.ts';
+import { checkedCopy } from './json-schema.ts';
 import { copy, freeze, isObject, sameJson, toJson, type JsonObject } from './json.ts';
 
 /** A Standard Schema (Zod, Valibot, ArkType) or a plain JSON Schema. */
@@ -51,28 +52,17 @@ function fromStandard(standard: Standard) {
 }
 
 function fromJsonSchema(schema: object) {
-  const source = toJson(schema);
-  checkReferences(source, source);
+  const own = checkedCopy(schema);
   let validator: Validator | undefined;
   return {
-    source,
+    source: toJson(schema),
     check(value: unknown): Validation {
-      // The validator writes into its schema, so it gets its own.
-      validator ??= new Validator(copy(source) as object, { shortCircuit: false });
+      validator ??= new Validator(own, { shortCircuit: false });
       const { valid, errors } = validator.validate(value);
       if (valid) return { value };
       return listIssues(errors.map((unit) => [unit.instanceLocation.slice(2).replaceAll('/', '.'), unit.error]));
     },
   };
-}
-
-function checkReferences(node: unknown, root: unknown): void {
-  if (typeof node !== 'object' || node === null) return;
-  for (const [key, value] of Object.entries(node) as [string, unknown][]) {
-    if (key === '$ref' && typeof value === 'string' && value.startsWith('#/') && resolveRef(root, value) === undefined)
-      throw new TypeError(`the reference "${value}" points to nothing.`);
-    checkReferences(value, root);
-  }
 }
 
 const compiled = new WeakMap<object, CompiledSchema>();

@@ -56,7 +56,9 @@ function checkNumber(name: string, value: unknown, mayBeZero = false): number {
   if (typeof value === 'number' && (value > 0 || (mayBeZero && value === 0)) && (!whole || Math.floor(value) === value))
     return value;
   const range = `${whole ? 'a whole number' : 'a number'} ${mayBeZero ? 'of 0 or more' : 'above 0'}`;
-  throw new RangeError(`${name} must be ${range}, or Infinity, but it is ${describe(value)}.`);
+  throw new RangeError(
+    `${name} must be ${range}, or Infinity, but it is ${typeof value === 'string' ? `"${value}"` : describe(value)}.`,
+  );
 }
 
 function numbers<G extends keyof typeof DEFAULTS>(group: G, given: object = {}): (typeof DEFAULTS)[G] {
@@ -153,6 +155,8 @@ export function resolveSettings(given: AgentOptions): Settings {
   };
 
   const { onError = logError, inspect: observer } = options;
+  if (observer !== undefined && typeof observer !== 'function' && !isObject(observer))
+    throw new TypeError('The option "inspect" must be a function or an observer.');
   const report = (error: unknown): void => void shield(() => onError(error), logError);
   // A throwing observer would kill the actor that it observes.
   const observe = (event: InspectionEvent): unknown =>

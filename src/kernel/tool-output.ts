@@ -2,7 +2,7 @@
 
 import type { Refusal } from '../../machines/tool.ts';
 import { describe } from './errors.ts';
-import { copy, stringify, toJson } from './json.ts';
+import { stringify, toJson } from './json.ts';
 import { textBlock, toBlocks, type ContentBlock } from './messages.ts';
 import { isToolResult, type ToolResult, type ToolResultFields } from './tool.ts';
 
@@ -24,9 +24,13 @@ export const errorResult = (text: string): ToolResult => ({
   terminate: false,
 });
 
-export function fromFields({ content = [], details, isError, terminate }: ToolResultFields): ToolResult {
+export function fromFields(fields: ToolResultFields): ToolResult {
+  const { content = [], details, isError, terminate, abandoned: _, ...rest } = fields;
+  // Output under a wrong key would be lost, and a redaction under one would not happen.
+  const [wrong] = Object.keys(rest);
+  if (wrong) throw new TypeError(`A result has no field "${wrong}". Give { content, details, isError, terminate }.`);
   return {
-    content: toBlocks(copy(content)),
+    content: toBlocks(typeof content === 'string' ? content : toJson(content)),
     ...(details !== undefined && { details: toJson(details) }),
     isError: isError === true,
     terminate: terminate === true,
