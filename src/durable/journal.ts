@@ -22,6 +22,14 @@ interface Queued extends Write {
   reject(error: unknown): void;
 }
 
+export class ConversationDeleted extends Error {
+  override readonly name = 'ConversationDeleted';
+
+  constructor(id: string) {
+    super(`Conversation "${id}" has been deleted.`);
+  }
+}
+
 export class LeaseLost extends Error {
   constructor(id: string) {
     super(`this process lost its lease on conversation "${id}", and another has taken the run over.`);
@@ -36,6 +44,8 @@ export class Journal {
   readonly ledger = new Ledger();
   /** Hears each record of another process once it is in the ledger, with the events that it stands for. */
   onForeign: ((record: LogRecord, events: AgentEvent[]) => void) | undefined;
+  /** Hears every record, this process's too, with the number of its entry. */
+  onRecord: ((record: LogRecord, events: AgentEvent[], seq: number) => void) | undefined;
   /** When the lease was last renewed from here, while this process holds it. */
   heldSince: number | undefined;
   /** When another process's lease runs out, by this process's clock. */
@@ -43,7 +53,8 @@ export class Journal {
 
   readonly #store: ConversationStore;
   readonly #leaseMs: number;
-  readonly #owner = randomId();
+  readonly #owner: string;
+  readonly #sharesLease: boolean;
   #drives = false;
   #logId = '';
   #seq = 0;
@@ -51,19 +62,26 @@ export class Journal {
   #busy: Promise<unknown> = Promise.resolve();
   #unreadable: Error | undefined;
 
-  constructor(store: ConversationStore, id: string, leaseMs: number) {
+  /** Processes that name the same `sharedOwner` hold the lease together, and must fence one another with `onlyIf`. */
+  constructor(store: ConversationStore, id: string, leaseMs: number, sharedOwner?: string) {
     [this.#store, this.id, this.#leaseMs] = [store, id, leaseMs];
+    [this.#owner, this.#sharesLease] = [sharedOwner ?? randomId(), sharedOwner !== undefined];
   }
 
   /** Reads the log, and starts one with `first` if there is none. */
-  async open(first: { context?: Json; messages: AgentMessage[] }): Promise<void> {
+  async open(first?: { context?: Json; messages: AgentMessage[] }): Promise<void> {
     let log = await this.#store.read(this.id, 0);
-    if (!log) {
+    if (!log && first) {
       await this.#store.create(this.id, randomId(), encode([{ type: 'conversation', format: FORMAT, ...first }]));
       log = await this.#store.read(this.id, 0);
     }
     this.#logId = log?.logId ?? '';
     this.#take(log);
+  }
+
+  /** The number of the latest entry in the ledger. */
+  get seq(): number {
+    return this.#seq;
   }
 
   get hasRival(): boolean {
@@ -112,7 +130,8 @@ export class Journal {
   async #append(batch: Queued[]): Promise<void> {
     for (let refusals = 0; ; refusals++) {
       if (batch[0]?.onlyIf?.() === false) batch.shift()?.resolve(false);
-      const drives = !this.hasRival && (this.#drives || batch[0]?.records.some(claimsRun) === true);
+      const claims = this.#sharesLease || batch[0]?.records.some(claimsRun) === true;
+      const drives = !this.hasRival && (this.#drives || claims);
       for (const write of batch.splice(0))
         if (write.lease === 'need' && !drives) write.reject(new LeaseLost(this.id));
         else batch.push(write);
@@ -126,7 +145,7 @@ export class Journal {
       if ((!lease && !data) || (await this.#send({ logId: this.#logId, after: this.#seq, lease, data }))) {
         if (lease?.ms) this.heldSince = sentAt;
         if (data) this.#seq++;
-        for (const record of records) this.ledger.apply(record);
+        for (const record of records) this.#apply(record, this.#seq);
         this.#drives = this.ledger.run !== undefined && (this.#drives || records.some(claimsRun));
         for (const write of batch) write.resolve(true);
         return;
@@ -170,18 +189,23 @@ export class Journal {
   }
 
   #take(log: StoredLog | undefined): void {
-    if (log?.logId !== this.#logId) throw new Error(`Conversation "${this.id}" has been deleted.`);
+    if (log?.logId !== this.#logId) throw new ConversationDeleted(this.id);
     const isOurs = log.lease?.owner === this.#owner;
     this.rivalUntil = log.lease && !isOurs ? Date.now() + log.lease.expiresInMs : 0;
     if (!isOurs) this.heldSince = undefined;
     for (const entry of log.entries) {
       for (const record of decode(this.id, entry).records) {
-        const events: AgentEvent[] = [];
-        this.ledger.apply(record, this.onForeign && ((event) => void events.push(event)));
         if (claimsRun(record)) this.#drives = false;
-        this.onForeign?.(record, events);
+        this.#apply(record, entry.seq, this.onForeign);
       }
       this.#seq = entry.seq;
     }
+  }
+
+  #apply(record: LogRecord, seq: number, listener?: Journal['onForeign']): void {
+    const events: AgentEvent[] = [];
+    this.ledger.apply(record, (listener ?? this.onRecord) && ((event) => void events.push(event)));
+    listener?.(record, events);
+    this.onRecord?.(record, events, seq);
   }
 }

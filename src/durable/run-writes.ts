@@ -3,18 +3,26 @@
 import type { AgentRecord } from '../kernel/records.ts';
 import type { Run } from '../kernel/run.ts';
 import type { Journal } from './journal.ts';
+import type { Ledger } from './ledger.ts';
 
 /** Losing one of these in a crash loses nothing: recovery comes to the same place without it. */
 const LIGHT = new Set(['turn_start', 'reply_start', 'retry', 'call_open', 'call_bound', 'results', 'turn_end']);
+
+/** What must hold for records that race with any process: a decision, and the delivery of queued input. */
+export function conditionFor(ledger: Ledger, records: readonly AgentRecord[]): (() => boolean) | undefined {
+  const last = records.at(-1);
+  if (last?.type === 'approval_decision')
+    return () => ledger.pendingApprovals.some(({ approvalId }) => approvalId === last.approvalId);
+  const ticketId = last?.type === 'message' && last.ticketId;
+  return ticketId ? () => ledger.queued.has(ticketId) : undefined;
+}
 
 /** False if the approval was decided first, or is gone. */
 export function writeDecision(
   journal: Journal,
   record: Extract<AgentRecord, { type: 'approval_decision' }>,
 ): Promise<boolean> {
-  const onlyIf = (): boolean =>
-    journal.ledger.pendingApprovals.some(({ approvalId }) => approvalId === record.approvalId);
-  return journal.write({ records: [record], lease: 'keep', onlyIf });
+  return journal.write({ records: [record], lease: 'keep', onlyIf: conditionFor(journal.ledger, [record]) });
 }
 
 /** False if a run is open. */
@@ -39,10 +47,8 @@ export function writeForRun(
   if (last.type === 'run_resume') return undefined;
   if (last.type === 'run_start') return writeStart(journal, records, run);
   if (last.type === 'approval_decision') return writeDecision(journal, last);
-  if (last.type === 'message' && last.ticketId) {
-    const { ticketId } = last;
-    return journal.write({ records, lease: 'need', onlyIf: () => journal.ledger.queued.has(ticketId) });
-  }
+  const onlyIf = conditionFor(journal.ledger, records);
+  if (onlyIf) return journal.write({ records, lease: 'need', onlyIf });
   // With a lease that may have run out, even a request to the model waits for the store's word.
   const leaseIsFresh = Date.now() - (journal.heldSince ?? 0) < leaseMs / 2;
   if (!leaseIsFresh || !records.every(({ type }) => LIGHT.has(type))) return journal.write({ records, lease: 'need' });

@@ -1,0 +1,72 @@
+// What the workflow, its activities and the clients say to one another. All of it enters workflow history, so it holds
+// positions, ids and counters, and never a message.
+
+import type { AgentChartEvent, Queues } from '../../machines/agent.ts';
+import type { Work } from '../../machines/effects.ts';
+import type { Owed, Policy, ResumePoint } from '../../machines/run-context.ts';
+import type { Answer } from '../kernel/work/index.ts';
+
+export const WORKFLOW = 'loopchartConversation';
+/** A signal that says only "read the log". */
+export const NUDGE = 'nudge';
+/** A query for the state of the charts. */
+export const STATUS = 'status';
+/** A memo: the number of the log entry at which the run last came to wait for a person. */
+export const SUSPENDED_AT = 'suspendedAt';
+export const DEFAULT_TASK_QUEUE = 'loopchart';
+
+export const workflowIdOf = (id: string): string => `loopchart:${id}`;
+
+/** Something that happened in the log, as an event for the agent chart. */
+export interface Notice {
+  seq: number;
+  event: AgentChartEvent;
+}
+
+/** The notices that the workflow had not heard, up to entry `seq`. */
+export interface News {
+  seq: number;
+  notices: Notice[];
+}
+
+/** A conversation as the log has it, and how the worker wants it run. */
+export interface Loaded {
+  policy: Policy;
+  leaseMs: number;
+  maxHistoryEvents: number;
+  /** The work that calls one of the user's hooks, and so may take any time. */
+  hooked: Work['type'][];
+  seq: number;
+  mark: string;
+  queues: Queues;
+  run?: { owed: Owed; wantsOutput: boolean; resume: ResumePoint; stop: boolean; abort: boolean };
+  /** A process outside Temporal drives the open run, and its lease lasts this much longer. */
+  rivalMs?: number;
+}
+
+export interface Task {
+  id: string;
+  /** The latest entry that the workflow has heard of. */
+  seq: number;
+  /** Names the run's latest step. A task does nothing unless the log is at the same step. */
+  mark: string;
+  work: Work;
+  /** For `execute`: how often the call had started before. */
+  starts?: number;
+  /** For `ask`: put the request to `onApproval`, and wait for a decision. */
+  consult?: boolean;
+}
+
+export interface Outcome extends News {
+  answer?: Answer;
+  /** The step that the task left the run at. Absent if the log had gone on without it. */
+  mark?: string;
+  /** For `reconcile`: how often the call has started. */
+  starts?: number;
+}
+
+export interface Activities {
+  load(id: string): Promise<Loaded>;
+  read(id: string, seq: number): Promise<News>;
+  work(task: Task): Promise<Outcome>;
+}

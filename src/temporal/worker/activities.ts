@@ -1,0 +1,168 @@
+// The three activities: load a conversation, read its news, and do one piece of the charts' work.
+
+import type { Context } from '@temporalio/activity';
+import type { Work } from '../../../machines/effects.ts';
+import { callHook, Fatal } from '../../kernel/errors.ts';
+import { owedBy, resumePoint } from '../../kernel/facts.ts';
+import type { Config, Settings } from '../../kernel/settings.ts';
+import { NUDGE, workflowIdOf, type Activities, type Loaded, type News, type Outcome, type Task } from '../protocol.ts';
+import { FencedRun } from './fenced-run.ts';
+import type { Replica, Replicas } from './replicas.ts';
+import { doTask } from './steps.ts';
+
+export interface WorkerSetup {
+  replicas: Replicas;
+  settings: Settings;
+  config: Config;
+  /** The configuration of one conversation, if that can differ from `config`. */
+  configFor: ((id: string, context: unknown) => Promise<Config>) | undefined;
+  leaseMs: number;
+  maxHistoryEvents: number;
+  activity(): Context;
+}
+
+/** The work that reads the model or the tools. */
+const CONFIGURED: readonly Work['type'][] = ['request', 'check', 'execute', 'reconcile', 'refuse'];
+
+const newsOf = ({ log, progress }: Replica, after: number): News => ({
+  seq: log.journal.seq,
+  notices: progress.noticesAfter(after),
+});
+
+export const activitiesFor = (setup: WorkerSetup): Activities => ({
+  load: (id) => setup.replicas.use(id, (replica) => load(setup, replica)),
+  read: (id, seq) => setup.replicas.use(id, (replica) => newsOf(replica, seq)),
+  async work(task) {
+    const activity = setup.activity();
+    const { heartbeatTimeoutMs } = activity.info;
+    const beat = heartbeatTimeoutMs ? setInterval(() => activity.heartbeat(), heartbeatTimeoutMs / 6) : undefined;
+    try {
+      return await setup.replicas.use(task.id, async (replica) => {
+        let done: Omit<Outcome, keyof News> | undefined;
+        while (!done) done = isInStep(replica, task) ? await attempt(setup, replica, task) : {};
+        // A hook may take long and write nothing, and what was sent meanwhile counts from now.
+        if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.log.pull();
+        return { ...done, ...newsOf(replica, task.seq) };
+      });
+    } finally {
+      clearInterval(beat);
+    }
+  },
+});
+
+const contextOf = ({ settings }: WorkerSetup, { ledger }: Replica): unknown =>
+  ledger.context === undefined ? settings.options.context : ledger.context;
+
+const configOf = async (setup: WorkerSetup, replica: Replica): Promise<Config> =>
+  (await callHook('configure', () => setup.configFor?.(replica.log.journal.id, contextOf(setup, replica)))) ??
+  setup.config;
+
+function hookedWork({ settings: { options }, configFor }: WorkerSetup, { tools }: Config): Work['type'][] {
+  const hasPolicy = tools.some(({ needsApproval }) => typeof needsApproval === 'function');
+  return [
+    ...(options.beforeToolCall || hasPolicy || configFor ? (['check'] as const) : []),
+    ...(options.shouldStopAfterTurn ? (['endTurn'] as const) : []),
+  ];
+}
+
+/** Claims the open run, if there is one and nobody else has it. The claim fences off every earlier task. */
+async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
+  const { settings, leaseMs, maxHistoryEvents } = setup;
+  const { ledger, progress, log } = replica;
+  const { journal } = log;
+  // If it fails, so does the run's next piece of work, and that ends the run with the reason.
+  const config = ledger.run ? await configOf(setup, replica).catch(() => setup.config) : setup.config;
+  const isFree = (): boolean => ledger.run !== undefined && !journal.hasRival;
+  for (let claimed = false; !claimed && isFree();) {
+    const { mark } = progress;
+    const isUntouched = progress.step === 'run_start' && !ledger.run?.streaming;
+    const records = isUntouched ? [] : [{ type: 'run_resume' } as const];
+    claimed = await log.write({ records, lease: 'need', onlyIf: () => isFree() && progress.mark === mark });
+  }
+
+  const { run, asked } = ledger;
+  const { mark, queues } = progress;
+  const { policy } = settings;
+  const loaded = {
+    policy,
+    leaseMs,
+    maxHistoryEvents,
+    hooked: hookedWork(setup, config),
+    seq: journal.seq,
+    mark,
+    queues,
+  };
+  if (!run) return loaded;
+  if (journal.hasRival) return { ...loaded, rivalMs: Math.max(1, Math.ceil(journal.rivalUntil - Date.now())) };
+  const owed = owedBy(run.messages);
+  const resume = resumePoint(run, settings, config);
+  return { ...loaded, run: { owed, wantsOutput: run.outputSchema !== undefined, resume, ...asked } };
+}
+
+/** Local activities are done again when their workflow task is lost, by which time the log may be further on. */
+function isInStep({ ledger, progress }: Replica, { mark, work }: Task): boolean {
+  if (mark !== progress.mark) return false;
+  // Checking again could let a call through that a person has been asked about.
+  return work.type !== 'check' || ledger.run?.calls[work.call]?.approvalId === undefined;
+}
+
+/** The approval that ran out has been decided since, and the call's next one has a deadline of its own. */
+const isStaleDeadline = ({ progress }: Replica, { seq, work }: Task): boolean =>
+  work.type === 'expire' &&
+  progress.noticesAfter(seq).some(({ event }) => event.type === 'call.decided' && event.call === work.call);
+
+/** Undefined if another writer got in between, so that the task has to look at the log again. */
+async function attempt(
+  setup: WorkerSetup,
+  replica: Replica,
+  task: Task,
+): Promise<Omit<Outcome, keyof News> | undefined> {
+  const { work } = task;
+  const activity = setup.activity();
+  const { report } = setup.settings;
+  const config = CONFIGURED.includes(work.type)
+    ? await configOf(setup, replica).catch((error: unknown) => error as Fatal)
+    : setup.config;
+  if (!isInStep(replica, task)) return undefined;
+  if (isStaleDeadline(replica, task)) return { mark: task.mark };
+
+  const options = { ...setup.settings.options, context: contextOf(setup, replica) };
+  // The request is stored by a local activity, which must not wait for a person.
+  if (work.type === 'ask' && !task.consult) delete options.onApproval;
+  const settings = { ...setup.settings, options };
+  const fenced = new FencedRun(replica, work, settings, config instanceof Fatal ? setup.config : config);
+  const { run } = fenced;
+
+  const { cancellationSignal: signal } = activity;
+  // Only an abort gives a tool time to report. A worker that is shutting down or was given up on just lets go.
+  const onCancel = (): void =>
+    activity.cancellationDetails?.cancelRequested ? run.cancel() : fenced.interrupt({ error: signal.reason });
+  signal.addEventListener('abort', onCancel);
+  if (signal.aborted) onCancel();
+
+  const nudge = (): void => void activity.client.workflow.getHandle(workflowIdOf(task.id)).signal(NUDGE).catch(report);
+  async function answer(): Promise<Outcome['answer']> {
+    if (config instanceof Fatal) run.noteFatal(config);
+    else {
+      const given = await doTask(run, task, { isRepeat: activity.info.attempt > 1, nudge });
+      if (given?.type !== 'failed') return given;
+    }
+    // The words stay out of workflow history, and whichever worker closes the run finds them in the log.
+    if (run.fatal) await run.write({ type: 'failure', error: run.fatal });
+    report(run.cause);
+    return { type: 'failed' };
+  }
+
+  try {
+    const answered = answer().catch((error: unknown) => void fenced.interrupt({ error }));
+    const given = await Promise.race([answered, fenced.interrupted]);
+    const { interruption } = fenced;
+    if (interruption === 'overtaken') return undefined;
+    if (interruption) throw interruption.error;
+    const starts = work.type === 'reconcile' ? run.data.calls[work.call]?.starts : undefined;
+    return { answer: given, mark: fenced.mark, starts };
+  } finally {
+    signal.removeEventListener('abort', onCancel);
+    fenced.dispose();
+  }
+}

@@ -1,0 +1,107 @@
+// Starting a worker from an agent's options.
+
+import { createRequire } from 'node:module';
+import type { WorkerOptions } from '@temporalio/worker';
+import { describe } from '../../kernel/errors.ts';
+import type { AgentOptions, Configuration } from '../../kernel/options.ts';
+import { resolveConfig, resolveSettings, type Config } from '../../kernel/settings.ts';
+import { DEFAULT_TASK_QUEUE } from '../protocol.ts';
+import { checkStorage, type Storage } from '../shared-log.ts';
+import { activitiesFor } from './activities.ts';
+import { Replicas } from './replicas.ts';
+
+type Changes<Context> = Partial<Configuration<Context>> | undefined;
+
+export interface AgentWorkerOptions<Context = unknown>
+  extends Storage, Omit<AgentOptions<Context>, 'messages' | 'commit' | 'inspect'> {
+  /** One for each kind of agent. */
+  taskQueue?: string;
+  /** Temporal's own options for the worker: its `connection`, its `namespace`, and any others. */
+  temporal?: Omit<WorkerOptions, 'taskQueue' | 'activities'>;
+  /** What is different for one conversation. It is asked before each request and each step of a call. */
+  configure?: (conversation: { id: string; context: Context }) => Changes<Context> | PromiseLike<Changes<Context>>;
+  /** How long a worker may be silent before its requests and tools count as lost. */
+  leaseMs?: number;
+  /** A workflow whose history is this long continues as new. */
+  maxHistoryEvents?: number;
+  /** How many conversations stay in memory between tasks. */
+  cachedConversations?: number;
+}
+
+export interface AgentWorker {
+  /** Settles when the worker has stopped, and rejects if it stopped because of an error. */
+  readonly stopped: Promise<void>;
+  /** Takes no more work, and gives what is running Temporal's `shutdownGraceTime` to finish. */
+  close(): Promise<void>;
+}
+
+const ELSEWHERE = {
+  messages: 'Give it to connectConversation(), for the conversation that it starts.',
+  commit: 'Records are committed to the store.',
+  inspect: 'The charts run inside the workflow. Ask a conversation for chartState().',
+};
+
+function checkWhole(name: string, value: number, least: number): void {
+  if (!Number.isInteger(value) || value < least || value >= 2 ** 31)
+    throw new RangeError(`${name} must be a whole number of ${least} or more, but it is ${describe(value)}.`);
+}
+
+function configurer(configure: NonNullable<AgentWorkerOptions['configure']>, base: Config) {
+  // Providers reuse their work on a list of tools for as long as it is the same list.
+  const resolved = new WeakMap<object, Config>();
+  return async (id: string, context: unknown): Promise<Config> => {
+    const changes = await configure({ id, context });
+    if (changes === undefined) return base;
+    const config = resolved.get(changes) ?? resolveConfig(changes, base);
+    resolved.set(changes, config);
+    return config;
+  };
+}
+
+/** Starts a Temporal worker that runs this agent's conversations. Start as many as you need. */
+export async function startWorker<Context = unknown>(given: AgentWorkerOptions<Context>): Promise<AgentWorker> {
+  const {
+    store,
+    channel,
+    taskQueue = DEFAULT_TASK_QUEUE,
+    temporal = {},
+    configure,
+    ...rest
+  } = given as AgentWorkerOptions;
+  const { leaseMs = 15_000, maxHistoryEvents = 2_000, cachedConversations = 200, ...options } = rest;
+  checkStorage({ store, channel });
+  for (const [name, advice] of Object.entries(ELSEWHERE))
+    if (Reflect.get(options, name) !== undefined) throw new TypeError(`A worker takes no "${name}" option. ${advice}`);
+  if (configure !== undefined && typeof configure !== 'function')
+    throw new TypeError('The option "configure" must be a function.');
+  checkWhole('leaseMs', leaseMs, 1_000);
+  checkWhole('maxHistoryEvents', maxHistoryEvents, 30);
+  checkWhole('cachedConversations', cachedConversations, 0);
+  const settings = resolveSettings(options);
+  const config = resolveConfig(options);
+
+  // Loaded here, so that a process that is only a client needs neither package.
+  const [{ Worker }, { Context }] = await Promise.all([import('@temporalio/worker'), import('@temporalio/activity')]);
+  const replicas = new Replicas({ store, channel }, cachedConversations, settings.report);
+  const configFor = configure && configurer(configure, config);
+  const activity = () => Context.current();
+  const worker = await Worker.create({
+    shutdownGraceTime: '20 seconds',
+    maxHeartbeatThrottleInterval: Math.floor(leaseMs / 3),
+    ...(!temporal.workflowBundle && {
+      workflowsPath: temporal.workflowsPath ?? createRequire(import.meta.url).resolve('loopchart/temporal/workflow'),
+    }),
+    ...temporal,
+    taskQueue,
+    activities: activitiesFor({ replicas, settings, config, configFor, leaseMs, maxHistoryEvents, activity }),
+  });
+  const stopped = worker.run().finally(() => replicas.close());
+  stopped.catch(settings.report);
+  return {
+    stopped,
+    close() {
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      return stopped;
+    },
+  };
+}

@@ -1,0 +1,56 @@
+// The workflow of one conversation. It keeps nothing that the log does not have, so it can always start again from
+// there: when it begins, when it continues as new, and when it finds that the log has gone on without it.
+
+import {
+  CancellationScope,
+  condition,
+  continueAsNew,
+  defineQuery,
+  defineSignal,
+  setHandler,
+} from '@temporalio/workflow';
+import type { Status } from '../kernel/state.ts';
+import { NUDGE, STATUS } from './protocol.ts';
+import { isHistoryLong, local } from './workflow/dispatch.ts';
+import { WorkflowHost } from './workflow/host.ts';
+
+/** An idle conversation's workflow completes after this long. The next verb starts another. */
+const LINGER_MS = 60_000;
+
+export async function loopchartConversation(id: string): Promise<void> {
+  let host: WorkflowHost | undefined;
+  let status: Status = 'starting';
+  let nudged = false;
+  let cancelled: unknown;
+  const hasNews = (): boolean => nudged || cancelled !== undefined;
+
+  setHandler(defineQuery<Status>(STATUS), () => host?.status ?? status);
+  setHandler(defineSignal(NUDGE), () => {
+    nudged = true;
+    host?.nudge();
+  });
+  CancellationScope.current().cancelRequested.catch((reason: unknown) => {
+    cancelled = reason;
+    host?.cancel();
+  });
+
+  // Cancelling the workflow aborts the run, which needs its activities and timers to close the history.
+  await CancellationScope.nonCancellable(async () => {
+    for (let lingered = false; ;) {
+      nudged = false;
+      const loaded = await local.load(id);
+      status = loaded.rivalMs === undefined ? 'idle' : 'running-elsewhere';
+      if (loaded.rivalMs === undefined && (loaded.run || (loaded.queues.waking.length > 0 && !cancelled))) {
+        host = new WorkflowHost(id, loaded);
+        if (nudged) host.nudge();
+        if (cancelled) host.cancel();
+        await host.drive();
+        [host, lingered] = [undefined, false];
+      } else if (cancelled) throw cancelled;
+      else if (loaded.rivalMs !== undefined) await condition(hasNews, loaded.rivalMs);
+      else if (lingered && !nudged) return;
+      else lingered = !(await condition(hasNews, LINGER_MS));
+      if (!cancelled && isHistoryLong(loaded.maxHistoryEvents)) await continueAsNew(id);
+    }
+  });
+}

@@ -1,0 +1,236 @@
+// Supplies the charts' effects inside a workflow: timers and queues here, and all else as activities.
+
+import { CancellationScope, condition, isCancellation, upsertMemo } from '@temporalio/workflow';
+import { createActor, type Actor, type AnyActorRef, type AnyMachineSnapshot } from 'xstate';
+import { agentMachine } from '../../../machines/agent.ts';
+import { supplyEffects, type Effect, type Work } from '../../../machines/effects.ts';
+import { Pending } from '../../kernel/pending.ts';
+import type { Status } from '../../kernel/state.ts';
+import { Timers } from '../../kernel/timers.ts';
+import type { Answer } from '../../kernel/work/index.ts';
+import { SUSPENDED_AT, type Activities, type Loaded, type News, type Outcome, type Task } from '../protocol.ts';
+import { isHistoryLong, isHistoryNearItsEnd, local, remote } from './dispatch.ts';
+
+/** A suspended run reads the log now and then, for a decision whose writer did not or could not signal. */
+const FIRST_POLL_MS = 60_000;
+const LAST_POLL_MS = 3_600_000;
+
+type Details = Pick<Task, 'starts' | 'consult'>;
+
+export class WorkflowHost {
+  readonly #id: string;
+  readonly #loaded: Loaded;
+  readonly #remote: Activities;
+  readonly #actor: Actor<typeof agentMachine>;
+  readonly #timers = new Timers();
+  /** Every effect that is owed an answer. */
+  readonly #work = new Pending();
+  readonly #activities = new Set<CancellationScope>();
+  /** How often each recovered call of this step has started. */
+  readonly #starts = new Map<number, number>();
+  #inOrder: Promise<unknown> = Promise.resolve();
+  #localCount = 0;
+  #seq: number;
+  #mark: string;
+  /** The mark of a task that found the log at another. */
+  #refusedMark: string | undefined;
+  #nudged = false;
+  #cancelled = false;
+  #leaving = false;
+  #failure: { error: unknown } | undefined;
+
+  constructor(id: string, loaded: Loaded) {
+    [this.#id, this.#loaded, this.#seq, this.#mark] = [id, loaded, loaded.seq, loaded.mark];
+    this.#remote = remote(loaded.leaseMs);
+    this.#actor = createActor(agentMachine, { id: 'agent', input: { policy: loaded.policy } });
+    supplyEffects(this.#actor, (effect, actor) => this.#perform(effect, actor));
+  }
+
+  get status(): Status {
+    const value: unknown = this.#run?.value ?? this.#actor.getSnapshot().value;
+    return (typeof value === 'string' ? value : Object.keys(value as object)[0]) as Status;
+  }
+
+  nudge(): void {
+    this.#nudged = true;
+  }
+
+  cancel(): void {
+    this.#cancelled = true;
+  }
+
+  /** Runs the charts until the agent is idle, or until they have to start again from the log. */
+  async drive(): Promise<void> {
+    const { run, queues } = this.#loaded;
+    const actor = this.#actor;
+    actor.subscribe({ error: (error) => (this.#failure ??= { error }) });
+    actor.start();
+    actor.send({ type: 'restored', openRun: run ? 'interrupted' : 'none', queues });
+    if (run) actor.send({ type: 'run', owed: run.owed, wantsOutput: run.wantsOutput, resume: run.resume });
+    for (const type of ['stop', 'abort'] as const) if (run?.[type]) actor.send({ type });
+
+    const isCalled = (): boolean => this.#isOver() || this.#nudged || this.#cancelled;
+    for (let pollMs = FIRST_POLL_MS, announced = 0; ;) {
+      await condition(() => isCalled() || this.#isSuspended());
+      if (this.#isOver()) break;
+      if (this.#cancelled) {
+        this.#cancelled = false;
+        actor.send({ type: 'abort' });
+      } else if (this.#nudged) {
+        this.#nudged = false;
+        this.#hear(await this.#locally(() => local.read(this.#id, this.#seq)));
+      } else if (this.#activities.size === 0 && isHistoryLong(this.#loaded.maxHistoryEvents)) break;
+      else {
+        if (announced < this.#seq) upsertMemo({ [SUSPENDED_AT]: (announced = this.#seq) });
+        const isMoved = (): boolean => isCalled() || !this.#isSuspended() || announced < this.#seq;
+        const moved = await condition(isMoved, pollMs);
+        pollMs = moved ? FIRST_POLL_MS : Math.min(2 * pollMs, LAST_POLL_MS);
+        this.#nudged ||= !moved;
+      }
+    }
+    this.#leaving = true;
+    this.#timers.clear();
+    actor.stop();
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  get #run(): AnyMachineSnapshot | undefined {
+    return this.#actor.getSnapshot().children.run?.getSnapshot();
+  }
+
+  #isSuspended(): boolean {
+    return this.#localCount === 0 && this.#run?.matches({ 'awaiting-approval': 'suspended' }) === true;
+  }
+
+  #isOver(): boolean {
+    if (this.#failure || this.#leaving) return true;
+    if (this.#localCount > 0) return false;
+    // The step that a task was refused for may be one that another task is about to report.
+    return !this.#run || (this.#refusedMark === this.#mark && this.#activities.size === 0);
+  }
+
+  #perform(effect: Effect, actor: AnyActorRef): void {
+    switch (effect.type) {
+      case 'timer':
+        // A tool's timeout runs on its worker, so that the wait for one does not count.
+        if (effect.timer !== 'tool') this.#timers.perform(effect, (event) => this.#send(actor, event));
+        return;
+      case 'cancel':
+        for (const scope of this.#activities) scope.cancel();
+        return;
+      case 'windDown':
+        return void this.#windDown(actor);
+      // Listeners are in the clients, `drive` announces a suspension, and nothing here releases a run.
+      case 'abandon':
+      case 'suspend':
+      case 'release':
+        return;
+      default:
+        return this.#work.add(this.#do(effect, actor).catch((error: unknown) => (this.#failure ??= { error })));
+    }
+  }
+
+  async #windDown(actor: AnyActorRef): Promise<void> {
+    await Promise.resolve();
+    await this.#work.none();
+    this.#send(actor, { type: 'wound-down' });
+  }
+
+  async #do(work: Work, actor: AnyActorRef): Promise<void> {
+    // Leaves the transition first, so that what is read of the charts is settled.
+    await Promise.resolve();
+    if (this.#shouldRenewBefore(work)) this.#leaving = true;
+    if (this.#leaving) return;
+    const send = (answer: Answer): void => this.#send(actor, answer);
+    switch (work.type) {
+      case 'peek': {
+        const { steering, followUp } = this.#actor.getSnapshot().context;
+        return send({ type: 'peeked', steering, followUp });
+      }
+      case 'settle':
+        return send({ type: 'settled' });
+      // The activity that runs a tool commits its start, so a call that was lost on its way there is known not to have run.
+      case 'start':
+        return send({ type: 'started' });
+      case 'execute':
+        return this.#doRemotely(work, actor, { starts: this.#starts.get(work.call) ?? 0 });
+      case 'request':
+      case 'reconcile':
+        return this.#doRemotely(work, actor);
+      case 'ask':
+        if ((await this.#doLocally(work, actor))?.type !== 'asked' || !this.#loaded.policy.hasApprover) return;
+        return this.#doRemotely(work, actor, { consult: true });
+      case 'begin':
+        this.#timers.clear();
+        // Loading the run has claimed it.
+        return work.resumed ? send({ type: 'begun' }) : void (await this.#doLocally(work, actor));
+      default:
+        if (this.#loaded.hooked.includes(work.type)) return this.#doRemotely(work, actor);
+        await this.#doLocally(work, actor);
+    }
+  }
+
+  /** Between a batch and the end of its turn, the log has all that the charts know. */
+  #shouldRenewBefore({ type }: Work): boolean {
+    if (this.#activities.size + this.#localCount > 0 || type === 'end') return false;
+    return type === 'endTurn' ? isHistoryLong(this.#loaded.maxHistoryEvents) : isHistoryNearItsEnd();
+  }
+
+  /** Local work is done in the order in which the charts asked for it. */
+  async #locally<T>(activity: () => Promise<T>): Promise<T> {
+    const done = this.#inOrder.then(activity);
+    this.#inOrder = done.catch(() => {});
+    this.#localCount++;
+    try {
+      return await done;
+    } finally {
+      this.#localCount--;
+    }
+  }
+
+  #doLocally(work: Work, actor: AnyActorRef): Promise<Answer> {
+    return this.#locally(async () => {
+      const task = this.#task(work);
+      const outcome = await local.work(task);
+      this.#take(task, outcome, actor);
+      return outcome.answer;
+    });
+  }
+
+  async #doRemotely(work: Work, actor: AnyActorRef, details?: Details): Promise<void> {
+    const task = this.#task(work, details);
+    const scope = new CancellationScope();
+    this.#activities.add(scope);
+    const outcome = await scope
+      .run(() => this.#remote.work(task))
+      .catch((error: unknown) => (isCancellation(error) ? undefined : Promise.reject(error)))
+      .finally(() => this.#activities.delete(scope));
+    if (outcome) this.#take(task, outcome, actor);
+  }
+
+  #task(work: Work, details?: Details): Task {
+    return { id: this.#id, seq: this.#seq, mark: this.#mark, work, ...details };
+  }
+
+  #take({ mark, work, consult }: Task, outcome: Outcome, actor: AnyActorRef): void {
+    if (outcome.mark === undefined) {
+      if (mark === this.#mark && !consult) this.#refusedMark = mark;
+    } else if (outcome.mark !== mark) {
+      this.#mark = outcome.mark;
+      this.#starts.clear();
+    }
+    if (work.type === 'reconcile' && outcome.starts !== undefined) this.#starts.set(work.call, outcome.starts);
+    this.#hear(outcome);
+    this.#send(outcome.answer?.type === 'failed' ? this.#actor : actor, outcome.answer);
+  }
+
+  #hear({ seq, notices }: News): void {
+    const unheard = notices.filter((notice) => notice.seq > this.#seq);
+    this.#seq = Math.max(this.#seq, seq);
+    for (const { event } of unheard) this.#send(this.#actor, event);
+  }
+
+  #send(actor: AnyActorRef, event: { type: string } | undefined): void {
+    if (event && !this.#leaving && (actor.getSnapshot() as { status: string }).status === 'active') actor.send(event);
+  }
+}
