@@ -29,17 +29,17 @@ export const HINTS: Record<string, Hints> = {
       .             starting
       .             steering-drain
       .             .               admitting
-      .             streaming       .                  follow-up-check
-      .             replied         retrying           .                output-check  *
-      turn-end      tool-preflight  .                  closing          aborting      released
-      tool-results  .               awaiting-approval  ending
-      .             tool-batch      .                  done`,
+      .             streaming       .                  .             follow-up-check  released
+      .             replied         retrying           output-check  .                *
+      turn-end      tool-preflight  .                  .             closing          aborting
+      tool-results  .               awaiting-approval  .             ending
+      .             tool-batch      .                  .             done`,
     main: [
       'starting steering-drain streaming replied tool-preflight tool-batch tool-results turn-end steering-drain',
       'replied turn-end',
       'steering-drain follow-up-check closing ending done',
     ],
-    stubs: [{ to: 'closing' }, { from: 'starting' }],
+    stubs: [{ to: 'closing' }, { from: 'starting' }, { from: 'output-check' }],
     legend: 'more exits, most to closing',
   },
   tool: {
@@ -56,7 +56,7 @@ export const HINTS: Record<string, Hints> = {
       refusing           .          recovering
       .                  done`,
     main: ['new checking ready starting executing done'],
-    stubs: [{ from: 'new' }, { to: 'done' }, { from: 'starting' }, { from: 'recovering', to: 'refusing' }],
+    stubs: [{ from: 'new' }, { to: 'done' }, { from: 'starting' }, { from: 'recovering' }],
     legend: '',
   },
 };

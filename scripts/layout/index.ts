@@ -9,6 +9,7 @@ import { graphOf } from './graph.ts';
 import { cellOf, HINTS, isMain, type Cell, type Hints } from './hints.ts';
 import { placeLabels } from './labels.ts';
 import { portsOf } from './ports.ts';
+import { straighten } from './straighten.ts';
 
 const DOWN = {
   'elk.algorithm': 'layered',
@@ -31,7 +32,8 @@ const RIGHT = {
   ...DOWN,
   'elk.direction': 'RIGHT',
   'elk.spacing.nodeNode': '14',
-  'elk.layered.spacing.nodeNodeBetweenLayers': '84',
+  'elk.layered.spacing.nodeNodeBetweenLayers': '88',
+  'elk.layered.spacing.edgeNodeBetweenLayers': '20',
   'elk.layered.spacing.edgeEdgeBetweenLayers': '10',
 };
 
@@ -39,7 +41,8 @@ const INSIDE = {
   'elk.algorithm': 'layered',
   'elk.direction': 'RIGHT',
   'elk.padding': '[top=25,left=14,bottom=8,right=9]',
-  'elk.spacing.edgeNode': '6',
+  'elk.spacing.edgeNode': '5',
+  'elk.spacing.edgeEdge': '5',
   'elk.layered.spacing.nodeNodeBetweenLayers': '18',
   'elk.layered.spacing.edgeNodeBetweenLayers': '9',
   'elk.layered.nodePlacement.strategy': 'NETWORK_SIMPLEX',
@@ -59,8 +62,7 @@ function isStub(hints: Hints, { from, to = from }: Transition, all: Transition[]
 function toElk(states: State[], edges: Edge[], hints: Hints): ElkNode {
   const cell = (path: string): Cell =>
     cellOf(hints, path) ?? { layer: states.length + states.findIndex((state) => state.path === path), column: 0 };
-  const hasPorts = (path: string): boolean =>
-    hints.direction === 'DOWN' && !path.includes('.') && !states.some((state) => path && parentOf(state.path) === path);
+  const hasPorts = (path: string): boolean => !states.some((state) => path && parentOf(state.path) === path);
   const endId = (edge: Edge, path: string): string => (hasPorts(path) ? `${edgeId(edge)} @${path}` : nodeId(path));
 
   // ELK gets every edge pointing to the later layer, so that it has no cycle to break in a way of its own.
@@ -82,20 +84,27 @@ function toElk(states: State[], edges: Edge[], hints: Hints): ElkNode {
     const [x, y] = hints.direction === 'DOWN' ? [across, along] : [along, across];
     const [node, position] = [{ id: nodeId(path), x, y }, { 'elk.position': `(${x},${y})` }];
     if (kind === 'compound') return { ...node, ...contents(path), layoutOptions: { ...position, ...INSIDE } };
-    if (path.includes('.')) return { ...node, width: textWidth(label, 11.5) + 14, height: 22 };
+    const isInner = path.includes('.');
     const least = isMain(hints, path) ? 104 : 80;
-    const width = 2 * Math.ceil(Math.max(least, textWidth(label, 12.5) + 20) / 2);
-    if (!hasPorts(path)) return { ...node, width, height: 36, layoutOptions: position };
+    const width =
+      2 * Math.ceil((isInner ? textWidth(label, 11.5) + 14 : Math.max(least, textWidth(label, 12.5) + 20)) / 2);
+
     const ends = edges
       .filter(({ from, to }) => from === path || to === path)
       .map((edge) => ({
         id: endId(edge, path),
         other: cell(edge.from === path ? edge.to : edge.from),
-        main: edge.main,
+        main: edge.main || (isInner && cell(edge.to).layer === cell(edge.from).layer + 1),
       }));
-    const size = { width, height: 27 };
+    const height = isInner ? 24 : hints.direction === 'DOWN' ? 27 : 34;
     const layoutOptions = { ...position, 'elk.portConstraints': 'FIXED_POS' };
-    return { ...node, ...size, ports: portsOf(ends, own, size), layoutOptions };
+    return {
+      ...node,
+      width,
+      height,
+      ports: portsOf(ends, own, isInner ? 'RIGHT' : hints.direction, width, height),
+      layoutOptions,
+    };
   };
 
   const contents = (parent: string): Pick<ElkNode, 'children' | 'edges'> => ({
@@ -151,6 +160,7 @@ export async function layOut(machine: AnyStateMachine, hints: Hints): Promise<Ch
     transitions,
     legend: hints.legend,
   };
+  straighten(chart);
   placeLabels(chart);
   return chart;
 }

@@ -13,15 +13,16 @@ const pathOf = (value: StateValue): string =>
         .map(([key, inner = '']) => `${key}.${pathOf(inner)}`)
         .join();
 
-/**
- * Reports the actors that are alive now, then each new one and each transition. `onRootEvent` gets the root
- * actor's context after each of its events. The callbacks must not throw. Gives a function that stops.
- */
-export function followSteps(
-  root: AnyActorRef,
-  report: (fact: ChartFact) => void,
-  onRootEvent: (context: unknown) => void,
-): () => void {
+export interface Follower {
+  report: (fact: ChartFact) => void;
+  /** Gets the root actor's context after each of its events. */
+  onRootEvent: (context: unknown) => void;
+  /** Wraps the observer, since a throw inside one would kill the actor that is being watched. */
+  guard: <Event>(observer: (event: Event) => void) => (event: Event) => void;
+}
+
+/** Reports the actors that are alive now, then each new one and each transition. Gives a function that stops. */
+export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: guarded }: Follower): () => void {
   const known = new WeakSet<object>();
   const announce = (actor: AnyActorRef, snapshot: AnyMachineSnapshot, state: string, earlier?: true): ChartFact => {
     known.add(actor);
@@ -46,10 +47,9 @@ export function followSteps(
         report(announce(actor, snapshot, pathOf(snapshot.value as StateValue)));
       return;
     }
-    const isUnborn = actor.getSnapshot() === undefined;
+    const isUnborn = event.event.type === 'xstate.init';
     const tell = isUnborn ? (fact: ChartFact) => early.push(fact) : report;
     if (actor === root) onRootEvent(snapshot.context);
-    // oxlint-disable-next-line no-underscore-dangle -- XState's name for the transitions that were taken.
     for (const { source, target, guard, eventType } of event._transitions) {
       // With neither a target nor a guard, a transition only keeps the books.
       if (!target && !guard) continue;
@@ -62,6 +62,6 @@ export function followSteps(
     for (const fact of early) report(fact);
     early = [];
   };
-  const subscription = root.system.inspect(observe);
+  const subscription = root.system.inspect(guarded(observe));
   return () => subscription.unsubscribe();
 }

@@ -2,6 +2,7 @@
 
 import type { Agent } from '../kernel/agent.ts';
 import type { AgentEvent, ApprovalRequest } from '../kernel/events.ts';
+import { sameJson } from '../kernel/json.ts';
 import { addUsage, callsOf, NO_USAGE } from '../kernel/messages.ts';
 import type { AgentMessage, ToolCall, ToolResultMessage } from '../kernel/messages.ts';
 import type { Content } from './content.ts';
@@ -39,6 +40,7 @@ export class Tap {
   #last: AgentMessage | undefined;
   /** The latest reply's calls. A tool actor's id is a position in it. */
   #calls: ToolCall[] = [];
+  readonly #answered = new Set<string>();
   #queues: unknown;
   #queued = new Map<string, string>();
   /** The input that left its queue last, which is just before its message is reported. */
@@ -52,11 +54,11 @@ export class Tap {
     this.#addOpenWork();
     this.#addQueues();
     this.#detach = [
-      followSteps(
-        agent.actor,
-        this.#guarded((fact) => this.#addChartFact(fact)),
-        this.#guarded((queues) => this.#onRootEvent(queues)),
-      ),
+      followSteps(agent.actor, {
+        report: (fact) => this.#addChartFact(fact),
+        onRootEvent: (context) => this.#onRootEvent(context),
+        guard: (observer) => this.#guarded(observer),
+      }),
       agent.subscribe(this.#guarded((event) => this.#addEvent(event))),
       agent.onChange(this.#guarded(() => this.#onChange())),
       agent.onNested(this.#guarded((child, call) => recording.nest(child, this, call, this.#nameOf(call)))),
@@ -76,7 +78,7 @@ export class Tap {
     this.#add({ type: 'note', text });
   }
 
-  // A throw inside an inspection observer would kill the actor that is being watched.
+  // The recording does not hold its taps, so each lets go of its agent at the first event after the end.
   #guarded<A, B>(listener: (a: A, b: B) => void): (a?: A, b?: B) => void {
     return (a, b) => {
       try {
@@ -106,7 +108,7 @@ export class Tap {
     this.#add({ type: 'agent', name, model: model.id, systemPrompt: this.#content.text(systemPrompt), parent, call });
   }
 
-  // `agent.state` copies the history, so it is left alone during a run, whose events say it all.
+  // Reading `state.messages` copies the history, so it is left alone during a run, whose events say it all.
   #onChange(): void {
     if (this.#running) return;
     this.#describe();
@@ -115,14 +117,11 @@ export class Tap {
 
   #addHistory(): void {
     const { messages } = this.#agent.state;
-    if (messages[this.#count - 1] !== this.#last) {
+    if (!sameJson(messages[this.#count - 1], this.#last)) {
       [this.#count, this.#last] = [0, undefined];
       this.#add({ type: 'reset' });
     }
-    for (const message of messages.slice(this.#count)) {
-      this.#addMessage(message);
-      if (message.role === 'toolResult') this.#addResult(message);
-    }
+    for (const message of messages.slice(this.#count)) this.#addMessage(message);
   }
 
   #addOpenWork(): void {
@@ -166,17 +165,20 @@ export class Tap {
   #addMessage(message: AgentMessage, queue?: string): void {
     this.#count++;
     this.#last = message;
-    // A result is recorded once, as its call ends.
-    if (message.role === 'toolResult') return;
+    if (message.role === 'toolResult') return this.#addResult(message);
     const { role } = message;
     const blocks = this.#content.blocks(message);
     if (role !== 'assistant') return this.#add({ type: 'message', role, blocks, queue });
     this.#calls = callsOf(message);
+    this.#answered.clear();
     const usage = addUsage(NO_USAGE, message.usage);
     this.#add({ type: 'message', role, blocks, stopReason: message.stopReason, usage });
   }
 
+  // A result is reported as its call ends, and again as a message. A recording may begin between the two.
   #addResult(result: ToolResultMessage): void {
+    if (this.#answered.has(result.toolCallId)) return;
+    this.#answered.add(result.toolCallId);
     const text = this.#content.joined(result);
     this.#add({ type: 'call_end', call: result.toolCallId, isError: Boolean(result.isError), text });
   }

@@ -21,7 +21,14 @@ function replyBars({ start, end }: ReplyLog, next: ReplyLog | undefined, runEnd:
   if (start) bars.push({ ...lane, kind: failed ? 'failed' : 'model', start: start.t, end: end?.t, label: start.model });
   if (end?.type === 'retry') {
     const until = Math.min(next?.start?.t ?? Infinity, runEnd ?? Infinity);
-    bars.push({ ...lane, kind: 'retry', start: end.t, end: until < Infinity ? until : undefined, label: 'retry' });
+    bars.push({
+      ...lane,
+      kind: 'retry',
+      tone: 'wait',
+      start: end.t,
+      end: until < Infinity ? until : undefined,
+      label: 'retry',
+    });
   }
   return bars;
 }
@@ -44,6 +51,7 @@ function callBars({ start, began, end, approvals, name, position }: CallLog, run
     bars.push({
       ...lane,
       kind: 'approval',
+      tone: 'wait',
       start: request.t,
       end: decision?.t ?? until,
       label: `approve ${request.name}?`,

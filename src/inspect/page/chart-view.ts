@@ -35,10 +35,14 @@ function drawEdge({ points, main, from, to, label }: Edge): SVGElement {
   );
 }
 
-function drawState(state: PlacedState): SVGElement {
+function drawState(state: PlacedState, edges: Edge[]): SVGElement {
   const { x, y, width, height, kind, path, label } = state;
   const inset = (by: number, name: string): SVGElement =>
     svg('rect', { class: name, x: by, y: by, width: width - 2 * by, height: height - 2 * by, rx: 7 - by });
+  const isLeftFree = !edges.some(({ points }) =>
+    points.some((point) => point.x === x && Math.abs(point.y - y - height / 2) < 8),
+  );
+  const initial = isLeftFree ? `M-9 ${height / 2 - 3.5}l6 3.5l-6 3.5z` : `M${width / 2 - 3.5} -9l3.5 6l3.5 -6z`;
   const classes = ['state', kind, state.main && 'main', path.includes('.') && 'inner'].filter(Boolean).join(' ');
   return svg(
     'g',
@@ -46,7 +50,7 @@ function drawState(state: PlacedState): SVGElement {
     inset(-3.5, 'halo'),
     inset(0, 'box'),
     kind === 'final' && inset(2.5, 'ring'),
-    state.initial && svg('path', { class: 'initial', d: `M-9 ${height / 2 - 3.5}l6 3.5l-6 3.5z` }),
+    state.initial && svg('path', { class: 'initial', d: initial }),
     state.stub && svg('path', { class: 'stub', d: `M${width} ${height / 2}h6a3 3 0 1 0 6 0a3 3 0 1 0 -6 0` }),
     svg('text', { x: width / 2, y: kind === 'compound' ? 14 : height / 2 }, label),
   );
@@ -62,6 +66,7 @@ function drawTag(name: string, { x, y, width, height }: Box, text: string): SVGE
 }
 
 const keyOf = (path: string): string => path.split('.').at(-1) || 'any state';
+const hasMoved = ({ step }: Visit): boolean => step?.from !== step?.to;
 const isWithin = (path: string, outer: string): boolean => path === outer || path.startsWith(`${outer}.`);
 
 export class ChartView {
@@ -76,7 +81,7 @@ export class ChartView {
   constructor(chart: Chart) {
     const { width, height, states, edges, legend } = chart;
     this.#chart = chart;
-    this.#states = new Map(states.map((state) => [state, drawState(state)]));
+    this.#states = new Map(states.map((state) => [state, drawState(state, edges)]));
     this.#edges = new Map(edges.map((edge) => [edge, drawEdge(edge)]));
     const layers = [...this.#states.values(), ...this.#edges.values(), this.#tags];
     const picture = svg('svg', { class: 'chart', viewBox: `0 0 ${width} ${height}` }, ...layers);
@@ -102,8 +107,7 @@ export class ChartView {
 
     for (const [{ path }, element] of this.#states) {
       const isHere = ({ state }: Visit): boolean => isWithin(state, path);
-      const isCurrent =
-        (active && isHere(active)) || others.some((other) => isHere(other) && !isOver(other, moment.at));
+      const isCurrent = (active && isHere(active)) || others.some((other) => isHere(other) && !other.step?.final);
       set(element, 'aria-current', isCurrent && 'true');
       set(element, 'data-lit', active && isHere(active) && toneOfState(active.state));
       set(element, 'data-passed', (trail.some(isHere) || taken.some(({ from }) => from === path)) && '');
@@ -113,9 +117,11 @@ export class ChartView {
     for (const [edge, element] of this.#edges)
       set(element, 'data-taken', taken.some((transition) => this.#edgeOf(transition) === edge) && '');
 
-    this.#showTags(active, taken.at(-1), others, moment);
-    const step = trail.at(-1)?.step;
-    const stops = [trail[0]?.step?.from ?? '', ...trail.filter((v) => v.step?.from !== v.state).map((v) => v.state)];
+    // Of steps too quick to see, the last that changed the state says most, unless the user has stepped to another.
+    const chosen = !moment.following && visit?.at === moment.at;
+    const { step } = (!chosen && trail.findLast(hasMoved)) || trail.at(-1) || {};
+    this.#showTags(active, step && this.#transitionOf(step), others, moment);
+    const stops = [trail[0]?.step?.from ?? '', ...trail.filter(hasMoved).map(({ state }) => state)];
     const path = stops.slice(-4).map(keyOf).join(' → ');
     showRows(this.caption, [
       step && { key: path, make: () => span('path', html('bdi', {}, path)) },

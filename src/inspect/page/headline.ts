@@ -20,11 +20,13 @@ function list(names: string[]): string {
 }
 
 function activity({ agent, tools, at }: View, state: string): string | undefined {
-  const asking = tools.flatMap(({ call }) => openApproval(call, at)?.request.name ?? []);
+  const reply = latest(agent.replies, at);
+  // A stored conversation can wait for an approval while no actor runs.
+  const calls = new Set([...tools.map(({ call }) => call), ...(reply?.calls ?? [])]);
+  const asking = [...calls].flatMap((call) => openApproval(call, at)?.request.name ?? []);
   if (asking.length > 0) return `Waiting for approval of ${list(asking)}`;
   const running = tools.flatMap((tool) => (visitAt(tool, at)?.state === 'executing' ? (tool.call?.name ?? []) : []));
   if (running.length > 0 && state === 'tool-batch') return `Running ${list(running)}`;
-  const reply = latest(agent.replies, at);
   const end = ifPast(reply?.end, at);
   if (state === 'retrying' && end?.type === 'retry') return `Retrying after ${clip(end.error, 200)}`;
   if (state !== 'streaming' || !reply?.start || end) return undefined;

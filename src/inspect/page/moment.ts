@@ -7,6 +7,8 @@ export interface Moment {
   at: number;
   /** The present, or the end of a recording. */
   now: number;
+  /** The moment moves on as entries arrive. */
+  following: boolean;
 }
 
 /** How many of the sorted `items` have a `key` of at most `limit`. */

@@ -133,6 +133,8 @@ export class AgentLog {
         this.call(entry.call).end = entry;
         return;
       case 'approval_request': {
+        // A resumed run announces its open requests again.
+        if (this.#approvals.has(entry.id)) return;
         const approval = { request: entry };
         this.#approvals.set(entry.id, approval);
         return void this.call(entry.call, entry.name, entry.args).approvals.push(approval);

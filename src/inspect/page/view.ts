@@ -12,8 +12,6 @@ export interface View extends Moment {
   tool: ActorLog | undefined;
   /** The time of the moment that is shown. */
   t: number;
-  /** The view moves on as entries arrive. */
-  following: boolean;
 }
 
 export interface Controls {

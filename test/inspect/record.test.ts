@@ -1,0 +1,212 @@
+import { mkdtemp, readFile, rm, stat } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { Agent, agentTool, ModelError, toolResult } from 'loopchart';
+import { anthropic } from 'loopchart/anthropic';
+import { recordTrace } from 'loopchart/inspect';
+import { scriptedModel } from 'loopchart/testing';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { entriesOf, gate, readingAgent, toolThat } from './entries.ts';
+
+describe('a trace', () => {
+  test('has each transition with its guard, through transient states too', async () => {
+    const agent = readingAgent();
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    const steps = entriesOf(trace, 'step');
+    expect(steps).toContainEqual(
+      expect.objectContaining({ from: 'replied', to: 'tool-preflight', guard: 'hasCallsLeft' }),
+    );
+    expect(steps).toContainEqual(expect.objectContaining({ actor: '0', from: 'new', to: 'checking', event: '' }));
+    expect(steps.at(-1)).toMatchObject({ actor: 'agent', from: 'running', to: 'idle' });
+  });
+
+  test('leaves no hole in any actor’s path, wherever the recording starts', async () => {
+    const run = async (startAt, calls, toolExecution) => {
+      const toolCalls = Array.from({ length: calls }, () => ({ name: 'read' }));
+      const tools = [toolThat('read', () => 'ok', { needsApproval: true })];
+      const model = scriptedModel([{ text: ['a', 'b'], toolCalls }, 'Done.']);
+      const agent = new Agent({ model, tools, toolExecution, onApproval: () => true });
+      let [trace, seen] = [undefined, 0];
+      agent.subscribe(({ type }) => {
+        if (seen++ === startAt || type === 'agent_end') trace ??= recordTrace(agent);
+      });
+      await agent.prompt('Go');
+
+      const states = new Map();
+      for (const { type, actor, state, from, to } of entriesOf(trace)) {
+        if (type === 'step') expect(`${states.get(actor)}.`).toMatch(new RegExp(`^${from}\\.`));
+        if (type === 'step' || type === 'actor') states.set(actor, state ?? to);
+      }
+      expect(states.get('agent')).toBe('idle');
+      expect(entriesOf(trace, 'message').map(({ role }) => role)).toEqual(['user', 'assistant', 'assistant']);
+      expect(entriesOf(trace, 'call_end')).toHaveLength(calls);
+    };
+    const inputs = [fc.nat(40), fc.integer({ min: 1, max: 3 }), fc.constantFrom('parallel', 'sequential')];
+    await fc.assert(fc.asyncProperty(...inputs, run), { seed: 5, numRuns: 80 });
+  });
+
+  test('begun in the middle of a run has the history, the open call and the queues', async () => {
+    const [started, finish] = [gate(), gate()];
+    const agent = readingAgent(() => (started.open(), finish.opened));
+    const result = agent.prompt('Go');
+    await started.opened;
+    agent.steer('Be quick.');
+    const trace = recordTrace(agent);
+    expect(entriesOf(trace, 'actor')).toMatchObject([
+      { chart: 'agent', state: 'running', earlier: true },
+      { chart: 'run', state: 'tool-batch' },
+      { chart: 'tool', state: 'executing', call: 'call_0_0' },
+    ]);
+    expect(entriesOf(trace, 'call_start')).toMatchObject([{ name: 'read', args: '{"path":"a.txt"}' }]);
+    expect(entriesOf(trace, 'queued')).toMatchObject([{ queue: 'steering', text: 'Be quick.' }]);
+    finish.open('ok');
+    await result;
+    expect(entriesOf(trace, 'message')[2]).toMatchObject({ queue: 'steering', blocks: [{ text: 'Be quick.' }] });
+    expect(entriesOf(trace, 'unqueued')).toHaveLength(1);
+  });
+
+  test('follows a nested agent, and names the call that started it', async () => {
+    const tools = [agentTool({ name: 'research', description: 'Research', model: scriptedModel(['Found.']) })];
+    const model = scriptedModel([{ toolCalls: [{ name: 'research', arguments: { prompt: 'Look' } }] }, 'Done.']);
+    const agent = new Agent({ model, tools });
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    expect(entriesOf(trace, 'agent').at(-1)).toMatchObject({ agent: 2, name: 'research', parent: 1, call: 'call_0_0' });
+    expect(entriesOf(trace, 'run_end').map((entry) => entry.agent)).toEqual([2, 1]);
+  });
+
+  test('notes a reset, and nothing after stop()', async () => {
+    const agent = new Agent({ model: scriptedModel(() => 'Hello.') });
+    const trace = recordTrace(agent);
+    await agent.prompt('One');
+    agent.reset();
+    trace.note('Here.');
+    trace.stop();
+    await agent.prompt('Two');
+    expect(entriesOf(trace).slice(-2)).toMatchObject([{ type: 'reset' }, { type: 'note', text: 'Here.' }]);
+  });
+
+  test('survives progress that is not JSON', async () => {
+    const cycle = { self: {} };
+    cycle.self = cycle;
+    const agent = readingAgent((_, { update }) => (update(cycle), 'ok'));
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    expect(entriesOf(trace, 'call_update')).toMatchObject([{ text: '[not JSON]' }]);
+    expect(entriesOf(trace, 'run_end')).toMatchObject([{ reason: 'completed' }]);
+  });
+
+  test('is saved for its owner only', async () => {
+    const folder = await mkdtemp(join(tmpdir(), 'loopchart-'));
+    onTestFinished(() => rm(folder, { recursive: true }));
+    const trace = recordTrace(readingAgent());
+    await trace.save(join(folder, 'trace.jsonl'));
+    expect(await readFile(join(folder, 'trace.jsonl'), 'utf8')).toBe(trace.text());
+    expect((await stat(join(folder, 'trace.jsonl'))).mode & 0o777).toBe(0o600);
+  });
+
+  test.each([
+    [{ contents: false }, 'no option "contents"'],
+    [{ content: 'false' }, '"content" must be true or false'],
+    [{ maxChars: 0 }, '"maxChars" must be a number above 0'],
+  ])('is refused with the options %j', (options, message) => {
+    expect(() => recordTrace(readingAgent(), options)).toThrow(message);
+  });
+});
+
+describe('bounded memory', () => {
+  test('drops the oldest entries, and keeps what is still open', async () => {
+    const [started, finish] = [gate(), gate()];
+    const agent = readingAgent((_, { update }) => {
+      for (let step = 0; step < 2_000; step++) update(`step ${step}`);
+      started.open();
+      return finish.opened;
+    });
+    const trace = recordTrace(agent, { maxChars: 10_000 });
+    agent.followUp('Later.', { wake: false });
+    const result = agent.prompt('Go');
+    await started.opened;
+    expect(trace.text().length).toBeLessThan(12_000);
+    expect(entriesOf(trace, 'gap')[0].dropped).toBeGreaterThan(1_800);
+    expect(entriesOf(trace, 'step').map(({ to }) => to)).toEqual(['running', 'tool-batch', 'executing']);
+    expect(entriesOf(trace, 'call_start')).toMatchObject([{ name: 'read' }]);
+    expect(entriesOf(trace, 'queued')).toMatchObject([{ text: 'Later.' }]);
+    agent.abort();
+    finish.open('ok');
+    await result;
+  });
+
+  test('does not grow with the number of runs or of nested agents', async () => {
+    const tools = [agentTool({ name: 'ask', description: 'Ask', model: scriptedModel(() => 'Yes.') })];
+    const call = { toolCalls: [{ name: 'ask', arguments: { prompt: 'Well?' } }] };
+    const agent = new Agent({ model: scriptedModel((_, index) => (index % 2 ? 'Done.' : call)), tools });
+    const trace = recordTrace(agent, { maxChars: 5_000 });
+    for (let run = 0; run < 130; run++) await agent.prompt('Go');
+    expect(new Set(entriesOf(trace, 'agent').map((entry) => entry.agent)).size).toBeLessThan(105);
+    expect(trace.text().length).toBeLessThan(45_000);
+  });
+});
+
+describe('secrets', () => {
+  test('a provider’s key and headers stay out, even when its error quotes the key', async () => {
+    const apiKey = 'sk-ant-made-up-0123456789';
+    const body = { type: 'error', error: { type: 'authentication_error', message: `Refused ${apiKey}` } };
+    const fetch = async () => Response.json(body, { status: 401, headers: { 'set-cookie': 'made-up-cookie' } });
+    const client = { apiKey, baseURL: 'http://127.0.0.1:1', fetch, defaultHeaders: { 'x-team': 'made-up-header' } };
+    const agent = new Agent({ model: anthropic('claude-sonnet-4-6', client) });
+    const trace = recordTrace(agent);
+    await expect(agent.prompt('Go')).rejects.toThrow('Refused');
+    expect(entriesOf(trace, 'run_end')[0].detail).toMatch(/^authentication: .*Refused/);
+    expect(trace.text()).not.toContain('made-up');
+  });
+
+  test.each([
+    [
+      'Headers.append: "SECRET\nSECRET" is an invalid header value.',
+      'Headers.append: "[hidden]" is an invalid header value.',
+    ],
+    ['Sent Authorization: Bearer SECRET to the proxy', 'Sent Authorization: [hidden] [hidden] to the proxy'],
+    ['GET /v1?key=SECRET&alt=sse failed', 'GET /v1?key=[hidden]&alt=sse failed'],
+    ['No route to https://me:SECRET@proxy.test/v1', 'No route to https://[hidden]@proxy.test/v1'],
+    ['{"x-api-key":"SECRET"}', '{"x-api-key":"[hidden]"}'],
+    ['Unknown caller 0123456789abcdef0123456789abcdef', 'Unknown caller [hidden]'],
+    ['claude-sonnet-4-5-20250929 takes max_tokens: 64000', 'claude-sonnet-4-5-20250929 takes max_tokens: 64000'],
+  ])('the error %j is recorded as %j', async (message, recorded) => {
+    const agent = new Agent({ model: scriptedModel([new ModelError('invalid_request', message)]) });
+    const trace = recordTrace(agent);
+    await agent.prompt('Go').catch(() => {});
+    expect(entriesOf(trace, 'run_end')[0].detail).toBe(`invalid_request: ${recorded}`);
+  });
+
+  test('context, details and image data stay out', async () => {
+    const content = [{ type: 'image', data: 'SECRET', mimeType: 'image/png' }];
+    const agent = readingAgent(() => toolResult({ content, details: 'SECRET' }), { context: 'SECRET' });
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    expect(entriesOf(trace, 'call_end')).toMatchObject([{ text: '[image/png, 1 kB]' }]);
+    expect(trace.text()).not.toContain('SECRET');
+  });
+
+  test('content: false leaves out every text, and keeps the steps', async () => {
+    const toolCalls = ['read', 'deploy'].map((name) => ({ name, arguments: { SECRET: 'SECRET' } }));
+    const busy = new ModelError('overloaded', 'SECRET');
+    const agent = new Agent({
+      systemPrompt: 'SECRET',
+      messages: [{ role: 'note', text: 'SECRET' }],
+      retry: { baseDelayMs: 0 },
+      model: scriptedModel([busy, { text: 'SECRET', thinking: 'SECRET', toolCalls }, new Error('SECRET')]),
+      tools: [
+        toolThat('read', (_, { update }) => (update('SECRET'), agent.steer('SECRET'), 'SECRET')),
+        toolThat('deploy', () => 'SECRET', { needsApproval: true }),
+      ],
+    });
+    agent.subscribe((event) => event.type === 'approval_request' && agent.deny(event.approvalId, 'SECRET'));
+    const [full, bare] = [recordTrace(agent), recordTrace(agent, { content: false })];
+    await expect(agent.prompt('SECRET')).rejects.toThrow('SECRET');
+    expect(new Set(entriesOf(full).flatMap((e) => (JSON.stringify(e).includes('SECRET') ? e.type : []))).size).toBe(11);
+    expect(bare.text()).not.toContain('SECRET');
+    expect(entriesOf(bare, 'step').map(({ to }) => to)).toEqual(entriesOf(full, 'step').map(({ to }) => to));
+  });
+});
