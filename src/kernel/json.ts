@@ -19,7 +19,7 @@ export function copy<T>(value: T, mapText?: (text: string) => string): T {
 
 export function freeze<T>(value: T): T {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
-  for (const key in value) freeze(value[key]);
+  for (const item of Object.values(value)) freeze(item);
   return Object.freeze(value);
 }
 
@@ -53,11 +53,6 @@ export function sameJson(a: unknown, b: unknown): boolean {
 
 export const randomId = (): string =>
   Array.from(crypto.getRandomValues(new Uint32Array(3)), (part) => part.toString(36).padStart(7, '0')).join('');
-
-export const deeperThan = (value: unknown, depth: number): boolean =>
-  typeof value === 'object' &&
-  value !== null &&
-  (depth === 0 || Object.values(value).some((item) => deeperThan(item, depth - 1)));
 
 const MAX_DEPTH = 100;
 

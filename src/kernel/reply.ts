@@ -6,7 +6,6 @@ import { ModelError, type BlockFields, type Model, type ReplyEnd, type ReplyWrit
 
 export const MAX_CALLS_PER_REPLY = 2_000;
 export const MAX_ARGUMENT_CHARS = 8_000_000;
-export const MAX_ARGUMENT_DEPTH = 100;
 
 export interface Delta {
   type: 'text' | 'thinking' | 'toolArguments';

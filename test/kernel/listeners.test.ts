@@ -192,7 +192,7 @@ describe('state', () => {
 
   test('keeps an error until the next run or a reset', async () => {
     const { agent } = scripted([new Error('Down'), 'Ok', new Error('Down')]);
-    for (const clear of [() => agent.continue(), () => agent.reset()]) {
+    for (const clear of [() => agent.continue(), async () => agent.reset()]) {
       await agent.prompt('Go').catch(() => {});
       expect(agent.state.errorMessage).toBe('Down');
       await clear();

@@ -92,7 +92,7 @@ describe('what a tool gives', () => {
   test('fault 41: an update after the end reaches neither this run nor the next', async () => {
     const execute = (_, { update }) => {
       update({ done: 1 });
-      for (const ms of [5, 15, 25]) setTimeout(update, ms, 'Late');
+      for (const ms of [5, 15, 25]) setTimeout(() => update('Late'), ms);
     };
     const slow = { text: 'Ok', delayMs: 10 };
     const { agent, seen } = scripted([calls('a'), slow, slow], { tools: [spyTool('a', { execute })] });
