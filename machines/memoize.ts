@@ -49,15 +49,16 @@ export function memoize<Chart extends AnyStateMachine>(chart: Chart): Chart {
       steps.set(from, (steps.get(from) ?? new Map<string, Step>()).set(key, step));
     }
     const { self, system } = scope;
-    for (const event of step.inspected)
-      (system as unknown as Inspectable)._sendInspectionEvent({ ...event, actorRef: self });
-    for (const {
-      type,
-      params,
-      exec,
-      info: { context, event },
-    } of step.actions)
-      scope.actionExecutor({ type, params, exec, info: { context, event, self, system } });
+    const observers = system as unknown as Inspectable;
+    const { actions, inspected } = step;
+    for (const event of inspected) observers._sendInspectionEvent({ ...event, actorRef: self });
+    // Deferred, so that whoever hears of an action finds the actor in its new state.
+    scope.defer(() => {
+      for (const { type, params, exec, info } of actions) {
+        observers._sendInspectionEvent({ type: '@xstate.action', actorRef: self, action: { type, params } });
+        exec?.({ context: info.context, event: info.event, self, system }, params);
+      }
+    });
     return step.snapshot;
   }
 

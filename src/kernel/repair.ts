@@ -1,8 +1,9 @@
 // The last step before a request: makes any history one that providers accept. Healthy messages pass through as they are.
 
+import { uniqueId } from './call-ids.ts';
 import { copy } from './json.ts';
-import { callsOf, isUnfinished, seal, textBlock } from './messages.ts';
-import type { AssistantMessage, Message, ToolCall, ToolResultMessage } from './messages.ts';
+import { callsOf, isModelMessage, isUnfinished, seal, textBlock } from './messages.ts';
+import type { AgentMessage, AssistantMessage, Message, ToolCall, ToolResultMessage } from './messages.ts';
 import { REFUSALS } from './tool-output.ts';
 import { TOOL_NAME } from './tool.ts';
 
@@ -43,13 +44,6 @@ function clean<M extends Message>(message: M): M {
 const keep = (message: AssistantMessage, wanted: (block: Block) => boolean): AssistantMessage =>
   message.content.every(wanted) ? message : seal({ ...message, content: message.content.filter(wanted) });
 
-/** `id`, or a stand-in if it is empty or in `used`. The same history always gives the same stand-in. */
-export function uniqueId(id: string, used: Set<string>): string {
-  for (let n = used.size; !id || used.has(id); n++) id = `call_${n}`;
-  used.add(id);
-  return id;
-}
-
 /** A reply and exactly one result for each of its calls, taken from the messages before the next reply. */
 function paired(reply: AssistantMessage, following: readonly Message[], used: Set<string>): Message[] {
   const calls = callsOf(reply);
@@ -69,36 +63,75 @@ function paired(reply: AssistantMessage, following: readonly Message[], used: Se
   return [reply, ...results];
 }
 
-/** Takes sealed messages, and gives what `ModelRequest.messages` promises. */
-export function repairHistory(history: readonly Message[], dropThinking = false): Message[] {
-  const messages = history.map(clean);
-  const thinkingFrom = dropThinking
-    ? Infinity
-    : messages.findLastIndex((message) => message.role === 'assistant' && message.thinkingReset);
-  const repaired: Message[] = [];
-  const used = new Set<string>();
-  const giveTheModelItsTurn = (): void => {
-    const last = repaired.at(-1);
-    if (!last || (last.role === 'assistant' && last.stopReason !== 'paused')) repaired.push(CONTINUE);
-  };
+/** A repair in progress. It only ever grows, by whole exchanges. */
+class Repair {
+  readonly source: AgentMessage[] = [];
+  readonly repaired: Message[] = [];
+  readonly used = new Set<string>();
+  /** Thinking before this position is left out. */
+  readonly thinkingFrom: number;
 
-  for (let index = 0; index < messages.length; index++) {
-    let message = messages[index] as Message;
-    if (message.role === 'user' && message.content.length > 0) repaired.push(message);
-    if (message.role !== 'assistant') continue;
-    let end = index + 1;
-    while (end < messages.length && messages[end]?.role !== 'assistant') end++;
-    const following = messages.slice(index + 1, end);
-    if (isUnfinished(message)) {
-      // The user may be answering what they read before they aborted. With no answer, the model starts afresh.
-      const wasAnswered = message.stopReason === 'aborted' && following.some(({ role }) => role === 'user');
-      message = keep(message, (block) => wasAnswered && block.type === 'text');
-    }
-    if (index < thinkingFrom) message = keep(message, (block) => block.type !== 'thinking');
-    if (message.content.length === 0) continue;
-    giveTheModelItsTurn();
-    repaired.push(...paired(message, following, used));
+  constructor(thinkingFrom: number) {
+    this.thinkingFrom = thinkingFrom;
   }
-  giveTheModelItsTurn();
-  return repaired;
+
+  /** Adds a reply and what follows it up to the next, or what comes before the first. */
+  add(exchange: readonly AgentMessage[], at: number): void {
+    const messages = exchange.filter(isModelMessage).map(clean);
+    const said = messages.filter(({ role, content }) => role === 'user' && content.length > 0);
+    let [reply] = messages;
+    if (reply?.role === 'assistant') {
+      // The user may be answering what they read before they aborted. With no answer, the model starts afresh.
+      const wasAnswered = reply.stopReason === 'aborted' && said.length > 0;
+      if (isUnfinished(reply)) reply = keep(reply, (block) => wasAnswered && block.type === 'text');
+      if (at < this.thinkingFrom) reply = keep(reply, (block) => block.type !== 'thinking');
+      if (reply.content.length > 0) {
+        this.giveTheModelItsTurn();
+        this.repaired.push(...paired(reply, messages, this.used));
+      }
+    }
+    for (const message of said) this.repaired.push(message);
+  }
+
+  giveTheModelItsTurn(): void {
+    const last = this.repaired.at(-1);
+    if (!last || (last.role === 'assistant' && last.stopReason !== 'paused')) this.repaired.push(CONTINUE);
+  }
+}
+
+// By a history's first message. The next request nearly always starts with all of this one.
+const repairs = new WeakMap<AgentMessage, Repair>();
+
+const resetsThinking = (message: AgentMessage): boolean =>
+  message.role === 'assistant' && message.thinkingReset === true;
+
+/** Takes sealed messages, and gives what `ModelRequest.messages` promises. Custom roles are left out. */
+export function repairHistory(history: readonly AgentMessage[], dropThinking = false): Message[] {
+  const [first] = history;
+  if (!first) return [CONTINUE];
+  let repair = dropThinking ? new Repair(Infinity) : repairs.get(first);
+  const canGoOn = ({ source, thinkingFrom }: Repair): boolean =>
+    history[source.length]?.role === 'assistant' &&
+    source.every((message, at) => message === history[at]) &&
+    history
+      .slice(source.length)
+      .every((message, at) => !resetsThinking(message) || source.length + at === thinkingFrom) &&
+    (thinkingFrom < source.length || resetsThinking(history[thinkingFrom] ?? first));
+  if (!repair || !(dropThinking || canGoOn(repair)))
+    repairs.set(first, (repair = new Repair(history.findLastIndex(resetsThinking))));
+
+  const { source, repaired, used } = repair;
+  for (let end = source.length + 1; end < history.length; end++) {
+    if (history[end]?.role !== 'assistant') continue;
+    const exchange = history.slice(source.length, end);
+    repair.add(exchange, source.length);
+    for (const message of exchange) source.push(message);
+  }
+  // The last exchange can still grow, so it is taken back out.
+  const settled = repaired.length;
+  repair.add(history.slice(source.length), source.length);
+  repair.giveTheModelItsTurn();
+  const result = repaired.slice();
+  for (const message of repaired.splice(settled)) if (message.role === 'toolResult') used.delete(message.toolCallId);
+  return result;
 }

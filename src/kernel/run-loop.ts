@@ -5,7 +5,7 @@ import { supplyEffects } from '../../machines/effects.ts';
 import type { Queue } from '../../machines/run-context.ts';
 import { runMachine } from '../../machines/run.ts';
 import type { PromptOptions } from './agent.ts';
-import { Fatal, RunError } from './errors.ts';
+import { Fatal, RunError, shield } from './errors.ts';
 import type { Listener } from './events.ts';
 import { RunHost } from './host.ts';
 import { toInputMessage, type Input } from './messages.ts';
@@ -13,7 +13,7 @@ import type { AgentOptions } from './options.ts';
 import { commitEach } from './records.ts';
 import type { RunResult } from './result.ts';
 import { newRunData } from './run-data.ts';
-import { Run, type Queues } from './run.ts';
+import { Run, type Queues, type RunEnvironment } from './run.ts';
 import { compileSchema, type Infer, type Schema } from './schema.ts';
 import { resolveConfig, resolveMessages, resolveSettings } from './settings.ts';
 
@@ -62,7 +62,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
     );
   // A repeat of an abandoned call can need approval too, and nobody is there to give it.
   const settings = resolveSettings({ ...options, onApproval: options.onApproval ?? (() => false) });
-  const sink: Listener = (event) => {
+  const sink: RunEnvironment['sink'] = (event) => {
     try {
       if (event.type === 'message_end' && event.ticketId) queues?.shift(event.ticketId as Queue);
     } catch (error) {
@@ -70,7 +70,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
       run.noteFatal(new Fatal('hook_error', 'queues.shift failed', error));
       run.notify({ type: 'failed' });
     }
-    return onEvent?.(event);
+    return onEvent && shield(() => onEvent(event), settings.report);
   };
   const run: Run = new Run(
     {

@@ -1,8 +1,8 @@
 // What a run's effects work on: its data, the one way to change it, and the signals and listeners of this process.
 
 import type { Queue, RunEvent } from '../../machines/run-context.ts';
-import { describe, Fatal, shield, type Failure } from './errors.ts';
-import type { AgentEvent, Listener } from './events.ts';
+import { describe, Fatal, type Failure } from './errors.ts';
+import type { AgentEvent } from './events.ts';
 import type { AgentMessage, Usage } from './messages.ts';
 import type { Model } from './model.ts';
 import type { HookContext } from './options.ts';
@@ -27,7 +27,8 @@ export interface RunEnvironment {
   settings: Settings;
   config(): Config;
   queues: Queues;
-  sink: Listener;
+  /** Neither throws nor rejects. */
+  sink(event: AgentEvent): Promise<unknown> | undefined | void;
   /** Gives no promise if there is nothing to wait for, and false if another process got there first. */
   commit?(records: RunRecord[]): Promise<boolean> | undefined;
   nest?(toolCallId: string, child: object): void;
@@ -62,8 +63,7 @@ export class Run {
   mainModel: Model | undefined;
   live: LiveCall[] = [];
   reply: Reply | undefined;
-  /** The call ids in the history. */
-  callIds: Set<string> | undefined;
+
   /** Decisions that are being committed, and the running tools that wait for one. */
   readonly deciding = new Map<string, Promise<unknown>>();
   readonly askers = new Map<string, (decision: Decision) => void>();
@@ -125,10 +125,9 @@ export class Run {
     for (const resolve of this.askers.values()) resolve({ approved: false, reason: 'The run was aborted.' });
   }
 
-  /** Waits for the listeners, and says whether the run may still take a step. */
-  async mayGoOn(): Promise<boolean> {
-    await this.listeners.none();
-    return !this.cancelled && !this.closed;
+  /** No further step may be taken. Ask after the last `await` before the step. */
+  get halted(): boolean {
+    return this.cancelled || this.closed;
   }
 
   /** Commits the records, then applies them. Those of one call reach the store together. */
@@ -177,25 +176,27 @@ export class Run {
 
   /** Applies records that are committed. */
   apply(records: RunRecord[]): void {
-    const queue = (event: AgentEvent): void => void this.#backlog.push(event);
-    for (const record of records) apply(this.data, record, queue);
-    this.#flush();
-  }
-
-  emit(event: AgentEvent): void {
-    this.#backlog.push(event);
-    this.#flush();
+    for (const record of records) apply(this.data, record, this.#hold);
+    const first = this.#emitting ? undefined : this.#backlog.shift();
+    if (first) this.emit(first);
   }
 
   // A listener can cause events itself, by approving say. They wait until every listener has seen the current one.
-  #flush(): void {
-    if (this.#emitting) return;
+  emit(event: AgentEvent): void {
+    if (this.#emitting) return this.#hold(event);
     this.#emitting = true;
-    for (const event of this.#backlog) {
-      const promise = shield(() => this.env.sink(event), this.env.settings.report);
-      if (promise && !this.abandoned) this.listeners.add(promise);
+    this.#deliver(event);
+    if (this.#backlog.length > 0) {
+      for (const held of this.#backlog) this.#deliver(held);
+      this.#backlog = [];
     }
-    this.#backlog = [];
     this.#emitting = false;
+  }
+
+  readonly #hold = (event: AgentEvent): void => void this.#backlog.push(event);
+
+  #deliver(event: AgentEvent): void {
+    const promise = this.env.sink(event);
+    if (promise && !this.abandoned) this.listeners.add(promise);
   }
 }

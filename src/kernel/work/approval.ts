@@ -101,7 +101,7 @@ export async function decide(run: Run, approvalId: string, decision: Decision): 
   if (!approval) return 'unknown';
   if (run.deciding.has(approvalId)) await run.deciding.get(approvalId);
   if (approval.decision) return 'duplicate';
-  if (run.cancelled || run.closed) return 'unknown';
+  if (run.halted) return 'unknown';
   const meant = unlessExpired(approval.request, decision);
   const record = { type: 'approval_decision', approvalId, ...meant } as const;
   const written = run.write(record);
@@ -126,4 +126,7 @@ export const expire: Step<'expire'> = async (run, { call }) => {
   return undefined;
 };
 
-export const settle: Step<'settle'> = async (run) => ((await run.mayGoOn()) ? { type: 'settled' } : undefined);
+export const settle: Step<'settle'> = async (run) => {
+  await run.listeners.none();
+  return run.halted ? undefined : { type: 'settled' };
+};

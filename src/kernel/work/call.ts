@@ -85,9 +85,11 @@ export async function prepare(run: Run, call: number): Promise<Prepared> {
 export const check: Step<'check'> = async (run, { call }) => {
   const data = callAt(run.data, call);
   const { options } = run.env.settings;
-  if (!(await run.mayGoOn())) return undefined;
+  await run.listeners.none();
+  if (run.halted) return undefined;
   if (!data.open) await run.write({ type: 'call_open', call });
-  if (!(await run.mayGoOn())) return undefined;
+  await run.listeners.none();
+  if (run.halted) return undefined;
   const prepared = await prepare(run, call);
   if (run.cancelled) return undefined;
   if (prepared.problem !== undefined) return answer(run, call, errorResult(prepared.problem));

@@ -17,7 +17,8 @@ const timeoutOf = (run: Run, tool: Tool | undefined): number => tool?.timeoutMs 
 export const start: Step<'start'> = async (run, { call }) => {
   const { data } = run;
   const callData = callAt(data, call);
-  if (!(await run.mayGoOn())) return undefined;
+  await run.listeners.none();
+  if (run.halted) return undefined;
   const idempotencyKey =
     callData.idempotencyKey ?? abandonedTwin(run, callData)?.idempotencyKey ?? `${data.runId}-${data.turns}-${call}`;
   await run.write({ type: 'tool_start', call, toolCallId: callData.toolCall.id, idempotencyKey });
@@ -50,7 +51,7 @@ function toolContext(run: Run, call: number): ToolContext {
 export const execute: Step<'execute'> = async (run, { call, timed }) => {
   const data = callAt(run.data, call);
   const prepared = await prepare(run, call);
-  if (run.cancelled || run.closed) return refuse(run, { type: 'refuse', call, why: 'skipped' });
+  if (run.halted) return refuse(run, { type: 'refuse', call, why: 'skipped' });
   if (prepared.problem !== undefined) return answer(run, call, errorResult(prepared.problem));
   const live = liveCall(run, call);
   const context = toolContext(run, call);
@@ -92,7 +93,8 @@ async function afterHook(
 }
 
 export const reconcile: Step<'reconcile'> = async (run, { call }) => {
-  if (!(await run.mayGoOn())) return undefined;
+  await run.listeners.none();
+  if (run.halted) return undefined;
   // The tool that asked for these is gone.
   const stale = Object.values(run.data.approvals).filter((approval) => approval.call === call && !approval.decision);
   for (const { request } of stale)

@@ -1,10 +1,10 @@
 // One attempt at the model's reply.
 
+import { makeIdsUnique } from '../call-ids.ts';
 import { describe } from '../errors.ts';
 import { replyFacts } from '../facts.ts';
 import { callsOf, type AssistantMessage, type Message } from '../messages.ts';
 import { ModelError, type Model, type ReplyEnd } from '../model.ts';
-import { uniqueId } from '../repair.ts';
 import { Reply } from '../reply.ts';
 import type { Run } from '../run.ts';
 import { alarm } from '../timers.ts';
@@ -17,7 +17,8 @@ export const request: Step<'request'> = async (run, work) => {
   const { data, env } = run;
   if (run.cancelled) return undefined;
   if (openTurn(run).length > 0) await run.write(...openTurn(run));
-  if (!(await run.mayGoOn())) return undefined;
+  await run.listeners.none();
+  if (run.halted) return undefined;
   run.config = env.config();
   run.live = [];
   // The fallback stands in for the model that failed, and not for one that was configured since.
@@ -29,7 +30,8 @@ export const request: Step<'request'> = async (run, work) => {
 
   const reply = (run.reply = new Reply(model, (delta) => run.emit({ type: 'message_update', delta })));
   await run.write({ type: 'reply_start', provider: model.provider, model: model.id });
-  if (!(await run.mayGoOn())) return undefined;
+  await run.listeners.none();
+  if (run.halted) return undefined;
   let message: AssistantMessage;
   try {
     message = reply.finish(await stream(run, model, messages, reply));
@@ -37,10 +39,7 @@ export const request: Step<'request'> = async (run, work) => {
     return run.cancelled ? undefined : failAttempt(run, reply, error);
   }
 
-  run.callIds ??= new Set(
-    data.messages.flatMap((old) => (old.role === 'assistant' ? callsOf(old).map(({ id }) => id) : [])),
-  );
-  for (const call of callsOf(message)) call.id = uniqueId(call.id, run.callIds);
+  makeIdsUnique(callsOf(message), data.messages);
   if (work.dropThinking) message.thinkingReset = true;
   await run.write({ type: 'message', message });
   run.reply = undefined;

@@ -3,7 +3,7 @@
 import type { Work } from '../../../machines/effects.ts';
 import { callHook } from '../errors.ts';
 import { copy, sameJson, toJson } from '../json.ts';
-import { isModelMessage, toMessage, type AgentMessage, type Message } from '../messages.ts';
+import { toMessage, type AgentMessage, type Message } from '../messages.ts';
 import type { Model } from '../model.ts';
 import type { Hooks, RequestContext } from '../options.ts';
 import { repairHistory } from '../repair.ts';
@@ -65,5 +65,5 @@ export async function shapeMessages(
   if (overflows > 0)
     await through('onOverflow', (given) => options.onOverflow?.(request({ messages: given, attempt: overflows })));
   if (options.convertToLlm) await through('convertToLlm', (given) => options.convertToLlm?.(given, request({})));
-  return repairHistory(messages.filter(isModelMessage), dropThinking);
+  return repairHistory(messages, dropThinking);
 }

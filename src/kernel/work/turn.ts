@@ -23,8 +23,10 @@ export const begin: Step<'begin'> = async (run, { resumed }) => {
   return { type: 'begun' };
 };
 
-export const peek: Step<'peek'> = async (run) =>
-  (await run.mayGoOn()) ? { type: 'peeked', ...run.env.queues.peek() } : undefined;
+export const peek: Step<'peek'> = async (run) => {
+  await run.listeners.none();
+  return run.halted ? undefined : { type: 'peeked', ...run.env.queues.peek() };
+};
 
 export const admit: Step<'admit'> = async (run, { tickets }) => {
   let count = 0;
@@ -46,7 +48,8 @@ export const endTurn: Step<'endTurn'> = async (run) => {
   const { data } = run;
   const { options } = run.env.settings;
   if (data.turnOpen) await run.write({ type: 'turn_end' });
-  if (!(await run.mayGoOn())) return undefined;
+  await run.listeners.none();
+  if (run.halted) return undefined;
   const turn = () =>
     run.hookContext({
       turn: data.turns,
