@@ -27,6 +27,13 @@ const update = assign<RunContext, RunEvent, undefined, RunEvent, ToolActor>;
 const steps = (collect: (args: { context: RunContext; event: RunEvent; enqueue: Enqueue }) => void) =>
   enqueueActions<RunContext, RunEvent, undefined, RunEvent, ToolActor, never, never, never, never>(collect as never);
 
+// V8 copies the array far faster with slice() than with with().
+function withStatus(calls: readonly CallStatus[], call: number, status: CallStatus): CallStatus[] {
+  const changed = calls.slice();
+  changed[call] = status;
+  return changed;
+}
+
 const positions = (calls: readonly CallStatus[], wanted: (status: CallStatus) => boolean): number[] =>
   calls.flatMap((status, call) => (wanted(status) ? call : []));
 
@@ -71,6 +78,8 @@ export const runSetup = setup({
         spent: { ...spent, turns: spent.turns + 1, attempts: 0, overflows: 0, cuts, repeatedCalls },
         dropThinking: false,
         outcome: NO_OUTCOME,
+        owed: 'nothing',
+        ending: { reason: 'completed' },
       };
     }),
 
@@ -96,7 +105,7 @@ export const runSetup = setup({
     forgetDelay: update({ delayMs: 0 }),
 
     addCall: update(({ context: { calls, outcome } }) => ({
-      calls: calls.concat('checking'),
+      calls: [...calls, 'checking'],
       outcome: calls.length === 0 ? { terminate: true, abandoned: false } : outcome,
     })),
     spawnCall: spawnChild<RunContext, RunEvent, undefined, RunEvent, ToolActor>('tool', {
@@ -112,12 +121,12 @@ export const runSetup = setup({
     }),
     noteStatus: update(({ context, event }) => {
       assertEvent(event, 'status');
-      return { calls: context.calls.with(event.call, event.status) };
+      return { calls: withStatus(context.calls, event.call, event.status) };
     }),
     noteOutcome: update(({ context: { calls, outcome }, event }) => {
       const { actorId, output } = event as Extract<RunEvent, { actorId: string }>;
       return {
-        calls: calls.with(Number(actorId), 'done'),
+        calls: withStatus(calls, Number(actorId), 'done'),
         outcome: { terminate: outcome.terminate && output.terminate, abandoned: outcome.abandoned || output.abandoned },
       };
     }),
@@ -164,6 +173,16 @@ export const runSetup = setup({
       spent: { ...spent, corrections: spent.corrections + 1 },
     })),
 
+    // What no guard reads any more would only multiply the states that the checker has to tell apart.
+    forgetTurn: update({
+      owed: 'nothing',
+      reply: undefined,
+      resume: undefined,
+      outcome: NO_OUTCOME,
+      stopRequested: false,
+      fallback: false,
+      dropThinking: false,
+    }),
     endAs: assign((_, ending: Ending) => ({ ending })),
     noteLimit: update(({ context }) => ({ ending: { reason: 'limit', limit: spentLimit(context) } })),
     tellAgent: steps(({ context, enqueue }) => {

@@ -184,13 +184,13 @@ export const runMachine = runSetup.createMachine({
 
     aborting: {
       description: 'Signal everything in flight, and give it the grace period to finish.',
-      entry: ['cancel', 'tellAgent', 'abortCalls', 'startGrace', 'windDown'],
+      entry: ['cancel', 'tellAgent', 'abortCalls', 'startGrace', 'windDown', 'forgetTurn'],
       on: { 'wound-down': 'ending', 'grace.elapsed': { target: 'ending', actions: 'abandon' }, abort: {}, failed: {} },
     },
 
     ending: {
       description: 'Answer the open calls, close the turn, and wait for the listeners.',
-      entry: 'end',
+      entry: ['end', 'forgetTurn'],
       on: {
         ended: 'done',
         abort: { actions: 'startGrace' },
