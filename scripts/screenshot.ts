@@ -15,7 +15,8 @@ await page.goto(inspector.url);
 const { agent, play } = releaseScene();
 inspector.watch(agent, { name: 'release' });
 await play();
-await page.locator('.elapsed', { hasText: /^1\.[89] s/ }).waitFor();
+// The approval's bar on the timeline needs a moment to grow.
+await page.waitForTimeout(1_700);
 await page.screenshot({ path: 'docs/images/inspector.png' });
 
 agent.abort();

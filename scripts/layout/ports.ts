@@ -16,7 +16,7 @@ const laneOf = (own: Cell, other: Cell): number => (own.layer - other.layer > 1 
 /** Shares of a side's length: an edge that runs straight gets the middle, and the others keep to their side of it. */
 function spread(ends: End[], own: Cell): [End, number][] {
   const sorted = ends.toSorted((a, b) => laneOf(own, a.other) - laneOf(own, b.other));
-  const middle = sorted.findIndex(({ other, main }) => main && laneOf(own, other) === own.column);
+  const middle = sorted.findLastIndex(({ other, main }) => main && laneOf(own, other) === own.column);
   const shareOf = (index: number): number => {
     if (middle < 0) return (index + 1) / (sorted.length + 1);
     return 0.5 + (index - middle) / 2 / (index < middle ? middle + 1 : sorted.length - middle);

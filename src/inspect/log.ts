@@ -1,6 +1,6 @@
 // A recording in bounded memory. The oldest lines go first, except those that describe something still open.
 
-import { FORMAT, toLine, VERSION, type Entry, type EntryOf, type Fact, type Header } from './trace.ts';
+import { FORMAT, toLine, VERSION, type Fact, type Header } from './trace.ts';
 
 /** Deltas of one block that come within this time share an entry. */
 const MERGE_MS = 40;
@@ -16,7 +16,7 @@ interface Line {
   role: 'opens' | 'latest' | 'closes';
 }
 
-function classify(entry: Entry): [subject: string | undefined, role: Line['role']] {
+function classify(entry: Fact): [subject: string | undefined, role: Line['role']] {
   switch (entry.type) {
     case 'agent':
       return ['self', 'opens'];
@@ -60,7 +60,7 @@ export class Log {
   #first = 0;
   /** The dropped lines that still matter, by agent and subject. */
   readonly #kept = new Map<number, Map<string, Kept[]>>();
-  #delta: EntryOf<'delta'> | undefined;
+  #delta: { t: number; agent: number; kind: string; index: number; text: string } | undefined;
 
   constructor(maxChars: number, title?: string) {
     this.#maxChars = maxChars;
@@ -69,7 +69,7 @@ export class Log {
 
   add(agent: number, fact: Fact): void {
     this.#flush();
-    this.#push({ t: this.#now(), agent, ...fact });
+    this.#push(this.#now(), agent, fact);
   }
 
   addDelta(agent: number, kind: string, index: number, text: string): void {
@@ -77,7 +77,7 @@ export class Log {
     if (open?.agent === agent && open.index === index && t - open.t < MERGE_MS) open.text += text;
     else {
       this.#flush();
-      this.#delta = { t, agent, type: 'delta', kind, index, text };
+      this.#delta = { t, agent, kind, index, text };
     }
   }
 
@@ -110,15 +110,17 @@ export class Log {
   }
 
   #flush(): void {
-    const delta = this.#delta;
+    if (!this.#delta) return;
+    const { t, agent, kind, index, text } = this.#delta;
     this.#delta = undefined;
-    if (delta) this.#push(delta);
+    this.#push(t, agent, { type: 'delta', kind, index, text });
   }
 
-  #push(entry: Entry): void {
-    const text = toLine(entry);
-    const [subject, role] = classify(entry);
-    this.#lines.push({ text, agent: entry.agent, subject, role });
+  #push(t: number, agent: number, fact: Fact): void {
+    // Joined as text, since spreading facts of so many shapes into one object is slow.
+    const text = `{"t":${t},"agent":${agent},${JSON.stringify(fact).slice(1)}\n`;
+    const [subject, role] = classify(fact);
+    this.#lines.push({ text, agent, subject, role });
     this.#chars += text.length;
     if (this.#chars > this.#maxChars) this.#shrink();
   }

@@ -21,7 +21,7 @@ const usage = fits({ input: number, output: number, cacheRead: number, cacheWrit
 const block = fits({ type: text, text, id: maybe(text), name: maybe(text) });
 const blocks: Test = (value) => Array.isArray(value) && value.every(block);
 
-const HEADER: Shape = { startedAt: text, title: maybe(text), entries: maybe(number) };
+const HEADER: Shape = { version: number, startedAt: text, title: maybe(text), entries: maybe(number) };
 const COMMON: Shape = { t: number, agent: number };
 const ENTRIES: Record<Entry['type'], Shape> = {
   agent: { name: text, model: text, systemPrompt: text, parent: maybe(number), call: maybe(text) },
@@ -70,14 +70,14 @@ function parseLine(line: string): unknown {
 
 function headerProblem(value: unknown): string | undefined {
   if (!isObject(value) || value.format !== FORMAT) return FOREIGN;
-  if (value.version !== VERSION)
-    return `The trace has version ${JSON.stringify(value.version)}, and this loopchart reads version ${VERSION}. Open it with the loopchart that saved it.`;
+  if (typeof value.version === 'number' && value.version !== VERSION)
+    return `The trace has version ${value.version}, and this loopchart reads version ${VERSION}. Open it with the loopchart that saved it.`;
   const field = misfit(HEADER, value);
   return field && `The header has no valid "${field}".`;
 }
 
 function entryProblem(value: unknown, previous: Entry | undefined): string | undefined {
-  if (value === undefined) return 'This line is not complete JSON. The file was cut or damaged here.';
+  if (value === undefined) return 'This line is not valid JSON. The file was cut or damaged here.';
   if (isObject(value) && value.format === FORMAT) return 'A second trace starts here. Keep one trace in a file.';
   if (!isObject(value) || typeof value.type !== 'string' || !Object.hasOwn(ENTRIES, value.type))
     return 'This line is not a trace entry: it has no known "type".';

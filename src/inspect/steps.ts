@@ -38,6 +38,7 @@ export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: gua
 
   // A child takes its first steps inside the step that spawns it, which is reported later. They wait for that one.
   let early: ChartFact[] = [];
+  const hold = (fact: ChartFact): void => void early.push(fact);
   const observe = (event: InspectionEvent): void => {
     if (event.type !== '@xstate.microstep' && event.type !== '@xstate.snapshot') return;
     const actor = event.actorRef as AnyActorRef;
@@ -48,7 +49,7 @@ export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: gua
       return;
     }
     const isUnborn = event.event.type === 'xstate.init';
-    const tell = isUnborn ? (fact: ChartFact) => early.push(fact) : report;
+    const tell = isUnborn ? hold : report;
     if (actor === root) onRootEvent(snapshot.context);
     for (const { source, target, guard, eventType } of event._transitions) {
       // With neither a target nor a guard, a transition only keeps the books.

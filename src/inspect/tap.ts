@@ -33,7 +33,8 @@ export class Tap {
   readonly #content: Content;
   readonly #detach: (() => void)[];
   #stopped = false;
-  #running: boolean;
+  #running = false;
+  #unfollow: (() => void) | undefined;
   #described = '';
   /** How much of the history is in the log, and the last of it. */
   #count = 0;
@@ -48,7 +49,7 @@ export class Tap {
 
   constructor(agent: Agent, identity: Identity, recording: Recording) {
     [this.#agent, this.identity, this.#recording, this.#content] = [agent, identity, recording, recording.content];
-    this.#running = agent.state.isStreaming;
+    this.#setRunning(agent.state.isStreaming);
     this.#describe();
     this.#addHistory();
     this.#addOpenWork();
@@ -60,7 +61,7 @@ export class Tap {
         guard: (observer) => this.#guarded(observer),
       }),
       agent.subscribe(this.#guarded((event) => this.#addEvent(event))),
-      agent.onChange(this.#guarded(() => this.#onChange())),
+      () => this.#unfollow?.(),
       agent.onNested(this.#guarded((child, call) => recording.nest(child, this, call, this.#nameOf(call)))),
     ];
   }
@@ -108,9 +109,14 @@ export class Tap {
     this.#add({ type: 'agent', name, model: model.id, systemPrompt: this.#content.text(systemPrompt), parent, call });
   }
 
-  // Reading `state.messages` copies the history, so it is left alone during a run, whose events say it all.
+  // During a run the events say it all. `onChange` would fire for each delta, and `state.messages` copy the history.
+  #setRunning(running: boolean): void {
+    this.#running = running;
+    this.#unfollow?.();
+    this.#unfollow = running ? undefined : this.#agent.onChange(this.#guarded(() => this.#onChange()));
+  }
+
   #onChange(): void {
-    if (this.#running) return;
     this.#describe();
     this.#addHistory();
   }
@@ -200,8 +206,7 @@ export class Tap {
         // Said again, since the log may have forgotten an agent that was idle for long.
         this.#describe(true);
         if (!this.#running) this.#add({ type: 'run_start' });
-        this.#running = true;
-        return;
+        return this.#setRunning(true);
       case 'message_start':
         if (event.message.role === 'assistant') this.#add({ type: 'reply_start', model: event.message.model ?? '' });
         return;
@@ -229,7 +234,7 @@ export class Tap {
       }
       case 'agent_end': {
         const { reason, error, limit, usage } = event;
-        this.#running = false;
+        this.#setRunning(false);
         return this.#add({ type: 'run_end', reason, detail: error ? content.failure(error) : limit, usage });
       }
       default:

@@ -220,6 +220,27 @@ describe('a live agent', () => {
     ]);
   });
 
+  test('has its newest message in view, unless the user has scrolled up', async () => {
+    const toolCalls = Array.from({ length: 20 }, () => ({ name: 'read' }));
+    const agent = new Agent({
+      model: scriptedModel([{ toolCalls }, 'First.', 'Second.']),
+      tools: [toolThat('read', () => 'ok')],
+    });
+    const { page } = await watching(agent);
+    const below = () =>
+      page.locator('.messages').evaluate((list) => list.scrollHeight - list.scrollTop - list.clientHeight);
+    await agent.prompt('Go');
+    await expectText(page, '.messages', 'First.');
+    expect(await below()).toBeLessThan(2);
+
+    await page.locator('.messages').hover();
+    await page.mouse.wheel(0, -300);
+    await eventually(below).toBeGreaterThan(200);
+    await agent.prompt('Again');
+    await expectText(page, '.messages', 'Second.');
+    expect(await below()).toBeGreaterThan(300);
+  });
+
   test('is not shown for a wrong token', async () => {
     const { inspector, page } = await watching(readingAgent());
     expect((await page.goto(`${inspector.url}x`)).status()).toBe(403);

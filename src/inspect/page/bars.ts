@@ -3,9 +3,13 @@
 import { countUpTo, toneOfState } from './moment.ts';
 import type { AgentLog, CallLog, ReplyLog } from './session.ts';
 
+const MOST_ROWS = 12;
+
 export interface Bar {
   lane: 'state' | 'model' | 'tools';
   row: number;
+  /** Into how many rows the lane is split here. */
+  rows?: number;
   kind: 'state' | 'model' | 'failed' | 'retry' | 'pending' | 'approval' | 'tool' | 'input' | 'note';
   start: number;
   /** Absent while it lasts. */
@@ -33,9 +37,10 @@ function replyBars({ start, end }: ReplyLog, next: ReplyLog | undefined, runEnd:
   return bars;
 }
 
-function callBars({ start, began, end, approvals, name, position }: CallLog, runEnd: number | undefined): Bar[] {
+function callBars({ start, began, end, approvals, name, position, of }: CallLog, runEnd: number | undefined): Bar[] {
   if (!start) return [];
-  const lane = { lane: 'tools', row: position } as const;
+  const rows = Math.min(Math.max(of, 3), MOST_ROWS);
+  const lane = { lane: 'tools', row: position % rows, rows } as const;
   const until = end?.t ?? runEnd;
   const bars: Bar[] = [{ ...lane, kind: 'pending', start: start.t, end: began ?? until, label: '' }];
   if (began !== undefined || end)

@@ -3,7 +3,7 @@
 import { fullLabel, STUB_LENGTH, type Chart, type Edge, type PlacedState, type Transition } from '../chart.ts';
 import { overlap, placesBeside, textWidth, type Box, type Point } from '../geometry.ts';
 import { div, html, idOf, set, showRows, span, svg } from './dom.ts';
-import { duration } from './format.ts';
+
 import { isOver, stayOf, toneOfState, trailAt, visitAt, type Moment } from './moment.ts';
 import type { ActorLog, At, Visit } from './session.ts';
 
@@ -103,6 +103,7 @@ export class ChartView {
     const active = visit && !isOver(visit, moment.at) ? visit : undefined;
     const trail = actor ? trailAt(actor, moment.at) : [];
     const taken = trail.flatMap(({ step }) => (step ? this.#transitionOf(step) : []));
+    const byStub = taken.filter((transition) => transition.to !== undefined && !this.#edgeOf(transition));
     const others = siblings.flatMap((sibling) => visitAt(sibling, moment.at) ?? []);
 
     for (const [{ path }, element] of this.#states) {
@@ -111,8 +112,8 @@ export class ChartView {
       set(element, 'aria-current', isCurrent && 'true');
       set(element, 'data-lit', active && isHere(active) && toneOfState(active.state));
       set(element, 'data-passed', (trail.some(isHere) || taken.some(({ from }) => from === path)) && '');
-      const leavesByStub = taken.some((step) => step.from === path && step.to !== undefined && !this.#edgeOf(step));
-      set(element, 'data-stub-taken', leavesByStub && '');
+
+      set(element, 'data-stub-taken', byStub.some(({ from }) => from === path) && '');
     }
     for (const [edge, element] of this.#edges)
       set(element, 'data-taken', taken.some((transition) => this.#edgeOf(transition) === edge) && '');
@@ -120,7 +121,9 @@ export class ChartView {
     // Of steps too quick to see, the last that changed the state says most, unless the user has stepped to another.
     const chosen = !moment.following && visit?.at === moment.at;
     const { step } = (!chosen && trail.findLast(hasMoved)) || trail.at(-1) || {};
-    this.#showTags(active, step && this.#transitionOf(step), others, moment);
+    // A stub says nothing of itself, so one that was taken is named too.
+    const named = new Set([...(step ? [this.#transitionOf(step)] : []), ...byStub]);
+    this.#showTags(active, [...named], others, moment);
     const stops = [trail[0]?.step?.from ?? '', ...trail.filter(hasMoved).map(({ state }) => state)];
     const path = stops.slice(-4).map(keyOf).join(' → ');
     showRows(this.caption, [
@@ -139,7 +142,7 @@ export class ChartView {
     return this.#chart.edges.find((edge) => edge.from === from && edge.to === to);
   }
 
-  #showTags(active: Visit | undefined, taken: Transition | undefined, others: Visit[], moment: Moment): void {
+  #showTags(active: Visit | undefined, named: Transition[], others: Visit[], moment: Moment): void {
     const tags: [name: string, box: Box, text: string][] = [];
     for (const state of this.#chart.states) {
       const count = others.filter((other) => other.state === state.path).length;
@@ -148,16 +151,23 @@ export class ChartView {
         tags.push(['count', { x: state.x - 7, y: state.y - 7, width, height: 16 }, `${count}`]);
       }
       if (!active || active.step?.final || state.path !== active.state.split('.')[0]) continue;
-      const text = (active.earlier ? '≥ ' : '') + duration(stayOf(active, moment));
+      const text = stayOf(active, moment);
       const width = text.length * 5.6 + 10;
       tags.push(['time', { x: state.x + state.width - width + 14, y: state.y - 10, width, height: 15 }, text]);
     }
-    const obstacles = tags.map(([, box]) => box);
-    const label = taken && this.#labelFor(taken, obstacles);
-    if (label) tags.push(['taken', label, label.text]);
+    const renamed = new Set<Edge | undefined>();
+    for (const transition of named) {
+      const label = this.#labelFor(
+        transition,
+        tags.map(([, box]) => box),
+      );
+      if (!label) continue;
+      tags.push(['taken', label, label.text]);
+      renamed.add(this.#edgeOf(transition));
+    }
     for (const [edge, element] of this.#edges) {
       const covered = tags.some(([, box]) => edge.label && overlap(box, edge.label));
-      set(element, 'data-covered', (covered || (label && taken && edge === this.#edgeOf(taken))) && '');
+      set(element, 'data-covered', (covered || renamed.has(edge)) && '');
     }
     showRows(
       this.#tags,

@@ -77,9 +77,16 @@ export class ConversationPanel {
   readonly #unfolded = new WeakSet<object>();
   #limit = PAGE;
   #shown = '';
+  /** Someone who has scrolled up or unfolded a call is reading, and is left there. */
+  #reading = false;
 
   constructor(controls: Controls) {
     this.#controls = controls;
+    const list = this.#list;
+    list.addEventListener('scroll', () => (this.#reading = list.scrollHeight - list.scrollTop - list.clientHeight > 8));
+    list.addEventListener('click', ({ target }) => {
+      if ((target as Element).closest('summary, .link')) this.#reading = list.scrollHeight > list.clientHeight;
+    });
   }
 
   show(view: View): void {
@@ -90,9 +97,8 @@ export class ConversationPanel {
     const prompt = latest(agent.descriptions, at)?.systemPrompt;
     const dropped = `The ${amount(session.dropped)} oldest entries were dropped to bound memory.`;
 
-    // Someone who has scrolled up to read is left there.
     const shown = `${idOf(agent)} ${following || at}`;
-    const sticks = shown !== this.#shown || list.scrollHeight - list.scrollTop - list.clientHeight < 8;
+    if (shown !== this.#shown) this.#reading = false;
     this.#shown = shown;
     showRows(list, [
       prompt ? { key: `system ${prompt}`, make: () => this.#systemPrompt(prompt) } : undefined,
@@ -102,7 +108,7 @@ export class ConversationPanel {
       ...agent.items.slice(from, last).flatMap((item) => this.#rowsOf(item, at)),
     ]);
     this.#showQueues(view);
-    if (sticks) list.scrollTop = list.scrollHeight;
+    if (!this.#reading) list.scrollTop = list.scrollHeight;
 
     const { input = 0, output = 0, cacheRead = 0 } = latest(agent.usage, at)?.total ?? {};
     setText(this.#usage, `${amount(input)} in · ${amount(output)} out`);

@@ -1,7 +1,8 @@
 // Numbers and long texts, for reading.
 
 export function duration(ms: number): string {
-  if (ms < 1) return `${Math.max(0, ms).toFixed(1)} ms`;
+  if (ms < 0.1) return '< 0.1 ms';
+  if (ms < 1) return `${ms.toFixed(1)} ms`;
   if (ms < 999.5) return `${Math.round(ms)} ms`;
   if (ms < 59_950) return `${(ms / 1000).toFixed(1)} s`;
   const seconds = Math.round(ms / 1000);

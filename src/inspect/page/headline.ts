@@ -1,6 +1,6 @@
 // One sentence on what the agent is doing, or waiting for.
 
-import { clip, duration } from './format.ts';
+import { clip } from './format.ts';
 import { ifPast, latest, openApproval, statusAt, stayOf, toneOfEnding, toneOfState, visitAt } from './moment.ts';
 import type { Tone } from './moment.ts';
 import type { View } from './view.ts';
@@ -44,5 +44,5 @@ export function headlineOf(view: View, describe: (chart: string, state: string) 
     return { tone: toneOfEnding(end.reason), text, time: '' };
   }
   const text = activity(view, state) ?? (describe(visit === visitAt(agent.root, at) ? 'agent' : 'run', state) || state);
-  return { tone: toneOfState(state), text, time: (visit.earlier ? '≥ ' : '') + duration(stayOf(visit, view)) };
+  return { tone: toneOfState(state), text, time: stayOf(visit, view) };
 }

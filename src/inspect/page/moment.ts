@@ -1,5 +1,6 @@
 // What was so at one entry of the trace.
 
+import { duration } from './format.ts';
 import type { ActorLog, AgentLog, ApprovalLog, CallLog, RunLog, Visit } from './session.ts';
 
 export interface Moment {
@@ -38,7 +39,10 @@ export const visitAt = (actor: ActorLog | undefined, at: number): Visit | undefi
 export const isOver = (visit: Visit, at: number): boolean => visit.step?.final === true && visit.at < at;
 
 /** The whole stay in a state, or as much of it as there has been. */
-export const stayOf = (visit: Visit, { now }: Moment): number => (visit.left.t ?? now) - visit.since;
+export function stayOf({ since, left, earlier }: Visit, { now }: Moment): string {
+  const ms = (left.t ?? now) - since;
+  return earlier ? `≥ ${duration(Math.max(ms, 0.1))}` : duration(ms);
+}
 
 const BURST_MS = 25;
 const LONGEST_TRAIL = 5;
@@ -81,6 +85,6 @@ export const toneOfEnding = (reason: string): Tone =>
 export function callStatus(call: CallLog, at: number): { word: string; tone: Tone } {
   const end = ifPast(call.end, at);
   if (end) return end.isError ? { word: 'error', tone: 'bad' } : { word: 'done', tone: 'good' };
-  const state = visitAt(call.actor, at)?.state;
+  const state = visitAt(call.actor, at)?.state ?? (openApproval(call, at) && 'awaiting-approval');
   return state ? { word: state, tone: toneOfState(state) } : { word: 'pending', tone: 'idle' };
 }

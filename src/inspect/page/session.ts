@@ -35,8 +35,9 @@ export interface CallLog {
   id: string;
   name: string;
   args: string;
-  /** Its position in its reply. */
+  /** Its position among its reply's calls, and their number. */
   position: number;
+  of: number;
   actor?: ActorLog;
   start?: At<'call_start'>;
   /** When the tool itself began. */
@@ -98,7 +99,7 @@ export class AgentLog {
 
   /** A call whose reply is not in the trace is made up from what its own entries say. */
   call(id: string, name = 'tool', args = ''): CallLog {
-    return this.#calls.get(id) ?? this.#newCall(id, name, args, this.#calls.size);
+    return this.#calls.get(id) ?? this.#newCall(id, name, args, this.#calls.size % 3, 3);
   }
 
   add(entry: At): void {
@@ -165,8 +166,8 @@ export class AgentLog {
     return this.usage.at(-1)?.total ?? NO_USAGE;
   }
 
-  #newCall(id: string, name: string, args: string, position: number): CallLog {
-    const call = { id, name, args, position, updates: [], approvals: [], children: [] };
+  #newCall(id: string, name: string, args: string, position: number, of: number): CallLog {
+    const call = { id, name, args, position, of, updates: [], approvals: [], children: [] };
     this.#calls.set(id, call);
     this.calls.push(call);
     return call;
@@ -191,7 +192,7 @@ export class AgentLog {
     reply.end = entry;
     reply.calls = entry.blocks
       .filter(({ type }) => type === 'toolCall')
-      .map(({ id = '', name = '', text }, position) => this.#newCall(id, name, text, position));
+      .map(({ id = '', name = '', text }, position, all) => this.#newCall(id, name, text, position, all.length));
     this.usage.push({ at: entry.at, total: addUsage(this.#total(), entry.usage) });
   }
 

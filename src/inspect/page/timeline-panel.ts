@@ -7,7 +7,6 @@ import { countAt, countUpTo } from './moment.ts';
 import type { Controls, View } from './view.ts';
 
 const LANES = ['state', 'model', 'tools'] as const;
-const MOST_ROWS = 12;
 
 /** 1, 2 or 5 times a power of ten, and at least `least`. */
 function roundUp(least: number, steps = [1, 2, 5, 10]): number {
@@ -86,7 +85,7 @@ export class TimelinePanel {
     // A run that still grows gets room in steps, so that its bars hold still.
     const whole = Math.max(end - start, 0.1);
     const length =
-      end === now && session.header.now !== undefined
+      !run || (end === now && session.header.now !== undefined)
         ? roundUp(Math.max(whole, 2000), [1, 1.5, 2, 3, 4, 6, 8, 10])
         : whole;
     const head = following ? end : t;
@@ -139,19 +138,13 @@ export class TimelinePanel {
     const { from, length } = this.#window;
     const x = (t: number): number => Math.round(Math.min(Math.max(this.#share(t), 0), 1) * width);
     const bars = barsOf(agent, from, from + length);
-    const rowCount = Math.min(
-      MOST_ROWS,
-      1 + bars.reduce((most, { lane, row }) => (lane === 'tools' ? Math.max(most, row) : most), 2),
-    );
-    this.#lanes.tools.style.setProperty('--rows', String(rowCount));
-    set(this.#lanes.tools, 'data-dense', rowCount > 4 && '');
 
     const rows: Record<Bar['lane'], Row[]> = { state: [], model: [], tools: [] };
     // Of the slivers that fall on one spot only the first is drawn, so the work follows the width and not the run.
     const painted = new Set<string>();
-    for (const { lane, row, kind, tone, label, start, end } of bars) {
+    for (const { lane, row, rows: rowCount = 1, kind, tone, label, start, end } of bars) {
       const [left, right] = [x(start), x(end ?? now)];
-      const spot = `${kind} ${tone} ${row % rowCount} ${left >> 2}`;
+      const spot = `${kind} ${tone} ${row} ${left >> 2}`;
       if (right - left < 3 && (kind === 'state' || kind === 'pending' || painted.has(spot))) continue;
       painted.add(spot);
       const title = [clip(label, 200), end !== undefined && end > start && duration(end - start)]
@@ -160,10 +153,10 @@ export class TimelinePanel {
       const make = (): HTMLElement => {
         const element = html(
           'div',
-          { 'data-bar': kind, 'data-tone': tone, title },
-          right - left > 26 && span('', clip(label, 80)),
+          { 'data-bar': kind, 'data-tone': tone, 'data-thin': rowCount > 4 ? '' : undefined, title },
+          right - left > 38 && rowCount <= 4 && span('', clip(label, 80)),
         );
-        element.style.cssText = `left:${left}px;width:${Math.max(right - left - 1, 2)}px;--row:${row % rowCount}`;
+        element.style.cssText = `left:${left}px;width:${Math.max(right - left - 1, 2)}px;--row:${row};--rows:${rowCount}`;
         return element;
       };
       rows[lane].push({ key: `${spot} ${left} ${right} ${title}`, make });
