@@ -44,13 +44,19 @@ export interface Loaded {
   rivalMs?: number;
 }
 
+/**
+ * The work that the workflow does not answer itself. Each is an activity of its own name, so that a history reads as
+ * the loop, and a replay notices when the charts ask for other work.
+ */
+export type TaskType = Exclude<Work['type'], 'peek' | 'settle' | 'start'>;
+
 export interface Task {
   id: string;
   /** The latest entry that the workflow has heard of. */
   seq: number;
   /** Names the run's latest step. A task does nothing unless the log is at the same step. */
   mark: string;
-  work: Work;
+  work: Work & { type: TaskType };
   /** For `execute`: how often the call had started before. */
   starts?: number;
   /** For `ask`: put the request to `onApproval`, and wait for a decision. */
@@ -65,8 +71,7 @@ export interface Outcome extends News {
   starts?: number;
 }
 
-export interface Activities {
+export interface Activities extends Record<TaskType, (task: Task) => Promise<Outcome>> {
   load(id: string): Promise<Loaded>;
   read(id: string, seq: number): Promise<News>;
-  work(task: Task): Promise<Outcome>;
 }

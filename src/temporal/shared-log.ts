@@ -11,11 +11,13 @@ export interface Storage {
   channel: Channel;
 }
 
-export function checkStorage({ store, channel }: Storage): void {
+/** Checks the options that workers and clients have in common. */
+export function checkShared({ store, channel }: Storage, taskQueue: string): void {
   if (typeof store?.append !== 'function')
     throw new TypeError('The option "store" needs a store that every process can reach, such as postgresStore(pool).');
   if (typeof channel?.publish !== 'function')
     throw new TypeError('The option "channel" needs a channel, such as postgresChannel(pool).');
+  if (typeof taskQueue !== 'string' || !taskQueue) throw new TypeError('The option "taskQueue" must be a name.');
 }
 
 /** Events that no record stands for. They came after log entry `after`. */

@@ -2,11 +2,14 @@
 // there: when it begins, when it continues as new, and when it finds that the log has gone on without it.
 
 import {
+  ActivityFailure,
+  ApplicationFailure,
   CancellationScope,
   condition,
   continueAsNew,
   defineQuery,
   defineSignal,
+  rootCause,
   setHandler,
 } from '@temporalio/workflow';
 import type { Status } from '../kernel/state.ts';
@@ -52,5 +55,10 @@ export async function loopchartConversation(id: string): Promise<void> {
       else lingered = !(await condition(hasNews, LINGER_MS));
       if (!cancelled && isHistoryLong(loaded.maxHistoryEvents)) await continueAsNew(id);
     }
+  }).catch((error: unknown) => {
+    // Activities are retried without end, so one fails only for good: its conversation has been deleted.
+    if (error instanceof ApplicationFailure || error instanceof ActivityFailure)
+      throw ApplicationFailure.nonRetryable(rootCause(error));
+    throw error;
   });
 }

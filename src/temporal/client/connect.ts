@@ -2,12 +2,12 @@
 
 import type { Client } from '@temporalio/client';
 import { checkAddress } from '../../durable/format.ts';
-import { toJson } from '../../kernel/json.ts';
+import { contextAsJson } from '../../durable/open.ts';
 import { shield } from '../../kernel/errors.ts';
 import type { AgentOptions } from '../../kernel/options.ts';
 import { resolveMessages } from '../../kernel/settings.ts';
 import { DEFAULT_TASK_QUEUE, workflowIdOf } from '../protocol.ts';
-import { checkStorage, SharedLog, type Storage } from '../shared-log.ts';
+import { checkShared, SharedLog, type Storage } from '../shared-log.ts';
 import { RemoteConversation } from './conversation.ts';
 import { Follower } from './follower.ts';
 import { View } from './view.ts';
@@ -37,20 +37,19 @@ export async function connectConversation<Context = unknown>(
   const [stray] = Object.keys(unknown);
   if (stray)
     throw new TypeError(`connectConversation has no option "${stray}". The agent's options go to startWorker().`);
-  checkStorage({ store, channel });
+  checkShared({ store, channel }, taskQueue);
   checkAddress(store, id);
   if (Buffer.byteLength(workflowIdOf(id)) > MAX_WORKFLOW_ID_BYTES)
     throw new RangeError(`This id is too long: Temporal takes workflow ids of up to ${MAX_WORKFLOW_ID_BYTES} bytes.`);
   if (typeof client?.workflow?.signalWithStart !== 'function')
     throw new TypeError('The option "client" needs a Client from "@temporalio/client".');
-  if (typeof taskQueue !== 'string' || !taskQueue) throw new TypeError('The option "taskQueue" must be a name.');
   if (typeof onError !== 'function') throw new TypeError('The option "onError" must be a function.');
 
   const report = (error: unknown): void => void shield(() => onError(error), logError);
   const log = new SharedLog({ store, channel }, id, report);
   const view = new View<Context>(log.journal, report);
   await log.journal.open({
-    context: context === undefined ? undefined : toJson(context),
+    context: contextAsJson(context),
     messages: resolveMessages(messages),
   });
   view.start();

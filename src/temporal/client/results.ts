@@ -2,11 +2,9 @@
 
 import { ConversationDeleted } from '../../durable/journal.ts';
 import { describe, type Failure } from '../../kernel/errors.ts';
-import type { JsonObject } from '../../kernel/json.ts';
 import type { Pending } from '../../kernel/pending.ts';
 import { resultOf, type RunResult } from '../../kernel/result.ts';
 import { newRunData, type RunData } from '../../kernel/run-data.ts';
-import type { Run } from '../../kernel/run.ts';
 import type { CompiledSchema } from '../../kernel/schema.ts';
 import { validateOutput } from '../../kernel/work/output.ts';
 import { POLL_MS, type SharedLog } from '../shared-log.ts';
@@ -122,11 +120,11 @@ export class Results {
   async #withOutput({ runId, result, outputSchema }: Ended): Promise<Settled> {
     if (!outputSchema || result.text === undefined) return { result };
     const { messages, usage, text: partialText } = result;
-    const data: RunData = { ...newRunData(messages), first: 0, outputSchema: outputSchema as JsonObject };
+    const data: RunData = { ...newRunData(messages), first: 0, outputSchema };
     const output = this.#own && this.#own.runId === runId ? this.#own.output : undefined;
     const failed = (error: Failure): RunResult<unknown> => ({ reason: 'error', error, partialText, messages, usage });
     try {
-      const checked = await validateOutput({ data, start: { output } } as Run);
+      const checked = await validateOutput({ data, start: { output } });
       if (checked.issues === undefined) return { result: { ...result, output: checked.value } };
       const message = `The final answer does not fit its schema:\n${checked.issues}`;
       return { result: failed({ code: 'invalid_output', message }) };

@@ -5,6 +5,7 @@ import type { Journal } from '../../durable/journal.ts';
 import type { Ledger } from '../../durable/ledger.ts';
 import type { AgentEvent } from '../../kernel/events.ts';
 import { Inbox } from '../../kernel/inbox.ts';
+import type { JsonObject } from '../../kernel/json.ts';
 import { Listeners } from '../../kernel/listeners.ts';
 import type { AssistantMessage } from '../../kernel/messages.ts';
 import { Pending } from '../../kernel/pending.ts';
@@ -23,7 +24,7 @@ export type RemoteState<Context = unknown> = Omit<
 export interface Ended {
   runId: string | undefined;
   result: RunResult<unknown>;
-  outputSchema: object | undefined;
+  outputSchema: JsonObject | undefined;
 }
 
 interface Line {
@@ -45,7 +46,7 @@ export class View<Context> {
   /** The tickets of this handle whose record has not been shown. */
   readonly unstored = new Set<string>();
   /** The open run. */
-  run: { id: string | undefined; first: number; outputSchema: object | undefined } | undefined;
+  run: { id: string | undefined; first: number; outputSchema: JsonObject | undefined } | undefined;
   latest: Ended | undefined;
   /** The latest entry that could have ended a suspension. */
   movedAt = 0;
@@ -159,6 +160,11 @@ export class View<Context> {
       // The listeners here have seen what a resumed run reports again.
       case 'run_resume':
         return;
+      // A listener that is itself waiting for the person must not outlast the deadline.
+      case 'approval_decision':
+        if (this.state.pendingApprovals.some(({ deadline = Infinity }) => deadline <= Date.now()))
+          this.listening.forget();
+        break;
       case 'run_start':
         this.run = { id: record.runId, first: this.#projection.messages.length, outputSchema: record.outputSchema };
         break;

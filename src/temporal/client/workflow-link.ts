@@ -27,6 +27,7 @@ export class WorkflowLink {
       taskQueue,
       args: [id],
       signal: NUDGE,
+      retry: { initialInterval: 1_000, maximumInterval: 60_000 },
     });
   }
 

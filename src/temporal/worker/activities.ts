@@ -1,4 +1,4 @@
-// The three activities: load a conversation, read its news, and do one piece of the charts' work.
+// The activities: load a conversation, read its news, and do one piece of the charts' work.
 
 import type { Context } from '@temporalio/activity';
 import type { Work } from '../../../machines/effects.ts';
@@ -29,26 +29,45 @@ const newsOf = ({ log, progress }: Replica, after: number): News => ({
   notices: progress.noticesAfter(after),
 });
 
-export const activitiesFor = (setup: WorkerSetup): Activities => ({
-  load: (id) => setup.replicas.use(id, (replica) => load(setup, replica)),
-  read: (id, seq) => setup.replicas.use(id, (replica) => newsOf(replica, seq)),
-  async work(task) {
-    const activity = setup.activity();
-    const { heartbeatTimeoutMs } = activity.info;
-    const beat = heartbeatTimeoutMs ? setInterval(() => activity.heartbeat(), heartbeatTimeoutMs / 6) : undefined;
-    try {
-      return await setup.replicas.use(task.id, async (replica) => {
-        let done: Omit<Outcome, keyof News> | undefined;
-        while (!done) done = isInStep(replica, task) ? await attempt(setup, replica, task) : {};
-        // A hook may take long and write nothing, and what was sent meanwhile counts from now.
-        if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.log.pull();
-        return { ...done, ...newsOf(replica, task.seq) };
-      });
-    } finally {
-      clearInterval(beat);
-    }
-  },
-});
+export function activitiesFor(setup: WorkerSetup): Activities {
+  const work = (task: Task): Promise<Outcome> => perform(setup, task);
+  return {
+    load: (id) => setup.replicas.use(id, (replica) => load(setup, replica)),
+    read: (id, seq) => setup.replicas.use(id, (replica) => newsOf(replica, seq)),
+    begin: work,
+    admit: work,
+    request: work,
+    retry: work,
+    check: work,
+    ask: work,
+    expire: work,
+    execute: work,
+    reconcile: work,
+    refuse: work,
+    deliver: work,
+    endTurn: work,
+    checkOutput: work,
+    correct: work,
+    end: work,
+  };
+}
+
+async function perform(setup: WorkerSetup, task: Task): Promise<Outcome> {
+  const activity = setup.activity();
+  const { heartbeatTimeoutMs } = activity.info;
+  const beat = heartbeatTimeoutMs ? setInterval(() => activity.heartbeat(), heartbeatTimeoutMs / 6) : undefined;
+  try {
+    return await setup.replicas.use(task.id, async (replica) => {
+      let done: Omit<Outcome, keyof News> | undefined;
+      while (!done) done = isInStep(replica, task) ? await attempt(setup, replica, task) : {};
+      // A hook may take long and write nothing, and what was sent meanwhile counts from now.
+      if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.log.pull();
+      return { ...done, ...newsOf(replica, task.seq) };
+    });
+  } finally {
+    clearInterval(beat);
+  }
+}
 
 const contextOf = ({ settings }: WorkerSetup, { ledger }: Replica): unknown =>
   ledger.context === undefined ? settings.options.context : ledger.context;

@@ -4,7 +4,7 @@ import type { AgentChartEvent, Queues } from '../../../machines/agent.ts';
 import type { Queue } from '../../../machines/run-context.ts';
 import type { LogRecord } from '../../durable/format.ts';
 import type { Ledger } from '../../durable/ledger.ts';
-import { pendingApprovals } from '../../kernel/run-data.ts';
+import { decidedEvent } from '../../kernel/work/approval.ts';
 import type { Notice } from '../protocol.ts';
 import { trackWaking } from '../waking.ts';
 
@@ -67,18 +67,8 @@ export class Progress {
         return { type: record.type };
       case 'approval_request':
         return run?.calls[record.call]?.starts ? { type: 'call.asked', call: record.call } : undefined;
-      case 'approval_decision': {
-        const { call, decision } = run?.approvals[record.approvalId] ?? {};
-        if (!run || call === undefined || !decision) return undefined;
-        const others = pendingApprovals(run, call);
-        return {
-          type: 'call.decided',
-          call,
-          approved: decision.approved,
-          pending: others.length,
-          until: others[0]?.deadline,
-        };
-      }
+      case 'approval_decision':
+        return run && decidedEvent(run, record.approvalId);
       default:
         return undefined;
     }

@@ -5,8 +5,8 @@ import type { WorkerOptions } from '@temporalio/worker';
 import { describe } from '../../kernel/errors.ts';
 import type { AgentOptions, Configuration } from '../../kernel/options.ts';
 import { resolveConfig, resolveSettings, type Config } from '../../kernel/settings.ts';
-import { DEFAULT_TASK_QUEUE } from '../protocol.ts';
-import { checkStorage, type Storage } from '../shared-log.ts';
+import { DEFAULT_TASK_QUEUE, WORKFLOW } from '../protocol.ts';
+import { checkShared, type Storage } from '../shared-log.ts';
 import { activitiesFor } from './activities.ts';
 import { Replicas } from './replicas.ts';
 
@@ -69,7 +69,7 @@ export async function startWorker<Context = unknown>(given: AgentWorkerOptions<C
     ...rest
   } = given as AgentWorkerOptions;
   const { leaseMs = 15_000, maxHistoryEvents = 2_000, cachedConversations = 200, ...options } = rest;
-  checkStorage({ store, channel });
+  checkShared({ store, channel }, taskQueue);
   for (const [name, advice] of Object.entries(ELSEWHERE))
     if (Reflect.get(options, name) !== undefined) throw new TypeError(`A worker takes no "${name}" option. ${advice}`);
   if (configure !== undefined && typeof configure !== 'function')
@@ -88,6 +88,8 @@ export async function startWorker<Context = unknown>(given: AgentWorkerOptions<C
   const worker = await Worker.create({
     shutdownGraceTime: '20 seconds',
     maxHeartbeatThrottleInterval: Math.floor(leaseMs / 3),
+    // A workflow that this version cannot replay would be stuck. Failed, it is retried, and starts again from the log.
+    workflowFailureErrorTypes: { '*': [], [WORKFLOW]: ['Error'] },
     ...(!temporal.workflowBundle && {
       workflowsPath: temporal.workflowsPath ?? createRequire(import.meta.url).resolve('loopchart/temporal/workflow'),
     }),

@@ -103,8 +103,8 @@ export class WorkflowHost {
   }
 
   #isOver(): boolean {
-    if (this.#failure || this.#leaving) return true;
     if (this.#localCount > 0) return false;
+    if (this.#failure || this.#leaving) return true;
     // The step that a task was refused for may be one that another task is about to report.
     return !this.#run || (this.#refusedMark === this.#mark && this.#activities.size === 0);
   }
@@ -172,7 +172,7 @@ export class WorkflowHost {
 
   /** Between a batch and the end of its turn, the log has all that the charts know. */
   #shouldRenewBefore({ type }: Work): boolean {
-    if (this.#activities.size + this.#localCount > 0 || type === 'end') return false;
+    if (this.#activities.size > 0 || type === 'end') return false;
     return type === 'endTurn' ? isHistoryLong(this.#loaded.maxHistoryEvents) : isHistoryNearItsEnd();
   }
 
@@ -188,27 +188,27 @@ export class WorkflowHost {
     }
   }
 
-  #doLocally(work: Work, actor: AnyActorRef): Promise<Answer> {
+  #doLocally(work: Task['work'], actor: AnyActorRef): Promise<Answer> {
     return this.#locally(async () => {
       const task = this.#task(work);
-      const outcome = await local.work(task);
+      const outcome = await local[work.type](task);
       this.#take(task, outcome, actor);
       return outcome.answer;
     });
   }
 
-  async #doRemotely(work: Work, actor: AnyActorRef, details?: Details): Promise<void> {
+  async #doRemotely(work: Task['work'], actor: AnyActorRef, details?: Details): Promise<void> {
     const task = this.#task(work, details);
     const scope = new CancellationScope();
     this.#activities.add(scope);
     const outcome = await scope
-      .run(() => this.#remote.work(task))
+      .run(() => this.#remote[work.type](task))
       .catch((error: unknown) => (isCancellation(error) ? undefined : Promise.reject(error)))
       .finally(() => this.#activities.delete(scope));
     if (outcome) this.#take(task, outcome, actor);
   }
 
-  #task(work: Work, details?: Details): Task {
+  #task(work: Task['work'], details?: Details): Task {
     return { id: this.#id, seq: this.#seq, mark: this.#mark, work, ...details };
   }
 
