@@ -1,0 +1,58 @@
+// Agents that run as tools of the one under check. A child gets nothing of its parent but a prompt, so it is explored
+// by itself, once the parent is seen to start it.
+
+import type { Budget } from './budget.ts';
+import { Checker } from './checker.ts';
+import type { Example } from './example.ts';
+import { finding } from './goals.ts';
+import { allOf, type Claim, type Judgement } from './judge.ts';
+import { childOf, resolveSubject, type CheckedOptions, type Examples } from './subject.ts';
+
+export interface Family {
+  checker: Checker;
+  children: Map<string, Family>;
+}
+
+/** `known` ends the descent at an agent that has itself as a tool. */
+export async function familyOf(
+  options: CheckedOptions,
+  examples: Examples,
+  budget: Budget,
+  known: readonly unknown[] = [],
+): Promise<Family> {
+  const checker = new Checker(await resolveSubject(options, examples), budget);
+  const children = new Map<string, Family>();
+  for (const [name, tool] of checker.subject.tools) {
+    const child = childOf(tool);
+    if (!child || known.includes(child)) continue;
+    // Nobody can queue input for a child, or stop it, and it is not stored.
+    const bounds = { ...examples.bounds, steering: 0, followUps: 0, stops: 0, crashes: 0, storeFailures: 0 };
+    const own = { ...examples, bounds, output: Reflect.get(tool, 'output') as Examples['output'] };
+    const childOptions = { ...child, context: child.context ?? options.context, onApproval: () => false };
+    children.set(name, await familyOf(childOptions, own, budget, [...known, child]));
+  }
+  return { checker, children };
+}
+
+export const toolNamesIn = ({ checker, children }: Family): string[] => [
+  ...checker.subject.tools.keys(),
+  ...[...children.values()].flatMap(toolNamesIn),
+];
+
+/** `claimForChild` is what the claim asks of a nested agent, if anything. */
+export function judgeFamily({ checker, children }: Family, claim: Claim, claimForChild?: Claim): Promise<Judgement> {
+  const ofChild = (name: string, child: Family, childClaim: Claim) => async (): Promise<Judgement> => {
+    const judgement = await judgeFamily(child, childClaim, childClaim);
+    const { verdict, note, example } = judgement;
+    if (verdict === 'holds') return { verdict, note: note && `in ${name}, ${note}` };
+    const starts = await checker.reach(claim.name, finding(`ran:${name}`, `${name} runs.`));
+    if (!starts) return { verdict: 'holds' };
+    if (!example) return { verdict, note: `in ${name}, ${note}` };
+    const message = `In the agent that ${name} runs, which the trace follows: ${example.message}`;
+    return { verdict, example: { ...example, property: claim.name, message } satisfies Example };
+  };
+  return allOf([
+    () => claim.judge(checker),
+    ...(claimForChild ? [...children].map(([name, child]) => ofChild(name, child, claimForChild)) : []),
+  ]);
+}

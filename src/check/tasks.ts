@@ -1,0 +1,304 @@
+// Does a task with the kernel's own code, on a copy of a run's data, once for each thing that the stand-ins may answer.
+
+import { setImmediate as nextTask } from 'node:timers/promises';
+import type { AnyEventObject } from 'xstate';
+import type { Work } from '../../machines/effects.ts';
+import type { Queue, ReplyFacts } from '../../machines/run-context.ts';
+import { owedBy, resumePoint, signatureOf } from '../kernel/facts.ts';
+import { NO_USAGE, toMessage } from '../kernel/messages.ts';
+import type { RunRecord } from '../kernel/records.ts';
+import { callAt, resultsOf } from '../kernel/run-data.ts';
+import { Run } from '../kernel/run.ts';
+import { resolveConfig, resolveSettings, type Config, type Settings } from '../kernel/settings.ts';
+import { decide } from '../kernel/work/approval.ts';
+import { doWork, type Answer } from '../kernel/work/index.ts';
+import { UNCOUNTED } from './chart-steps.ts';
+import { Choices } from './choices.ts';
+import type { Controls, Reaction, Task, Waiting } from './control.ts';
+import { thaw, type Held, type Holdings } from './held.ts';
+import { answerFor, callHook, verdictOf, VERDICTS } from './hooks.ts';
+import { Interner } from './interner.ts';
+import type { Entry } from './ledger.ts';
+import { covers, project, readsGrowing, type Reads } from './reads.ts';
+import { inputFactOf, watchBatch, type Fact, type Finding } from './rules.ts';
+import { never, withStandIns, type HookName, type Stage } from './stand-ins.ts';
+import { INPUT_TEXT, type Cue, type Step } from './steps.ts';
+import { mayBeAbandoned, outcomesOf, repliesOf, type Subject } from './subject.ts';
+
+export interface Done {
+  readonly step: Step | undefined;
+  readonly held: Held;
+  readonly reaction: Reaction;
+  readonly findings: readonly Finding[];
+  readonly entry: Entry | undefined;
+}
+
+/** One way that a task goes. */
+interface Attempt {
+  held: Held;
+  run: Run;
+  choices: Choices;
+  /** Work cannot be stored halfway. So it is done again from the top, and only what follows its cue counts. */
+  cue: Cue | undefined;
+  facts: Fact[];
+  answers: { toRun: boolean; event: AnyEventObject }[];
+  entry: Entry;
+  stop(parked: boolean): void;
+}
+
+// The ledger keeps the token count. A deadline and the jitter only say when a timer runs out, which is at any moment.
+const plain = (event: object): AnyEventObject =>
+  JSON.parse(
+    JSON.stringify(event, (key, value: unknown) =>
+      ['tokens', 'jitter', 'deadline'].includes(key) ? value && 0 : value,
+    ),
+  ) as AnyEventObject;
+
+const QUIET = new AbortController().signal;
+
+export class Tasks implements Stage {
+  readonly #subject: Subject;
+  readonly #controls: Controls;
+  readonly #holdings: Holdings;
+  readonly #kept: Reads;
+  readonly #learned: Reads;
+  readonly #settings: Settings;
+  readonly #config: Config;
+  readonly #replies: readonly Cue[];
+  readonly #entries = new Interner<Entry>();
+  #now!: Attempt;
+  /** A `beforeToolCall` was not asked, so the wording of its reason is unknown. */
+  guessedReason = false;
+
+  /** What hooks are seen to read is added to `learned`. */
+  constructor(subject: Subject, controls: Controls, holdings: Holdings, kept: Reads, learned: Reads) {
+    [this.#subject, this.#controls, this.#holdings] = [subject, controls, holdings];
+    [this.#kept, this.#learned] = [kept, learned];
+    const options = withStandIns(subject.options, this);
+    [this.#settings, this.#config] = [resolveSettings(options), resolveConfig(options)];
+    const namesMatter = kept.size > 0 || subject.settings.policy.limits.repeatedCalls !== undefined;
+    this.#replies = repliesOf(subject, namesMatter).map((reply) => ({ type: 'reply', reply }));
+  }
+
+  /** `waiting` is only called if the task looks at the queues. */
+  async perform(held: Held, task: Task, waiting: () => Waiting, mayGoOn: () => void): Promise<Done[]> {
+    const all: Done[] = [];
+    for (const step of this.#stepsFor(held, task)) {
+      const choices = new Choices();
+      mayGoOn();
+      do all.push(await this.#attempt(held, task, step, choices, waiting));
+      while (choices.next());
+    }
+    return all;
+  }
+
+  #stepsFor({ data, cancelled, closed }: Held, task: Task): readonly (Step | undefined)[] {
+    const subject = this.#subject;
+    const approvals = Object.values(data.approvals);
+    if (task.do === 'decide') {
+      const answers = subject.bounds.approvals.filter((kind) => kind !== 'timeout');
+      return approvals
+        .filter(({ decision }) => !decision && !cancelled && !closed)
+        .flatMap(({ call }) => answers.map((kind) => ({ type: 'decide', call, approved: kind === 'grant' }) as const));
+    }
+    if (task.do !== 'finish') return [undefined];
+    if (!('call' in task.work)) return this.#replies;
+    const { call } = task.work;
+    const { toolCall, approvalId } = callAt(data, call);
+    const outcomes = outcomesOf(subject, toolCall.name);
+    if (task.work.type === 'reconcile') {
+      const results = outcomes.flatMap((one) => (one.is === 'succeed' && !(one.value instanceof Error) ? [one] : []));
+      const done = results.map(({ value }) => ({ outcome: 'done', result: value }) as const);
+      return [...done, { outcome: 'not-run' } as const, { outcome: 'unknown' } as const].map((found) => ({
+        type: 'reconcile',
+        call,
+        found,
+      }));
+    }
+    const own = approvals.filter((one) => one.call === call && one.request.approvalId !== approvalId);
+    if (!cancelled && own.some(({ decision }) => !decision)) return [];
+    // A tool asks once and is lost once, or a run that did nothing else would never end.
+    const isSpent = (is: string): boolean =>
+      (is === 'ask' && (cancelled || own.length > 0)) || (is === 'lost' && callAt(data, call).starts > 1);
+    return outcomes.filter(({ is }) => !isSpent(is)).map((outcome) => ({ type: 'tool', call, outcome }));
+  }
+
+  async #attempt(held: Held, task: Task, step: Step | undefined, choices: Choices, waiting: () => Waiting) {
+    const run = this.#newRun(held, waiting);
+    const { data } = run;
+    const known = data.messages.length;
+    const entry: Entry = { turns: 0, usage: NO_USAGE, messages: [], questions: [], abandoned: [] };
+    const cue = task.do === 'finish' ? (step as Cue) : undefined;
+    if (!cue) [run.cancelled, run.closed] = [held.cancelled, held.closed];
+    const parked = await new Promise<boolean>((stop, fail) => {
+      this.#now = { held, run, choices, cue, facts: [], answers: [], entry, stop };
+      this.#start(task, step).then(() => stop(false), fail);
+    });
+
+    const { facts, answers } = this.#now;
+    const findings: Finding[] = [];
+    const batch = facts.reduce((memory, fact) => watchBatch(memory, fact, findings, this.#holdings.terms), held.batch);
+    entry.turns = data.turns;
+    entry.usage = data.usage;
+    if (this.#kept.has('messages')) entry.messages = data.messages.slice(known);
+    for (const fact of facts)
+      if (fact.type === 'tool_result' && fact.abandoned)
+        entry.abandoned.push(signatureOf(callAt(data, fact.call).toolCall));
+    const judged = data.reply !== undefined && (held.judged || (task.do === 'work' && task.work.type === 'endTurn'));
+    const { cancelled, closed, fatal } = run;
+    const args = Array.from(run.live, (live) => live?.args);
+    const prompted = held.prompted && data.runId === undefined;
+    const recoveries = held.recoveries - (task.do === 'resume' ? 1 : 0);
+    const next = this.#holdings.hold({ data, args, batch, prompted, judged, recoveries, cancelled, closed, fatal });
+    if (parked) {
+      // Ends the timers of the work that is left hanging.
+      run.closed = true;
+      run.cancel();
+    }
+    const reaction = this.#controls.reaction({ answers, facts: facts.flatMap((f) => inputFactOf(f) ?? []), parked });
+    return { step, held: next, reaction, findings, entry: this.#intern(entry) };
+  }
+
+  #newRun(held: Held, waiting: () => Waiting): Run {
+    const { prompt, output } = this.#subject;
+    const queueOf = (id: string): Queue | undefined => waiting().inbox[id];
+    const commit = (records: RunRecord[]): undefined => {
+      for (const record of records) {
+        this.note(record);
+        const id = record.type === 'message' && record.ticketId;
+        if (id) this.note({ type: 'delivered', id, queue: queueOf(id) as Queue });
+      }
+    };
+    const queues = {
+      peek: () => ({ steering: waiting().steering, followUp: waiting().followUp }),
+      claim: (id: string) => queueOf(id) && toMessage(INPUT_TEXT[queueOf(id) as Queue]),
+    };
+    const run = new Run(
+      { settings: this.#settings, config: () => this.#config, queues, sink: () => {}, commit },
+      thaw(held.data),
+      held.prompted ? { prompt, output } : { output: held.data.outputSchema && output },
+    );
+    run.live = held.args.map((args) => ({ args }));
+    run.fatal = held.fatal;
+    run.notify = (event) => this.#answer(event, true);
+    return run;
+  }
+
+  async #start(task: Task, step: Step | undefined): Promise<void> {
+    const { run, entry } = this.#now;
+    const { data } = run;
+    if ('work' in task) {
+      this.#guessTwin(task.work);
+      const answer = await doWork(run, task.work);
+      if (answer?.type === 'replied') {
+        answer.reply = this.#guessRepeats(answer.reply);
+        entry.asked = entry.repeats && data.calls.map(({ toolCall }) => signatureOf(toolCall));
+      }
+      // Work that was left hanging ends later, in the time of another.
+      if (run === this.#now.run) this.#answer(answer, answer?.type === 'failed');
+    } else if (step?.type === 'decide') {
+      const pending = Object.values(data.approvals).find(({ call, decision }) => call === step.call && !decision);
+      await decide(run, pending?.request.approvalId ?? '', { approved: step.approved });
+    } else {
+      const resume = resumePoint(data, this.#settings, this.#config);
+      resume.reply &&= this.#guessRepeats(resume.reply);
+      resume.spent = { ...resume.spent, ...UNCOUNTED, repeatedCalls: Math.max(0, ...(resume.reply?.repeats ?? [])) };
+      entry.resumes = (turns, usage) => resumePoint({ ...data, turns, usage }, this.#settings, this.#config).spent;
+      const event = { type: 'run', owed: owedBy(data.messages), wantsOutput: Boolean(data.outputSchema), resume };
+      this.#now.answers.push({ toRun: false, event: plain(event) });
+    }
+  }
+
+  #answer(event: Answer, toRun: boolean): void {
+    if (event) this.#now.answers.push({ toRun, event: plain(event) });
+  }
+
+  /** Whether an identical call was abandoned earlier is for the ledger to say. */
+  #guessTwin(work: Work): void {
+    const { run, choices, entry } = this.#now;
+    if (work.type !== 'check') return;
+    const { toolCall } = callAt(run.data, work.call);
+    if (!mayBeAbandoned(this.#subject, this.#subject.tools.get(toolCall.name))) return;
+    entry.twin = { signature: signatureOf(toolCall), exists: choices.pick([false, true]) };
+    if (entry.twin.exists) run.data.abandoned.push({ toolCall, idempotencyKey: 'earlier' });
+  }
+
+  /** And so is whether a call was repeated too often. */
+  #guessRepeats(reply: ReplyFacts): ReplyFacts {
+    const { choices, entry } = this.#now;
+    const limit = this.#settings.policy.limits.repeatedCalls;
+    if (!reply.repeats || limit === undefined) return reply;
+    entry.repeats = Array.from({ length: reply.calls }, () => choices.pick([false, true]));
+    return { ...reply, repeats: entry.repeats.map((tooOften) => (tooOften ? limit : 0)) };
+  }
+
+  #intern(entry: Entry): Entry | undefined {
+    const kept = this.#kept;
+    const { turns, usage, messages, questions, abandoned, asked, repeats, twin, resumes } = entry;
+    const isEmpty = turns + usage.total + messages.length + questions.length + abandoned.length === 0;
+    if (isEmpty && !repeats && !twin && !resumes) return undefined;
+    const asks = questions.map(({ hook, verdict, fields }) => [
+      hook,
+      verdict,
+      Reflect.get(fields, 'toolCall'),
+      ...['message', 'toolResults'].map((field) => project(Reflect.get(fields, field), field, kept)),
+    ]);
+    const added = messages.map((message) => project(message, 'messages.*', kept));
+    const key = JSON.stringify([turns, usage, added, asks, abandoned, asked, repeats, twin, resumes?.(0, NO_USAGE)]);
+    return this.#entries.get(key, () => entry);
+  }
+
+  cue<T extends Cue['type']>(): Promise<Extract<Cue, { type: T }>> {
+    const now = this.#now;
+    const { cue, run, held } = now;
+    if (!cue) {
+      now.stop(true);
+      return never();
+    }
+    now.cue = undefined;
+    [run.cancelled, run.closed] = [held.cancelled, held.closed];
+    return Promise.resolve(cue as Extract<Cue, { type: T }>);
+  }
+
+  positionOf(toolCallId: string): number {
+    return this.#now.run.data.calls.findIndex(({ toolCall }) => toolCall.id === toolCallId);
+  }
+
+  serial(): number {
+    return 0;
+  }
+
+  note(fact: Fact): void {
+    if (!this.#now.cue) this.#now.facts.push(fact);
+  }
+
+  lose(call: number): void {
+    this.#answer({ type: 'call.lost', call }, true);
+    this.#now.stop(false);
+  }
+
+  async waitFor(): Promise<never> {
+    await nextTask();
+    this.#now.stop(true);
+    return never();
+  }
+
+  async hook(hook: HookName, given: object): Promise<unknown> {
+    const { run, choices, entry } = this.#now;
+    const { options, history, prompt } = this.#subject;
+    const { reply } = run.data;
+    // A past that could be true, for as long as the hook does not look.
+    const past = { messages: [...history, prompt, reply, ...(hook === 'beforeToolCall' ? [] : resultsOf(run.data))] };
+    const fields: Record<string, unknown> = { ...past, signal: QUIET, ...('turn' in given && { turn: 1 }) };
+    for (const key of Object.keys(given)) if (!(key in fields)) fields[key] = Reflect.get(given, key);
+    const reads: Reads = new Set();
+    const answer = callHook(options, hook, fields, reads);
+    await verdictOf(hook, answer);
+    for (const path of reads) this.#learned.add(path);
+    if (covers(this.#kept, reads) && !readsGrowing(reads)) return answer;
+    const verdict = choices.pick(VERDICTS[hook]);
+    this.guessedReason ||= hook === 'beforeToolCall';
+    entry.questions.push({ hook, fields, verdict });
+    return answerFor(hook, verdict);
+  }
+}
