@@ -22,16 +22,17 @@ export interface Body {
   /** The body with an empty history and no tools. */
   readonly outline: Fields;
   object(): Fields;
-  bytes(): Uint8Array<ArrayBuffer>;
+  /** In pieces, most of which later requests share. */
+  bytes(): Uint8Array[];
 }
 
 const encoder = new TextEncoder();
-const COMMA = encoder.encode(',');
+const COMMA = 0x2c;
 const END = encoder.encode(']}');
 
-/** The entries of a JSON array, without its brackets. */
+/** The entries of a JSON array, each after a comma. */
 const encodeEntries = (entries: readonly unknown[]): Uint8Array =>
-  encoder.encode(JSON.stringify(entries)).subarray(1, -1);
+  encoder.encode(JSON.stringify(entries)).subarray(0, -1).fill(COMMA, 0, 1);
 
 export function bodyWriter(
   format: BodyFormat,
@@ -88,17 +89,15 @@ export function bodyWriter(
         const open = JSON.stringify(head).slice(0, -1);
         const history = `,"${format.historyField}":[`;
         const chunks = hasTools
-          ? [encoder.encode(`${open},"tools":[`), toolBytes(tools), encoder.encode(`]${history}`)]
+          ? [encoder.encode(`${open},"tools":[`), toolBytes(tools).subarray(1), encoder.encode(`]${history}`)]
           : [encoder.encode(open + history)];
         const opening = chunks.length;
-        const parts = mapParts(messages, (start, end) => partBytes(messages, start, end));
-        for (const part of [encodeEntries(preamble), ...parts]) {
-          if (!part.length) continue;
-          if (chunks.length > opening) chunks.push(COMMA);
-          chunks.push(part);
-        }
+        const add = (part: Uint8Array): unknown =>
+          part.length > 1 && chunks.push(chunks.length > opening ? part : part.subarray(1));
+        if (preamble.length) add(encodeEntries(preamble));
+        mapParts(messages, (start, end) => add(partBytes(messages, start, end)));
         chunks.push(END);
-        return concat(chunks);
+        return chunks;
       },
     };
   };
@@ -112,16 +111,6 @@ function mapParts<T>(messages: readonly Message[], map: (start: number, end: num
     mapped.push(map(start, end));
   }
   return mapped;
-}
-
-function concat(chunks: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
-  const bytes = new Uint8Array(chunks.reduce((size, chunk) => size + chunk.length, 0));
-  let at = 0;
-  for (const chunk of chunks) {
-    bytes.set(chunk, at);
-    at += chunk.length;
-  }
-  return bytes;
 }
 
 /** The user's fields win. An object adds to ours, unless it has a `type` and so is a whole setting of its own. */

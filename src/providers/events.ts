@@ -1,12 +1,15 @@
-// Reads a response as server-sent events. One network chunk costs one promise, however many events it holds.
+// Reads a response as server-sent events.
 
-import { createParser } from 'eventsource-parser';
+import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { isObject } from '../kernel/json.ts';
 import { ModelError, type ReplyEnd } from '../kernel/model.ts';
+import type { DeltaForm } from './deltas.ts';
 import { badReply, describe, providerError } from './errors.ts';
+import { chunksOf } from './transport.ts';
 
 /** Turns the events of one response into writes. */
 export interface EventReader {
+  readonly deltas: DeltaForm;
   /** Takes one event's JSON. True if that was the final marker. */
   read(event: object): boolean;
   /** How the reply ended, or undefined if it has not. `sawDone` says that the line `[DONE]` came. */
@@ -19,64 +22,117 @@ export interface EventReader {
 const DRAIN_MS = 250;
 const EXCERPT_CHARS = 4_000;
 
-type BodyReader = ReadableStreamDefaultReader<Uint8Array>;
-
 export async function readEvents(response: Response, reader: EventReader, signal: AbortSignal): Promise<ReplyEnd> {
-  if (!response.body) throw badReply('The response has no body.');
-  const body = response.body.getReader();
-  const close = (): void => void body.cancel().catch(() => {});
+  const body = chunksOf(response);
+  if (!body) throw badReply('The response has no body.');
+  const { close } = body;
   signal.addEventListener('abort', close);
   if (signal.aborted) close();
 
-  const decoder = new TextDecoder();
-  let [events, finished, sawDone, closed] = [0, false, false, false];
-  let excerpt = '';
-  let linger: ReturnType<typeof setTimeout> | undefined;
+  const feed = new Feed(reader, signal);
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let closed = false;
   let failure: unknown;
 
-  const parser = createParser({
-    onEvent({ event: name, data }) {
-      if (finished || signal.aborted || !data || name === 'ping') return;
-      events++;
-      if (data.startsWith('[DONE]')) return void (finished = sawDone = true);
-      const event = parse(data);
-      if (name === 'error' || event?.type === 'error') throw providerError(event ?? data);
-      if (event) finished = reader.read(event);
-      // The last event of a cut stream is only a stump.
-      else if (!closed) throw badReply('The stream holds an event that is not a JSON object.');
-    },
-  });
-
   try {
-    while (!finished && !closed) {
-      let chunk: Uint8Array | undefined;
-      try {
-        chunk = (await body.read()).value;
-      } catch (error) {
-        failure = error;
-      }
-      closed = !chunk;
-      const before = events;
-      // Servers may leave out the last blank line.
-      const text = chunk ? decoder.decode(chunk, { stream: true }) : '\n\n';
-      if (!events && excerpt.length < EXCERPT_CHARS) excerpt += text.slice(0, EXCERPT_CHARS);
-      parser.feed(text);
-      const lingerMs = events > before && !finished ? reader.lingerMs?.() : undefined;
-      if (lingerMs === undefined) continue;
-      clearTimeout(linger);
-      linger = setTimeout(close, lingerMs);
-    }
+    await new Promise<void>((resolve, reject) => {
+      const take = (text: string): void => {
+        if (feed.finished) return;
+        try {
+          const before = feed.events;
+          feed.add(text);
+          if (feed.finished) return resolve();
+          const lingerMs = feed.events > before ? reader.lingerMs?.() : undefined;
+          if (lingerMs !== undefined) closeIn(lingerMs);
+        } catch (error) {
+          feed.finished = true;
+          reject(error);
+        }
+      };
+      const onEnd = (error: unknown): void => {
+        [closed, failure] = [true, error];
+        clearTimeout(timer);
+        resolve();
+      };
+      body.read(take).then(onEnd, onEnd);
+    });
+    if (!feed.finished) feed.end();
     signal.throwIfAborted();
-    const end = reader.end(sawDone);
-    if (!end) throw events || failure ? closedEarly(failure) : notAStream(response, excerpt);
-    if (!closed) void drain(body, close);
+    const end = reader.end(feed.sawDone);
+    if (!end) throw feed.events || failure ? closedEarly(failure) : notAStream(response, feed.excerpt);
+    // Closing a body closes its connection, while one that is read to its end can be used again.
+    if (!closed) closeIn(DRAIN_MS);
     return end;
   } catch (error) {
     close();
     if (error instanceof ModelError || signal.aborted) throw error;
     throw badReply(`The stream holds an event of the wrong shape (${describe(error)}).`, error);
-  } finally {
-    clearTimeout(linger);
+  }
+
+  function closeIn(ms: number): void {
+    clearTimeout(timer);
+    timer = setTimeout(close, ms);
+  }
+}
+
+/** Splits a body's text into events, and gives them to the reader. */
+class Feed {
+  events = 0;
+  finished = false;
+  sawDone = false;
+  /** The start of a body in which no event has been found. */
+  excerpt = '';
+  readonly #reader: EventReader;
+  readonly #signal: AbortSignal;
+  readonly #parser = createParser({ onEvent: (event) => this.#parsed(event) });
+  /** The parser holds no part of an event. */
+  #between = true;
+  #ended = false;
+
+  constructor(reader: EventReader, signal: AbortSignal) {
+    this.#reader = reader;
+    this.#signal = signal;
+  }
+
+  add(text: string): void {
+    let at = !this.events && !this.excerpt && text.startsWith('\ufeff') ? 1 : 0;
+    if (!this.events && this.excerpt.length < EXCERPT_CHARS) this.excerpt += text.slice(0, EXCERPT_CHARS);
+    const { pattern, event } = this.#reader.deltas;
+    while (at < text.length && !this.finished && !this.#signal.aborted) {
+      pattern.lastIndex = at;
+      const found = this.#between && pattern.exec(text);
+      if (found) {
+        at = pattern.lastIndex;
+        this.events++;
+        this.#reader.read(event(found));
+      } else at = this.#parse(text, at);
+    }
+  }
+
+  end(): void {
+    this.#ended = true;
+    // Servers may leave out the last blank line.
+    this.#parser.feed('\n\n');
+  }
+
+  /** Gives the parser the text up to the next blank line, and says where that ends. */
+  #parse(text: string, from: number): number {
+    const blank = text.indexOf('\n\n', from);
+    this.#between = blank >= 0;
+    const to = this.#between ? blank + 2 : text.length;
+    this.#parser.feed(text.slice(from, to));
+    return to;
+  }
+
+  #parsed({ event: name, data }: EventSourceMessage): void {
+    if (this.finished || this.#signal.aborted || !data || name === 'ping') return;
+    this.events++;
+    if (data.startsWith('[DONE]')) return void (this.finished = this.sawDone = true);
+    const event = parse(data);
+    if (name === 'error' || event?.type === 'error') throw providerError(event ?? data);
+    if (event) this.finished = this.#reader.read(event);
+    // The last event of a cut stream is only a stump.
+    else if (!this.#ended) throw badReply('The stream holds an event that is not a JSON object.');
   }
 }
 
@@ -89,24 +145,13 @@ function parse(json: string): Record<string, unknown> | undefined {
   }
 }
 
-/** Cancelling a body closes its connection, while one that is read to its end can be used again. */
-async function drain(body: BodyReader, close: () => void): Promise<void> {
-  const timer = setTimeout(close, DRAIN_MS);
-  try {
-    while (!(await body.read()).done);
-  } catch {
-    // The reply is whole, so only the connection is lost.
-  }
-  clearTimeout(timer);
-}
-
 const closedEarly = (cause: unknown): ModelError =>
   new ModelError('network', `The stream closed before the reply was finished${cause ? ` (${describe(cause)})` : ''}.`, {
     cause,
   });
 
 function notAStream(response: Response, excerpt: string): ModelError {
-  const json = parse(excerpt);
+  const json = parse(excerpt.trim());
   if (json?.error) return providerError(json);
   const type = response.headers.get('content-type');
   if (!excerpt.trim() || type?.includes('event-stream')) return closedEarly(undefined);

@@ -1,7 +1,7 @@
 // The options that every provider takes: checking them, and building the SDK client from them.
 
 import { isObject } from '../kernel/json.ts';
-import { currentFetch } from './transport.ts';
+import { sdkFetch } from './transport.ts';
 
 export interface ModelOptions<Request = object> {
   /** The most tokens that one reply may have, thinking included. */
@@ -27,7 +27,7 @@ export interface Sdk<Client> {
 export interface Connection<Client> {
   readonly client: Client;
   /** No code of the user's stands between the SDK and fetch. */
-  readonly tunable: boolean;
+  readonly ownFetch: boolean;
   /** What to tell a user whose key is missing or refused. */
   readonly keyAdvice: string;
   secrets(): string[];
@@ -79,8 +79,8 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
   const keyAdvice = elsewhere
     ? `Pass this server's key as "apiKey". ${sdk.keyVariable} is not read when "baseURL" names another server.`
     : `Pass a valid key as "apiKey", or set ${sdk.keyVariable}.`;
-  const tunable = !ready && Object.keys(given).every((name) => BODY_BLIND.includes(name));
-  const settings: Record<string, unknown> = { ...given, ...(tunable && { fetch: currentFetch }) };
+  const ownFetch = !ready && Object.keys(given).every((name) => BODY_BLIND.includes(name));
+  const settings: Record<string, unknown> = { ...given, ...(ownFetch && { fetch: sdkFetch }) };
 
   let lastKey: unknown;
   if (typeof apiKey === 'string') settings.apiKey = apiKey.trim();
@@ -96,7 +96,7 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
       .flatMap((key) => (typeof key === 'string' ? key.split(/\s+/) : []))
       .filter((word) => word.length >= SHORTEST_SECRET);
   };
-  return { client, tunable, keyAdvice, secrets };
+  return { client, ownFetch, keyAdvice, secrets };
 }
 
 export const isOnDomain = (url: string | undefined, domain: string): boolean =>

@@ -22,7 +22,7 @@ export interface Wire extends BodyFormat {
 export function wireModel(id: string, options: ModelOptions, connection: Connection<unknown>, wire: Wire): Model {
   const author = { provider: wire.provider, id };
   const write = bodyWriter(wire, author, options.request);
-  const send = transport(wire.create, connection.tunable);
+  const send = transport(wire.create, connection.ownFetch);
 
   // The client holds the key, so it stays in this closure, where neither JSON nor an inspector reaches.
   async function stream(request: ModelRequest, reply: ReplyWriter): ReturnType<Model['stream']> {

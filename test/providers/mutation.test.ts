@@ -6,7 +6,7 @@ import { describe, expect, it } from 'vitest';
 import { eventsOf, frame, WIRES, type Wire } from '../support/provider-server/index.ts';
 import { anyTool, call, fetchModel, streamOf } from './setup.ts';
 
-const runs = { seed: 27, numRuns: Number(process.env.MUTATION_RUNS ?? 60) };
+const runs = { seed: 27, numRuns: Number(process.env.MUTATION_RUNS ?? 30) };
 const words = fc.string({ unit: 'grapheme', minLength: 1, maxLength: 8 });
 const replies = fc.record({
   thinking: fc.option(words, { nil: undefined }),

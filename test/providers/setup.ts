@@ -1,6 +1,9 @@
 // What the provider tests share: an agent on the loopback server, and a way to read a request in any wire format.
 
+import { once } from 'node:events';
+import { createServer, type RequestListener } from 'node:http';
 import { Agent, tool, type AgentEvent, type Model, type RunError } from 'loopchart';
+import { onTestFinished } from 'vitest';
 import { API_KEY, FACTORIES, type Script, type SeenRequest, type Wire } from '../support/provider-server/index.ts';
 import { testServer } from '../support/provider-server/vitest.ts';
 
@@ -39,6 +42,14 @@ export async function start(wire: Wire, script: Script, { modelOptions, tools = 
     body: (at = -1) => server.requests.at(at)!.body,
     sent: (at = -1) => transcript(server.requests.at(at)!),
   };
+}
+
+/** A loopback server that closes with the test. Gives its URL. */
+export async function listen(handler: RequestListener): Promise<string> {
+  const server = createServer(handler);
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${(server.address() as any).port}`;
 }
 
 export const failureOf = (run: Promise<unknown>): Promise<RunError & { cause: any }> =>

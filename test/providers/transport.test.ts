@@ -1,23 +1,16 @@
-import { once } from 'node:events';
-import { createServer, request as httpRequest, type RequestListener } from 'node:http';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { request as httpRequest } from 'node:http';
 import Anthropic from '@anthropic-ai/sdk';
 import { Agent } from 'loopchart';
 import OpenAI, { AzureOpenAI } from 'openai';
 import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { API_KEY, FACTORIES, framesOf, WIRES } from '../support/provider-server/index.ts';
 import { testServer } from '../support/provider-server/vitest.ts';
-import { anyTool, call, failureOf, PNG, start } from './setup.ts';
+import { anyTool, call, failureOf, listen, PNG, start } from './setup.ts';
 
 const DISPATCHER = Symbol.for('undici.globalDispatcher.1');
 
 afterEach(() => void vi.unstubAllGlobals());
-
-async function listen(handler: RequestListener): Promise<string> {
-  const server = createServer(handler);
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${(server.address() as any).port}`;
-}
 
 /** A forward proxy to one server, and an undici dispatcher that goes through it. */
 async function proxyTo(target: string) {
@@ -81,6 +74,19 @@ describe.each(WIRES)('requests to %s', (wire) => {
     const encoded = encode.mock.calls.filter(([text]) => text?.includes('The one prompt'));
     const arrays = stringify.mock.results.filter(({ value }) => /^\[.*The one prompt/.test(value));
     expect([encoded.length, arrays.length]).toEqual([1, 1]);
+  });
+
+  it('show what a hook changed in place, and only while it does', async () => {
+    let suffix = '';
+    const transformContext = (messages: any[]) => {
+      messages[0].content[0].text += suffix;
+      return messages;
+    };
+    const { agent, sent } = await start(wire, () => 'Hi.', { transformContext });
+    for (suffix of ['', ' on', ' back', '']) {
+      await agent.prompt('Go');
+      expect(sent()[0]!.text).toBe(`Go${suffix}`);
+    }
   });
 
   it('reuse their connection when the body ends just after the final marker', async () => {
@@ -150,6 +156,46 @@ describe.each(WIRES)('requests to %s', (wire) => {
     const agent = new Agent({ model: server.model(wire, { baseURL }), retry: { attempts: 1 } });
     expect([(await agent.prompt('Go')).text, (await agent.prompt('Again')).text]).toEqual(['One.', 'Two.']);
     expect([asked, server.requests.length]).toEqual([3, 2]);
+  });
+});
+
+describe("Node's fetch", () => {
+  /** Fetch adds a header of its own to each request. */
+  async function isUsed(): Promise<boolean> {
+    const { agent, server } = await start('chat', ['Hi.']);
+    await agent.prompt('Go');
+    return 'sec-fetch-mode' in server.requests[0]!.headers;
+  }
+
+  it('is left out by default', async () => {
+    expect(await isUsed()).toBe(false);
+  });
+
+  it.each([
+    [true, { connect: { rejectUnauthorized: true } }],
+    [true, { connections: 1 }],
+    [true, { factory: true }],
+    [false, {}],
+  ])('is used (%s) with a global Agent of the options %o', async (used, options: any) => {
+    await fetch('data:,loads undici');
+    const usual = Reflect.get(globalThis, DISPATCHER);
+    const pool = { dispatch: usual.dispatch.bind(usual), on: () => pool };
+    setGlobalDispatcher(new usual.constructor(options.factory ? { factory: () => pool } : options));
+    expect(await isUsed()).toBe(used);
+  });
+
+  it('is used while a tracer listens to it', async () => {
+    const seen = vi.fn();
+    subscribe('undici:request:create', seen);
+    onTestFinished(() => void unsubscribe('undici:request:create', seen));
+    await isUsed();
+    expect(seen).toHaveBeenCalledOnce();
+  });
+
+  it("is used where Node's modules cannot be had", async () => {
+    vi.spyOn(process, 'getBuiltinModule').mockReturnValue(undefined);
+    onTestFinished(() => void vi.restoreAllMocks());
+    expect(await isUsed()).toBe(true);
   });
 });
 

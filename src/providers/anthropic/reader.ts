@@ -5,6 +5,7 @@ import { isObject, type Json, type JsonObject } from '../../kernel/json.ts';
 import type { ReplyEnd, ReplyWriter } from '../../kernel/model.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
+import { messagesDeltas } from './deltas.ts';
 
 const STOP_REASONS = new Map<string, ReplyEnd['stopReason']>([
   ['end_turn', 'stop'],
@@ -114,6 +115,7 @@ export function messagesReader(reply: ReplyWriter): EventReader {
   }
 
   return {
+    deltas: messagesDeltas,
     read(json) {
       const event = json as Anthropic.RawMessageStreamEvent;
       switch (event.type) {

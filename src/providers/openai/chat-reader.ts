@@ -5,6 +5,7 @@ import { ModelError, type ReplyEnd, type ReplyWriter } from '../../kernel/model.
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
 import { callJoiner, type Fragment } from './chat-calls.ts';
+import { chatDeltas } from './deltas.ts';
 
 type Detail = Record<string, Json | undefined>;
 
@@ -111,6 +112,7 @@ export function chatReader(reply: ReplyWriter): EventReader {
   }
 
   return {
+    deltas: chatDeltas,
     read(json) {
       const chunk = json as Chunk;
       if (!Array.isArray(chunk.choices ?? [])) throw badReply('The stream holds "choices" that are not a list.');

@@ -6,6 +6,7 @@ import type { AssistantBlock } from '../../kernel/messages.ts';
 import type { ReplyEnd, ReplyWriter } from '../../kernel/model.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
+import { responsesDeltas } from './deltas.ts';
 
 type BlockType = AssistantBlock['type'];
 type Outcome = OpenAI.Responses.Response;
@@ -150,6 +151,7 @@ export function responsesReader(reply: ReplyWriter): EventReader {
   }
 
   return {
+    deltas: responsesDeltas,
     read(json) {
       const event = json as Event;
       switch (event.type) {

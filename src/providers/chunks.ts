@@ -1,0 +1,21 @@
+// A response's body as text, whichever client fetched it.
+
+export interface Chunks {
+  /** Hands over the text as it arrives, and settles when the body has ended or is closed. `take` must not throw. */
+  read(take: (text: string) => void): Promise<void>;
+  /** Gives up the connection. */
+  close(): void;
+}
+
+export function webChunks(stream: ReadableStream<Uint8Array>): Chunks {
+  const reader = stream.getReader();
+  return {
+    async read(take) {
+      // The reader of events drops a byte order mark.
+      const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+      for (let next = await reader.read(); !next.done; next = await reader.read())
+        take(decoder.decode(next.value, { stream: true }));
+    },
+    close: () => void reader.cancel().catch(() => {}),
+  };
+}
