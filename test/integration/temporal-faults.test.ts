@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { textOf } from 'loopchart';
-import { readLog } from 'loopchart/durable';
+import { openConversation, readLog } from 'loopchart/durable';
 import { postgresChannel } from 'loopchart/temporal';
 import { scriptedModel } from 'loopchart/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { assertEventOrder, assertPaired } from '../support/contract.ts';
 import { calls, deferred, fail, heldTool, lines, never, resultsIn, spyTool, watch } from '../support/script.ts';
 import { channel, client, connect, historiesOf, pool, start, store, work, workflowOf } from './temporal/services.ts';
@@ -292,4 +292,20 @@ describe('postgresChannel', () => {
     await unsubscribe();
     expect([connections.length, pool.totalCount - pool.idleCount]).toEqual([2, 0]);
   });
+});
+
+// Both wait for a timer of one minute on the server, so they wait together.
+test('a workflow that hears nothing completes if it is idle, and reads the log if it is suspended', async () => {
+  const idle = await start({ model: scriptedModel(['One', 'Two']) });
+  await idle.agent.prompt('Go');
+  const options = { model: scriptedModel([calls('pay'), 'Paid']), tools: [spyTool('pay', { needsApproval: true })] };
+  const { id, agent } = await start(options);
+  const [{ approvalId }] = (await agent.prompt('Go')).pendingApprovals;
+  const local = await openConversation({ store, id, ...options, model: scriptedModel([]) });
+  onTestFinished(() => local.close());
+  expect(await local.approve(approvalId)).toBe('accepted');
+
+  expect((await local.waitForIdle()).text).toBe('Paid');
+  await workflowOf(idle.id).result();
+  expect((await idle.agent.prompt('Again')).text).toBe('Two');
 });
