@@ -318,7 +318,7 @@ describe('call ids and names', () => {
   );
 });
 
-test('rule 13: any history gives a valid request, which needs no second repair and loses no user text', async () => {
+describe('any history', () => {
   const word = fc.constantFrom('', ' ', 'hi', '\ud83d', '😀');
   const id = fc.constantFrom('', 'x', 'y', 'call_1', '\ud83d', '\ud83e');
   const block = fc.oneof(
@@ -332,19 +332,40 @@ test('rule 13: any history gives a valid request, which needs no second repair a
     fc.tuple(fc.array(block, { maxLength: 3 }), stopReason).map((parts) => assistant(...parts)),
     fc.tuple(id, word).map((parts) => result(...parts)),
     fc.constant({ role: 'note' }),
+    fc.constant({ ...assistant([{ type: 'thinking', thinking: 'Hm' }]), thinkingReset: true }),
   );
+
   async function request(messages: readonly unknown[]) {
     const model = scriptedModel(['Ok']);
     await new Agent({ model, transformContext: () => messages }).prompt('Go');
     assertValidRequest(model.requests[0]);
     return model.requests[0].messages;
   }
-  const greetings = (messages) =>
-    messages.filter((m) => m.role === 'user' && (m.content[0]?.text ?? m.content) === 'hi');
-  const property = fc.asyncProperty(fc.array(message, { maxLength: 8 }), async (messages) => {
-    const once = await request(messages);
-    expect(greetings(once)).toHaveLength(greetings(messages).length);
-    expect(resultsIn(await request(once))).toEqual(resultsIn(once));
+
+  test('rule 13: gives a valid request, which needs no second repair and loses no user text', async () => {
+    const greetings = (messages) =>
+      messages.filter((m) => m.role === 'user' && (m.content[0]?.text ?? m.content) === 'hi');
+    const property = fc.asyncProperty(fc.array(message, { maxLength: 8 }), async (messages) => {
+      const once = await request(messages);
+      expect(greetings(once)).toHaveLength(greetings(messages).length);
+      expect(resultsIn(await request(once))).toEqual(resultsIn(once));
+    });
+    await fc.assert(property, { seed: 13, numRuns: 200 });
   });
-  await fc.assert(property, { seed: 13, numRuns: 200 });
+
+  test('rule 13: gives the same request whichever other parts of it were sent before', async () => {
+    const cuts = fc.array(fc.tuple(fc.nat(10), fc.nat(14)), { minLength: 2, maxLength: 4 });
+    const property = fc.asyncProperty(
+      fc.array(message, { minLength: 6, maxLength: 10 }),
+      cuts,
+      async (given, forks) => {
+        const { messages } = new Agent({ model: scriptedModel([]), messages: given }).state;
+        for (const [end, gap] of forks) {
+          const fork = messages.slice(0, end).toSpliced(gap, 1);
+          expect(await request(fork)).toEqual(await request(structuredClone(fork)));
+        }
+      },
+    );
+    await fc.assert(property, { seed: 13, numRuns: 100 });
+  });
 });

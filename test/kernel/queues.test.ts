@@ -11,7 +11,7 @@ const nextTask = () => new Promise((resolve) => setImmediate(resolve));
 /** Runs a prompt of two turns or more for each moment, does `act` at that moment, and gives the agent once idle. */
 async function* sweep(options: object, act: (agent) => unknown, prepare = (_agent) => {}) {
   for (let at = 0, acted = true; acted; at++)
-    for (const microtasks of [0, 1, 2, 5]) {
+    for (const microtasks of [0, 1, 2, 3]) {
       const started = scripted((_, index) => (index ? 'Ok' : calls('a')), { tools: [spyTool('a')], ...options });
       const { agent, seen } = started;
       let outcome;
@@ -60,6 +60,14 @@ describe.each([
       const inputs = [...messages.filter(({ role }) => role === 'user'), ...queued.map(({ message }) => message)];
       expect(inputs.map(textOf), moment).toEqual(['Go', 'S1', 'S2', 'F1', 'F2']);
     }
+  });
+
+  test('rule 9: no hook is called after an abort at any moment', async () => {
+    const log: string[] = [];
+    const hook = (name: string) => ({ [name]: (given) => (log.push(name), Array.isArray(given) ? given : undefined) });
+    const hooks = { ...hook('transformContext'), ...hook('beforeToolCall'), ...hook('shouldStopAfterTurn') };
+    for await (const { moment } of sweep({ ...options, ...hooks }, (it) => (it.abort(), log.splice(0))))
+      expect(log, moment).toEqual([]);
   });
 
   test('rule 10: a cancel at any moment either works or says that it is too late', async () => {
