@@ -1,14 +1,15 @@
 // Hooks that keep requests within the context window, by sending a summary in place of old turns.
 
-import { addUsage, NO_USAGE, type AgentMessage, type Usage } from '../kernel/messages.ts';
+import { RunError } from '../kernel/errors.ts';
+import { addUsage, isModelMessage, NO_USAGE, type AgentMessage, type Usage } from '../kernel/messages.ts';
 import type { Model } from '../kernel/model.ts';
-import type { Hooks, RequestContext, RetryOptions } from '../kernel/options.ts';
+import type { Hooks, OverflowContext, RequestContext, RetryOptions } from '../kernel/options.ts';
 import { onCopies, readsOnly } from '../kernel/work/shape.ts';
 import { summarise } from './summarise.ts';
 import { overheadOf, reportedTokens, tokensOf, tokensOfMessage } from './tokens.ts';
-import { cutsOf, markOf, summaryFor, viewOf, type Summary } from './view.ts';
+import { answeredOf, cutsOf, markOf, summaryFor, viewOf, type Summary } from './view.ts';
 
-type Shaping<Context> = Pick<Hooks<Context>, 'transformContext' | 'convertToLlm' | 'onOverflow'>;
+type Shaping<Context> = Pick<Hooks<Context>, 'transformContext' | 'onOverflow'>;
 
 /** Your own shaping hooks go in here. They apply to each request, and to what the summary's model is shown. */
 export interface CompactionOptions<Context = unknown> extends Shaping<Context> {
@@ -35,7 +36,17 @@ export interface Compacted {
   afterOverflow: boolean;
 }
 
-export type CompactionHooks<Context = unknown> = Shaping<Context> & Required<Omit<Shaping<Context>, 'convertToLlm'>>;
+// Hooks that asked for an unknown context would make it the type of the agent's that they are spread into.
+type Needing<Context, Given> = unknown extends Context ? Omit<Given, 'context'> : Given;
+
+export interface CompactionHooks<Context = unknown> {
+  transformContext(
+    messages: AgentMessage[],
+    signal: AbortSignal,
+    request: Needing<Context, RequestContext<Context>>,
+  ): Promise<AgentMessage[]>;
+  onOverflow(overflow: Needing<Context, OverflowContext<Context>>): Promise<AgentMessage[]>;
+}
 
 /** In estimated tokens. */
 interface Budget {
@@ -54,8 +65,9 @@ const SUMMARY_SHARE = 0.1;
 /** Leaves room for the notes so far, and for the new ones. */
 const PART_SHARE = 0.7;
 const MAX_SUMMARY_TOKENS = 3_000;
-const OPTIONS =
-  'model contextWindow threshold keep instructions retry onCompact transformContext convertToLlm onOverflow'.split(' ');
+const OPTIONS = 'model contextWindow threshold keep instructions retry onCompact transformContext onOverflow'.split(
+  ' ',
+);
 
 export function compaction<Context = unknown>(options: CompactionOptions<Context> = {}): CompactionHooks<Context> {
   const { threshold = 0.8, keep = threshold / 4 } = options;
@@ -64,20 +76,32 @@ export function compaction<Context = unknown>(options: CompactionOptions<Context
   // onOverflow is given only the view. A run has one signal, so one set of hooks can serve many agents.
   const histories = new WeakMap<AbortSignal, AgentMessage[]>();
 
-  const hooks: CompactionHooks<Context> = {
+  const outages = new WeakMap<AbortSignal, { model: Model; at: number }>();
+
+  const hooks: Required<Shaping<Context>> = {
     async transformContext(history, signal, request) {
       histories.set(signal, history);
       const summary = summaryFor(history, request.notes[NOTE]);
       const view = await transformed(options, viewOf(history, summary), request);
       const overhead = overheadOf(request);
-      const estimate = overhead + tokensOf(view);
+      const estimate = overhead + (await tokensOfSent(view, request));
       const tokens = Math.max(estimate, reportedTokens(history, summary?.at ?? 0));
       if (tokens < windowOf(request) * threshold || summary?.at === history.length) return view;
       // Where the provider counts more than the estimate does, the window is that much smaller in estimated tokens.
       const window = (windowOf(request) * estimate) / tokens;
       const lastTurn = window * (threshold - SUMMARY_SHARE) - overhead;
       const budget = { window, keep: window * keep, lastTurn, worthwhile: window * SUMMARY_SHARE, attempt: 0 };
-      return (await compact(options, history, request, budget)) ?? view;
+      const mayWait = !options.model && tokens < windowOf(request);
+      const outage = outages.get(signal);
+      if (mayWait && outage?.model === request.model && outage.at === history.length) return view;
+      try {
+        return (await compact(options, history, request, budget)) ?? view;
+      } catch (error) {
+        // The agent's own request will meet the same outage, and the run chart knows its retries and its fallback.
+        if (!mayWait || !((error as Error | undefined)?.cause instanceof RunError)) throw error;
+        outages.set(signal, { model: request.model, at: history.length });
+        return view;
+      }
     },
 
     async onOverflow(overflow) {
@@ -91,7 +115,10 @@ export function compaction<Context = unknown>(options: CompactionOptions<Context
       // The hook is called again when the smaller request is retried for another reason.
       const isDone = summary?.at === history.length && summary.attempt >= attempt;
       // The provider has just shown that the window is smaller than this request, whatever was configured.
-      const window = Math.min(windowOf(overflow), overheadOf(overflow) + tokensOf(overflow.messages));
+      const window = Math.min(
+        windowOf(overflow),
+        overheadOf(overflow) + (await tokensOfSent(overflow.messages, overflow)),
+      );
       const [kept, lastTurn] = attempt === 1 ? [window * keep, window / 2] : [0, 0];
       const budget = { window, keep: kept, lastTurn, worthwhile: 0, attempt };
       const messages = (isDone ? undefined : await compact(options, history, overflow, budget)) ?? overflow.messages;
@@ -101,8 +128,12 @@ export function compaction<Context = unknown>(options: CompactionOptions<Context
   };
   readsOnly(hooks.transformContext);
   readsOnly(hooks.onOverflow);
-  return { ...hooks, ...(options.convertToLlm && { convertToLlm: options.convertToLlm }) };
+  return hooks as CompactionHooks<Context>;
 }
+
+/** Custom roles are dropped from a request, unless a hook converts them. */
+const tokensOfSent = async (messages: readonly AgentMessage[], request: RequestContext): Promise<number> =>
+  tokensOf(messages.every(isModelMessage) ? messages : (await request.convert(messages)).filter(isModelMessage));
 
 const transformed = async <Context>(
   options: Shaping<Context>,
@@ -115,8 +146,7 @@ const transformed = async <Context>(
 
 /** Where the summary ends, or `from` if nothing can go. */
 function chooseCut(history: readonly AgentMessage[], from: number, budget: Budget): number {
-  // Input that the model has not answered yet is never summarised.
-  const answered = history.findLastIndex(({ role }) => role === 'assistant' || role === 'toolResult') + 1;
+  const answered = answeredOf(history, budget.attempt > 1);
   const lastTurn = history[answered - 1]?.role === 'toolResult' ? answered : 0;
   let chosen: number | undefined;
   for (const { upTo, kept } of cutsOf(history, from)) {
@@ -142,9 +172,7 @@ async function compact<Context>(
   if (tokensOf(old) <= budget.worthwhile) return undefined;
 
   // What the user's hooks keep from the agent's model must not reach it, or another, by way of the summary.
-  const shaped = await transformed(options, old, request);
-  const { convertToLlm } = options;
-  const messages = convertToLlm ? await onCopies(shaped, (given) => convertToLlm(given, request)) : shaped;
+  const messages = await request.convert(await transformed(options, old, request));
   const { model = request.model, instructions, retry } = options;
   const window = (model === request.model ? options.contextWindow : undefined) ?? model.contextWindow ?? Infinity;
   let usage = NO_USAGE;

@@ -48,7 +48,7 @@ export function reportedTokens(history: readonly AgentMessage[], from: number): 
   for (let at = history.length - 1; at >= from; at--) {
     const message = history[at];
     if (message?.role === 'assistant' && !isUnfinished(message) && message.usage.input > 0)
-      return message.usage.input + tokensOf(history.slice(at));
+      return message.usage.input + tokensOf(history.slice(at).filter(isModelMessage));
   }
   return 0;
 }

@@ -1,7 +1,7 @@
 // Where a history may be cut, and what the model sees of it afterwards.
 
 import { isObject } from '../kernel/json.ts';
-import { toMessage, type AgentMessage } from '../kernel/messages.ts';
+import { isUnfinished, toMessage, type AgentMessage } from '../kernel/messages.ts';
 import { tokensOfMessage } from './tokens.ts';
 
 /** The note that is committed with the conversation. The numbers are positions in the full history. */
@@ -27,6 +27,17 @@ export function markOf(history: readonly AgentMessage[], upTo: number): string {
 export function summaryFor(history: readonly AgentMessage[], note: unknown): Summary | undefined {
   const summary = isObject(note) ? (note as Summary) : undefined;
   return summary && summary.mark === markOf(history, summary.upTo) ? summary : undefined;
+}
+
+/**
+ * Where the input begins that the model has yet to answer, which is not summarised. A failed reply is no answer. As a
+ * last resort one counts that newer input follows, or a prompt that was too long would fail every later one too.
+ */
+export function answeredOf(history: readonly AgentMessage[], lastResort: boolean): number {
+  const newest = lastResort ? history.findLastIndex((message) => !isUnfinished(message)) : 0;
+  const answers = (message: AgentMessage, at: number): boolean =>
+    message.role === 'toolResult' || (message.role === 'assistant' && (!isUnfinished(message) || at < newest));
+  return history.findLastIndex(answers) + 1;
 }
 
 /** The positions from `from` on where a cut parts nothing, latest first, each with the tokens that it would keep. */

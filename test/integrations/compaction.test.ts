@@ -129,7 +129,67 @@ test('does not part a paused reply from its rest', async () => {
   expect(sent(writer)).toMatch(/<paused>.*<rest>/);
 });
 
+test('counts custom messages that a hook converts', async () => {
+  const writer = summariser();
+  await new Agent({
+    model: scriptedModel(['A'], { contextWindow: 1_000 }),
+    messages: [{ role: 'file' }, ...chat(3)],
+    convertToLlm: (all) => all.map((one) => (one.role === 'file' ? { role: 'user', content: words(500) } : one)),
+    ...compaction({ model: writer }),
+  }).prompt('Go');
+  expect(writer.requests).not.toEqual([]);
+});
+
+test('does not count custom messages that are never sent', async () => {
+  const artifact = { role: 'artifact', data: words(20_000) };
+  const [model, writer] = [
+    scriptedModel([{ text: 'A', usage: { input: 50 } }, 'B'], { contextWindow: 10_000 }),
+    summariser(),
+  ];
+  const agent = new Agent({ model, messages: [...chat(2), artifact, ...chat(1)], ...compaction({ model: writer }) });
+  for (const input of ['Go', artifact]) await agent.prompt(input);
+  expect(writer.requests).toEqual([]);
+});
+
+test.each(['continue', 'prompt'])('keeps a prompt whose request failed word for word, on %s', async (method) => {
+  const model = scriptedModel([new ModelError('quota', 'None'), 'Done'], { contextWindow: 1_000 });
+  const agent = new Agent({ model, ...compaction({ model: summariser() }) });
+  await expect(agent.prompt(words(850))).rejects.toMatchObject({ code: 'quota' });
+  await (method === 'prompt' ? agent.prompt('Try again') : agent.continue());
+  expect(textOf(model.requests[1].messages[0])).toBe(words(850));
+});
+
+describe("when the agent's model is down and the request still fits,", () => {
+  function agentWith(options) {
+    const model = scriptedModel(() => new ModelError('overloaded', 'Busy'), { contextWindow: 1_200 });
+    const retry = { attempts: 2, baseDelayMs: 0 };
+    return { model, agent: new Agent({ model, messages: chat(5), retry, ...options, ...compaction({ retry }) }) };
+  }
+
+  test("the run fails with the provider's code, and the summary is not tried for each attempt", async () => {
+    const { model, agent } = agentWith({});
+    await expect(agent.prompt('Go')).rejects.toMatchObject({ code: 'overloaded' });
+    expect(model.requests).toHaveLength(4);
+  });
+
+  test('the fallback writes the summary and answers', async () => {
+    const fallbackModel = scriptedModel(({ systemPrompt }) => (systemPrompt ? 'NOTES' : 'Done'), {
+      contextWindow: 1_200,
+    });
+    expect(await agentWith({ fallbackModel }).agent.prompt('Go')).toMatchObject({ text: 'Done' });
+    expect(textOf(fallbackModel.requests.at(-1).messages[0])).toMatch(/NOTES$/);
+  });
+});
+
 describe('after an overflow', () => {
+  test('summarises a prompt that was too long only once newer input follows it', async () => {
+    const model = scriptedModel((request) => (sizeOf(request) > 1_000 ? overflow() : 'Done'), { contextWindow: 1_000 });
+    const agent = new Agent({ model, ...compaction({ model: summariser() }) });
+    await expect(agent.prompt(words(5_000))).rejects.toMatchObject({ code: 'context_overflow' });
+    await expect(agent.continue()).rejects.toMatchObject({ code: 'context_overflow' });
+    expect(await agent.prompt('Shorter')).toMatchObject({ text: 'Done' });
+  });
+
   test("writes a summary with the agent's own model, though no window is known", async () => {
     const model = scriptedModel((request) => {
       if (sizeOf(request) > 700) return overflow();
@@ -224,15 +284,18 @@ test("applies the user's hooks to the request and to what is summarised", async 
   const hooks = compaction({
     model: writer,
     transformContext(messages) {
-      for (const block of messages.flatMap(({ content = [] }) => content))
+      for (const block of messages.flatMap((message) => ('content' in message ? message.content : [])))
         block.text = block.text.replaceAll('<m', '<hidden');
       return messages;
     },
-    convertToLlm: (messages) =>
-      messages.map((message) => (message.role === 'memo' ? { role: 'user', content: message.memo } : message)),
   });
-  await new Agent({ model, messages: [{ role: 'memo', memo: 'A memo' }, ...chat(5)], ...hooks }).prompt('Go');
-  expect(sent(model) + sent(writer)).not.toContain('<m');
+  const convertToLlm = (messages) =>
+    messages
+      .map((message) => (message.role === 'memo' ? { role: 'user', content: message.memo } : message))
+      .filter((message) => message.content[0].text !== 'Private');
+  const messages = [{ role: 'memo', memo: 'A memo' }, { role: 'user', content: 'Private' }, ...chat(5)];
+  await new Agent({ model, messages, convertToLlm, ...hooks }).prompt('Go');
+  expect(sent(model) + sent(writer)).not.toMatch(/<m|Private/);
   expect(sent(writer)).toMatch(/A memo.*<hidden0>/);
 });
 
