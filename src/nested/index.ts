@@ -3,21 +3,20 @@
 import { Agent } from '../kernel/agent.ts';
 import { RunError } from '../kernel/errors.ts';
 import { stringify } from '../kernel/json.ts';
-import {
-  addUsage,
-  NO_USAGE,
-  textBlock,
-  textOf,
-  type AgentMessage,
-  type ContentBlock,
-  type Usage,
-} from '../kernel/messages.ts';
+import { addUsage, NO_USAGE, textBlock, textOf, type ContentBlock, type Usage } from '../kernel/messages.ts';
 import type { AgentOptions } from '../kernel/options.ts';
 import type { RunResult } from '../kernel/result.ts';
 import { compileSchema, type Schema } from '../kernel/schema.ts';
 import { resolveConfig, resolveSettings } from '../kernel/settings.ts';
 import { REFUSALS } from '../kernel/tool-output.ts';
-import { checkTool, toolResult, type Tool, type ToolContext, type ToolResultFields } from '../kernel/tool.ts';
+import {
+  checkTool,
+  isToolResult,
+  toolResult,
+  type Tool,
+  type ToolContext,
+  type ToolResultFields,
+} from '../kernel/tool.ts';
 
 type Task = { prompt: string };
 type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';
@@ -104,10 +103,19 @@ async function runChild<Context>(
     },
   });
 
+  // The child's own guard against repeating a call that may still act ends with it, so the parent's takes over.
+  let abandoned = false;
+  const asChildTool = (tool: Tool<unknown, Context>): Tool<unknown, Context> =>
+    withExecute(tool, async (args, context) => {
+      const value = await tool.execute(args, oneLevelDown(context));
+      abandoned ||= isToolResult(value) && value.abandoned === true && !tool.repeatable;
+      return value;
+    });
+
   const child: Agent<Context> = new Agent({
     ...options,
     context: options.context ?? call.context,
-    tools: options.tools?.map((tool) => withContext(tool, oneLevelDown)),
+    tools: options.tools?.map(asChildTool),
     onApproval: async (request) => {
       if (options.onApproval) return options.onApproval(request);
       const { approved, reason } = await call.requestApproval({ toolName: request.toolName, args: request.args });
@@ -118,29 +126,31 @@ async function runChild<Context>(
   });
   child.subscribe((event) => {
     if (event.type === 'message_end' && event.message.role === 'assistant') passUp(event.message.usage);
+    if (event.type === 'tool_execution_end' && event.isError && textOf(event.result).startsWith(REFUSALS.timeout))
+      abandoned ||= !options.tools?.find(({ name }) => name === event.toolName)?.repeatable;
     // What is left: attempts that were retried, and summaries.
     if (event.type === 'agent_end') passUp(minus(event.usage, passedUp));
   });
   call.nest(child);
   try {
-    return report(await child.prompt(prompt, { signal: call.signal, output }));
+    return report(await child.prompt(prompt, { signal: call.signal, output }), abandoned);
   } catch (error) {
-    if (error instanceof RunError) return report(error.result);
+    if (error instanceof RunError) return report(error.result, abandoned);
     throw error;
   }
 }
 
 // The copy inherits from the tool, so that one that is an instance of a class keeps its methods.
-const withContext = <Context>(
+function withExecute<Context>(
   tool: Tool<unknown, Context>,
-  change: (context: ToolContext<Context>) => ToolContext<Context>,
-): Tool<unknown, Context> =>
-  Object.create(tool, {
-    execute: {
-      enumerable: true,
-      value: (args: unknown, call: ToolContext<Context>) => tool.execute(args, change(call)),
-    },
+  execute: Tool<unknown, Context>['execute'],
+): Tool<unknown, Context> {
+  const { needsApproval: policy } = tool;
+  return Object.create(tool, {
+    execute: { enumerable: true, value: execute },
+    needsApproval: { enumerable: true, value: typeof policy === 'function' ? policy.bind(tool) : policy },
   }) as Tool<unknown, Context>;
+}
 
 const minus = (a: Usage, b: Usage): Partial<Usage> => ({
   input: a.input - b.input,
@@ -149,22 +159,15 @@ const minus = (a: Usage, b: Usage): Partial<Usage> => ({
   cacheWrite: a.cacheWrite - b.cacheWrite,
 });
 
-const isOfUnknownOutcome = (message: AgentMessage): boolean =>
-  message.role === 'toolResult' &&
-  message.isError &&
-  [REFUSALS.timeout, REFUSALS.unknown].some((words) => textOf(message).startsWith(words));
-
-function report(result: RunResult<unknown>): ToolResultFields {
+function report(result: RunResult<unknown>, abandoned: boolean): ToolResultFields {
   const details = { reason: result.reason, usage: result.usage };
-  if (result.text !== undefined) return toolResult({ content: answerOf(result, result.text), details });
+  if (result.text !== undefined) return toolResult({ content: answerOf(result, result.text), details, abandoned });
   const why =
     result.reason === 'error'
       ? `error: ${result.error.message}`
       : result.reason === 'limit'
         ? `limit: ${result.limit}`
         : result.reason;
-  // The child's own guard against repeating such a call ends with it, so the parent's takes over.
-  const abandoned = result.messages.some(isOfUnknownOutcome);
   const partial = result.partialText.trim() && `\nIts last words, which are not an answer:\n${result.partialText}`;
   const content = `${abandoned ? `${REFUSALS.unknown}\n` : ''}The agent did not finish (${why}). Tools that it called may have taken effect.${partial}`;
   return toolResult({ content, details, isError: true, abandoned });

@@ -57,6 +57,9 @@ test("gives the child's tools the parent's context, also when they are instances
     name = 'who';
     description = '';
     #label = 'customer';
+    needsApproval() {
+      return this.#label === 'guest';
+    }
     execute(_args, { context }) {
       return `${this.#label} ${context.id}`;
     }
@@ -140,6 +143,19 @@ describe('approvals', () => {
     await agent.approve(pendingApprovals[0].approvalId);
     expect(await agent.waitForIdle()).toMatchObject({ reason: 'aborted' });
     expect(pay.runs).toEqual([]);
+  });
+
+  const lost = () => toolResult({ content: 'Lost', isError: true, abandoned: true });
+  test.each([
+    ['timed out', () => heldTool('pay', { timeoutMs: 1 }), 'suspended'],
+    ['lost track of its call', () => spyTool('pay', { execute: lost }), 'suspended'],
+    ['timed out in a grandchild', () => ({ ...payer(heldTool('pay', { timeoutMs: 1 })), name: 'pay' }), 'suspended'],
+    ['is repeatable', () => heldTool('pay', { timeoutMs: 1, repeatable: true }), 'completed'],
+  ])('of a repeat, when a child answered after a tool that %s', async (_what, make, reason) => {
+    const paying = calls({ name: 'pay', arguments: { prompt: 'Pay' } });
+    const child = helper(({ messages }) => (messages.length === 1 ? paying : 'Not sure'), { tools: [make()] });
+    const agent = parentOf(child, { model: scriptedModel([ask(), ask(), 'Done']) });
+    expect(await agent.prompt('Go')).toMatchObject({ reason });
   });
 
   test('guard a repeat of a child that failed with a call still running', async () => {
