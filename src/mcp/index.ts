@@ -7,6 +7,7 @@ import { REFUSALS } from '../kernel/tool-output.ts';
 import { tool, toolResult, type Tool, type ToolContext } from '../kernel/tool.ts';
 import { fromMcp } from './content.ts';
 import { legalNames } from './names.ts';
+import { parametersOf } from './schema.ts';
 
 type Args = Record<string, unknown>;
 
@@ -33,29 +34,29 @@ export async function mcpTools(client: Client, options: McpToolsOptions = {}): P
   const capabilities = client?.getServerCapabilities?.();
   if (!capabilities)
     throw new TypeError('mcpTools needs a connected MCP client. Await client.connect(transport) first.');
-  checkSettings(shared);
+  const defaults = settingsOf(shared);
   const listed = capabilities.tools ? await listTools(client, signal) : [];
   const names = legalNames(listed.map(({ name }) => prefix + name));
   return listed.flatMap((source, index) => {
     const own = each?.(source) ?? {};
     if (own === false) return [];
-    checkSettings(own);
     return tool({
-      ...shared,
-      ...own,
+      ...defaults,
+      ...settingsOf(own),
       name: names[index] as string,
       description: source.description ?? source.title ?? '',
-      // OpenAI refuses an object schema that has no "properties".
-      parameters: { properties: {}, ...source.inputSchema },
+      parameters: parametersOf(source),
       execute: (args, context) => call(client, source, args, context),
     });
   });
 }
 
-// A misspelt needsApproval would be a guard that silently is not there.
-function checkSettings(settings: McpToolSettings): void {
+// A needsApproval that is misspelt, promised or replaced by undefined would be a guard that silently is not there.
+function settingsOf(settings: McpToolSettings): McpToolSettings {
+  if (settings instanceof Promise) throw new TypeError('"each" must give its settings at once, and not a promise.');
   const unknown = Object.keys(settings).find((key) => !SETTINGS.includes(key));
   if (unknown) throw new TypeError(`An MCP tool has no setting "${unknown}". Use one of: ${SETTINGS.join(', ')}.`);
+  return Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined));
 }
 
 async function listTools(client: Client, signal: AbortSignal | undefined): Promise<McpTool[]> {
@@ -88,6 +89,9 @@ async function call(client: Client, source: McpTool, args: Args, context: ToolCo
   } catch (error) {
     const { name, code } = error as { name?: string; code?: number };
     const serverAnswered = name === 'McpError' && (code !== CONNECTION_CLOSED || client.transport !== undefined);
+    // The client checks a result against the tool's output schema, and reports a misfit as if the call had been bad.
+    if (serverAnswered && source.outputSchema && /structured content/i.test(describe(error)))
+      throw new Error(`The tool ran, but its result cannot be used: ${describe(error)}`, { cause: error });
     if (serverAnswered || context.signal.aborted) throw error;
     return toolResult({ content: `${REFUSALS.unknown} (${describe(error)})`, isError: true, abandoned: true });
   }

@@ -131,3 +131,34 @@ test("outlasts the client's own minute, and cancels on the server at the tool's 
   await vi.advanceTimersByTimeAsync(1_000);
   expect([textOf((await running)[0]), signal.aborted]).toEqual([expect.stringMatching(/timed out/), true]);
 });
+
+test('keeps a guard that "each" leaves undefined, and refuses settings that are only promised', async () => {
+  const client = await connect(() => listing('remove'));
+  const each = ({ annotations }) => ({ needsApproval: annotations?.destructiveHint });
+  expect(await mcpTools(client, { needsApproval: true, each })).toMatchObject([{ needsApproval: true }]);
+  await expect(mcpTools(client, { each: async () => ({ needsApproval: true }) })).rejects.toThrow(/not a promise/);
+});
+
+test.each([
+  [{ type: 'string', pattern: '(?i)^(?P<word>\\w+)$' }, { type: 'string' }],
+  [{ type: 'string', required: true }, { type: 'string' }],
+  [{ type: 'any', description: 'Any' }, { description: 'Any' }],
+  [{ $ref: '#/components/schemas/Gone' }, {}],
+])('offers a tool whose schema has %o, and keeps the rest of it', async (given, kept) => {
+  const schemaWith = (odd) => ({ type: 'object', properties: { odd, pattern: { type: 'string', pattern: '^a' } } });
+  const tools = await mcpTools(await connect(() => ({ tools: [{ name: 'a', inputSchema: schemaWith(given) }] })));
+  expect(tools[0].parameters).toEqual(schemaWith(kept));
+  expect((await resultsOf(tools)).map(textOf)).toEqual(['a']);
+});
+
+test.each([{}, undefined])(
+  'says that a tool ran whose structured result is a misfit: %o',
+  async (structuredContent) => {
+    const pay = { ...listing('pay').tools[0], outputSchema: { type: 'object', required: ['receipt'] } };
+    const client = await connect(
+      () => ({ tools: [pay] }),
+      () => ({ content: [], structuredContent }),
+    );
+    expect(textOf((await resultsOf(await mcpTools(client)))[0])).toMatch(/^The tool ran/);
+  },
+);
