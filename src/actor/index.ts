@@ -5,8 +5,10 @@ import type { Agent } from '../kernel/agent.ts';
 import { RunError } from '../kernel/errors.ts';
 import type { AgentEvent } from '../kernel/events.ts';
 import type { Input } from '../kernel/messages.ts';
-import type { RunResult } from '../kernel/result.ts';
-import type { Infer, Schema } from '../kernel/schema.ts';
+import { resultOf, type RunResult } from '../kernel/result.ts';
+import { newRunData } from '../kernel/run-data.ts';
+import { compileSchema, type Infer, type Schema } from '../kernel/schema.ts';
+import { validateOutput } from '../kernel/work/output.ts';
 
 export interface AgentActorInput {
   prompt: Input;
@@ -42,8 +44,9 @@ export function fromAgent<Context, S extends Schema | undefined = undefined>(
   const channels = new WeakMap<object, (command: AgentCommand) => void>();
 
   const logic = fromPromise<RunResult<unknown>, AgentActorInput>(({ input, self, signal }) => {
-    const agent = typeof source === 'function' ? source() : source;
     return new Promise((resolve, reject) => {
+      if (input?.prompt === undefined) throw new TypeError('An agent actor needs the input { prompt }.');
+      const agent = typeof source === 'function' ? source() : source;
       const failed = new AbortController();
       const obey = (command: AgentCommand): void =>
         void perform(agent, command).catch((error: unknown) => {
@@ -63,10 +66,21 @@ export function fromAgent<Context, S extends Schema | undefined = undefined>(
         const first = agent.prompt(input.prompt, { signal: AbortSignal.any([signal, failed.signal]), output });
         // The prompt is refused, and the commands must not reach the run of another caller.
         if (!isFree) return first;
-        const unsubscribe = agent.subscribe(tellParent);
+        let end: End | undefined;
+        let overtake: (end: End) => void;
+        const overtaken = new Promise<End>((settle) => (overtake = settle));
+        const unsubscribe = agent.subscribe((event) => {
+          if (end) return overtake(end);
+          // A conversation that hands its open run to another process reports that as an end too.
+          if (event.type === 'agent_end' && event.reason !== 'suspended') {
+            end = event;
+            channels.set(self, (command) => void ('input' in command && obey(command)));
+          }
+          tellParent(event);
+        });
         channels.set(self, obey);
         for (const command of early) obey(command);
-        return untilEnded(agent, first).finally(unsubscribe);
+        return untilEnded(agent, first, overtaken, output).finally(unsubscribe);
       };
       // A state that is entered again starts its new actor while the last one's run is still winding down.
       const isEnding = ['aborting', 'ending'].includes(agent.state.status);
@@ -100,10 +114,24 @@ async function perform<Context>(agent: Agent<Context>, command: AgentCommand): P
   }
 }
 
+type End = Extract<AgentEvent, { type: 'agent_end' }>;
+
+/** An agent keeps only its latest result, so that of a run which another follows at once is made from its end. */
+async function resultFrom(end: End, schema: Schema | undefined): Promise<RunResult<unknown>> {
+  const reply = end.messages.findLast((message) => message.role === 'assistant');
+  const data = { ...newRunData(end.messages), first: 0, usage: end.usage, failure: end.error, reply };
+  const result = resultOf(data, end);
+  if (!schema || result.text === undefined) return result;
+  const checked = await validateOutput({ data, start: { output: compileSchema(schema, 'The output schema') } });
+  return resultOf(data, end, checked.issues === undefined ? checked.value : undefined);
+}
+
 /** A suspended run is still open, and the machine may yet answer its approvals. */
 async function untilEnded<Context>(
   agent: Agent<Context>,
   first: Promise<RunResult<unknown>>,
+  overtaken: Promise<End>,
+  output: Schema | undefined,
 ): Promise<RunResult<unknown>> {
   let result = await first;
   while (result.reason === 'suspended' && agent.state.isStreaming) {
@@ -114,7 +142,8 @@ async function untilEnded<Context>(
         resolve();
       });
     });
-    result = (await agent.waitForIdle()) ?? result;
+    const latest = await Promise.race([overtaken, agent.waitForIdle()]);
+    if (latest) result = 'type' in latest ? await resultFrom(latest, output) : latest;
   }
   if (result.reason === 'error') throw new RunError(result);
   return result;

@@ -121,3 +121,24 @@ test('shows an inspector nothing of the model', async () => {
   expect(shown).toContain('agent.turn_end');
   expect(shown).not.toContain('made-up-key');
 });
+
+test('is done with the result and the events of its own run, when input wakes another as that ends', async () => {
+  const tools = [spyTool('pay', { needsApproval: true })];
+  const agent = new Agent({ model: scriptedModel([calls('pay'), '{"n":1}', 'Other']), tools });
+  const stop = agent.subscribe(({ type }) => void (type === 'agent_end' && (stop(), agent.followUp('More'))));
+  let starts = 0;
+  const { actor, ended } = start(fromAgent(agent, { output: z.object({ n: z.number() }) }), {
+    'agent.approval_request': { actions: assign(({ event }) => event) },
+    'agent.agent_start': { actions: () => starts++ },
+  });
+  const { context } = await waitFor(actor, (state) => state.context.approvalId);
+  await agent.waitForIdle();
+  await agent.approve(context.approvalId);
+  expect([(await ended).output, starts]).toMatchObject([{ text: '{"n":1}', output: { n: 1 } }, 1]);
+  expect(await agent.waitForIdle()).toMatchObject({ text: 'Other' });
+});
+
+test('says what its input is when it has none', async () => {
+  const actor = createActor(fromAgent(new Agent({ model: scriptedModel([]) })));
+  await expect(toPromise(actor.start())).rejects.toThrow('{ prompt }');
+});
