@@ -11,7 +11,7 @@ import { parseArgs } from 'node:util';
 import { PROMPT, resultOf, shapeOf, SMALL, SYSTEM_PROMPT, TOOL, WARM_UP_PROMPT } from './harness/workloads.js';
 import { inProject, prepare } from './setup.js';
 
-const options = { 'no-build': { type: 'boolean' }, reps: { type: 'string', default: '9' }, child: { type: 'string' } };
+const options = { 'no-build': { type: 'boolean' }, reps: { type: 'string', default: '15' }, child: { type: 'string' } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 prepare({ build: !values['no-build'] && !values.child });
 
@@ -50,8 +50,10 @@ async function sample({ origin, watched }) {
   await sleep(100);
   const before = process.cpuUsage();
   await run(PROMPT, LONG_RUN);
-  await inspector?.close();
+  // The span stays open until the page has been sent the last entries.
+  await sleep(110);
   const { user, system } = process.cpuUsage(before);
+  await inspector?.close();
   process.send((user + system) / 1000, () => process.exit());
 }
 

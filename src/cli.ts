@@ -5,6 +5,7 @@ import { spawn } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
+import type { Reader } from './inspect/log.ts';
 import { parseTrace, TraceError } from './inspect/parse.ts';
 import { serve } from './inspect/server.ts';
 import { toText, type Trace } from './inspect/trace.ts';
@@ -59,9 +60,9 @@ async function main(): Promise<void> {
 
   const { header, entries } = await readTrace(path, values.partial);
   const text = toText({ header: { ...header, title: header.title ?? basename(path) }, entries });
-  const follow = (): (() => string) => {
+  const follow = (): Reader => {
     const chunks = [text];
-    return () => chunks.pop() ?? '';
+    return () => chunks.pop();
   };
   const { url } = await serve({ port: Number(values.port ?? 0), follow, keepAlive: true });
   console.log(`Inspector: ${url}\n${entries.length} entries from ${path}. Press Ctrl+C to stop.`);

@@ -10,8 +10,8 @@ export interface RecordOptions {
   title?: string;
   /** False leaves out prompts, replies, arguments, results and error messages, and keeps their lengths. */
   content?: boolean;
-  /** How much JSON is kept before the oldest entries are dropped. 16 million characters by default. */
-  maxChars?: number;
+  /** How much JSON is kept before the oldest entries are dropped. 16 MB by default. */
+  maxBytes?: number;
 }
 
 export interface WatchOptions {
@@ -37,13 +37,13 @@ export class Recorder implements Recording {
   readonly #taps = new WeakMap<object, Tap>();
   #count = 0;
 
-  constructor({ title, content = true, maxChars = 16_000_000, ...unknown }: RecordOptions) {
+  constructor({ title, content = true, maxBytes = 16_000_000, ...unknown }: RecordOptions) {
     // A misspelt `content: false` must not record everything.
     for (const key of Object.keys(unknown)) throw new TypeError(`The inspector has no option "${key}".`);
     if (typeof content !== 'boolean') throw new TypeError('"content" must be true or false.');
     if (title !== undefined && typeof title !== 'string') throw new TypeError('"title" must be a string.');
-    if (typeof maxChars !== 'number' || !(maxChars > 0)) throw new TypeError('"maxChars" must be a number above 0.');
-    this.log = new Log(maxChars, title);
+    if (typeof maxBytes !== 'number' || !(maxBytes > 0)) throw new TypeError('"maxBytes" must be a number above 0.');
+    this.log = new Log(maxBytes, title);
     this.content = new Content(content);
   }
 

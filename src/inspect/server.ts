@@ -4,9 +4,11 @@ import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Reader } from './log.ts';
 
 /** The log is polled, so an agent's event never waits for a socket. */
-const POLL_MS = 50;
+const POLL_MS = 100;
+const MOST_UNSENT_BYTES = 1_000_000;
 const CLOSE_GRACE_MS = 500;
 
 const HEADERS = {
@@ -19,8 +21,8 @@ const HEADERS = {
 
 export interface ServeOptions {
   port: number | undefined;
-  /** Called for each page. What it gives returns the next lines, or '' when there are none yet. */
-  follow: () => () => string;
+  /** Called for each page. */
+  follow: () => Reader;
   keepAlive?: boolean;
 }
 
@@ -53,12 +55,12 @@ export async function serve({ port = 0, follow, keepAlive = false }: ServeOption
   if (!Number.isInteger(port) || port < 0 || port > 65_535)
     throw new TypeError('The port must be a whole number from 0 to 65535.');
   const token = randomBytes(24).toString('base64url');
-  const pages = new Map<ServerResponse, () => string>();
+  const pages = new Map<ServerResponse, Reader>();
 
   // A page that does not read is sent nothing more, and catches up from the log if it ever does.
   function feed(): void {
     for (const [response, next] of pages)
-      for (let chunk; !response.writableNeedDrain && (chunk = next());) response.write(chunk);
+      for (let chunk; response.writableLength < MOST_UNSENT_BYTES && (chunk = next());) response.write(chunk);
   }
 
   const server = createServer((request, response) => {

@@ -1,6 +1,12 @@
 // The only module that reads XState's inspection events. It turns them into actors and their steps.
 
-import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent, StateValue } from 'xstate';
+import type {
+  AnyActorRef,
+  AnyMachineSnapshot,
+  InspectedMicrostepEvent,
+  InspectedSnapshotEvent,
+  StateValue,
+} from 'xstate';
 import { guardName } from './guards.ts';
 import type { Fact } from './trace.ts';
 
@@ -12,6 +18,8 @@ const pathOf = (value: StateValue): string =>
     : Object.entries(value)
         .map(([key, inner = '']) => `${key}.${pathOf(inner)}`)
         .join();
+
+const stateOf = (snapshot: AnyMachineSnapshot): string => pathOf(snapshot.value as StateValue);
 
 export interface Follower {
   report: (fact: ChartFact) => void;
@@ -31,7 +39,7 @@ export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: gua
   const discover = (actor: AnyActorRef): void => {
     const snapshot = actor.getSnapshot() as AnyMachineSnapshot;
     if (snapshot.status !== 'active') return;
-    report(announce(actor, snapshot, pathOf(snapshot.value as StateValue), true));
+    report(announce(actor, snapshot, stateOf(snapshot), true));
     for (const child of Object.values(snapshot.children as Record<string, AnyActorRef>)) discover(child);
   };
   discover(root);
@@ -39,22 +47,21 @@ export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: gua
   // A child takes its first steps inside the step that spawns it, which is reported later. They wait for that one.
   let early: ChartFact[] = [];
   const hold = (fact: ChartFact): void => void early.push(fact);
-  const observe = (event: InspectionEvent): void => {
-    if (event.type !== '@xstate.microstep' && event.type !== '@xstate.snapshot') return;
+  const onSnapshot = guarded(({ actorRef, snapshot }: InspectedSnapshotEvent): void => {
+    const current = snapshot as AnyMachineSnapshot;
+    if (current.status === 'active') report(announce(actorRef as AnyActorRef, current, stateOf(current)));
+  });
+  const onStep = guarded((event: InspectedMicrostepEvent): void => {
     const actor = event.actorRef as AnyActorRef;
     const snapshot = event.snapshot as AnyMachineSnapshot;
-    if (event.type === '@xstate.snapshot') {
-      if (!known.has(actor) && snapshot.status === 'active')
-        report(announce(actor, snapshot, pathOf(snapshot.value as StateValue)));
-      return;
-    }
     const isUnborn = event.event.type === 'xstate.init';
     const tell = isUnborn ? hold : report;
     if (actor === root) onRootEvent(snapshot.context);
     for (const { source, target, guard, eventType } of event._transitions) {
       // With neither a target nor a guard, a transition only keeps the books.
       if (!target && !guard) continue;
-      const [from, to] = [source.path.join('.'), pathOf(snapshot.value as StateValue)];
+      const from = source.path.join('.');
+      const to = stateOf(snapshot);
       if (!known.has(actor)) tell(announce(actor, snapshot, from || to));
       const final = snapshot.status === 'done' || undefined;
       tell({ type: 'step', actor: actor.id, from, to, event: eventType, guard: guardName(guard), final });
@@ -62,7 +69,10 @@ export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: gua
     if (isUnborn || early.length === 0) return;
     for (const fact of early) report(fact);
     early = [];
-  };
-  const subscription = root.system.inspect(guarded(observe));
+  });
+  const subscription = root.system.inspect((event) => {
+    if (event.type === '@xstate.microstep') onStep(event);
+    else if (event.type === '@xstate.snapshot' && !known.has(event.actorRef)) onSnapshot(event);
+  });
   return () => subscription.unsubscribe();
 }

@@ -54,13 +54,18 @@ export class Tap {
     this.#addHistory();
     this.#addOpenWork();
     this.#addQueues();
+    const addEvent = this.#guarded((event: AgentEvent) => this.#addEvent(event));
     this.#detach = [
       followSteps(agent.actor, {
         report: (fact) => this.#addChartFact(fact),
         onRootEvent: (context) => this.#onRootEvent(context),
         guard: (observer) => this.#guarded(observer),
       }),
-      agent.subscribe(this.#guarded((event) => this.#addEvent(event))),
+      // Nearly all events are deltas. On a path of their own, they do not make the engine optimise all the rest.
+      agent.subscribe((event) => {
+        if (event.type !== 'message_update') addEvent(event);
+        else if (!recording.stopped) this.#addDelta(event.delta.type, event.delta.index, event.delta.text);
+      }),
       () => this.#unfollow?.(),
       agent.onNested(this.#guarded((child, call) => recording.nest(child, this, call, this.#nameOf(call)))),
     ];
@@ -86,7 +91,7 @@ export class Tap {
         if (this.stopped) this.stop();
         else listener(a as A, b as B);
       } catch (error) {
-        this.#stopped = true;
+        this.stop();
         console.error('loopchart: an agent is no longer recorded, because recording it failed.', error);
       }
     };
@@ -200,8 +205,6 @@ export class Tap {
   #addEvent(event: AgentEvent): void {
     const content = this.#content;
     switch (event.type) {
-      case 'message_update':
-        return this.#addDelta(event.delta.type, event.delta.index, event.delta.text);
       case 'agent_start':
         // Said again, since the log may have forgotten an agent that was idle for long.
         this.#describe(true);

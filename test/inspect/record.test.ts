@@ -110,7 +110,7 @@ describe('a trace', () => {
   test.each([
     [{ contents: false }, 'no option "contents"'],
     [{ content: 'false' }, '"content" must be true or false'],
-    [{ maxChars: 0 }, '"maxChars" must be a number above 0'],
+    [{ maxBytes: 0 }, '"maxBytes" must be a number above 0'],
   ])('is refused with the options %j', (options, message) => {
     expect(() => recordTrace(readingAgent(), options)).toThrow(message);
   });
@@ -124,7 +124,7 @@ describe('bounded memory', () => {
       started.open();
       return finish.opened;
     });
-    const trace = recordTrace(agent, { maxChars: 10_000 });
+    const trace = recordTrace(agent, { maxBytes: 10_000 });
     agent.followUp('Later.', { wake: false });
     const result = agent.prompt('Go');
     await started.opened;
@@ -142,7 +142,7 @@ describe('bounded memory', () => {
     const tools = [agentTool({ name: 'ask', description: 'Ask', model: scriptedModel(() => 'Yes.') })];
     const call = { toolCalls: [{ name: 'ask', arguments: { prompt: 'Well?' } }] };
     const agent = new Agent({ model: scriptedModel((_, index) => (index % 2 ? 'Done.' : call)), tools });
-    const trace = recordTrace(agent, { maxChars: 5_000 });
+    const trace = recordTrace(agent, { maxBytes: 5_000 });
     for (let run = 0; run < 130; run++) await agent.prompt('Go');
     expect(new Set(entriesOf(trace, 'agent').map((entry) => entry.agent)).size).toBeLessThan(105);
     expect(trace.text().length).toBeLessThan(45_000);

@@ -194,7 +194,7 @@ describe('a live agent', () => {
       for (let step = 0; step <= 500; step++) update(`step ${step}`);
       return finish.opened;
     });
-    const { page } = await watching(agent, { maxChars: 5_000 });
+    const { page } = await watching(agent, { maxBytes: 5_000 });
     const result = agent.prompt('Go');
     await expectText(page, '[data-actor=tool]', 'readpath: "a.txt"executingstep 500');
     await expectActive(page, 'run', 'tool-batch');

@@ -73,7 +73,7 @@ test('records an agent once however often it is watched, and sends the last entr
 });
 
 test('buffers nothing for a page that does not read, which catches up once it does', async () => {
-  const { inspector, stream } = await started({ maxChars: 2_000_000 });
+  const { inspector, stream } = await started({ maxBytes: 2_000_000 });
   const stalled = await respond(stream);
   const reading = (await respond(stream)).resume();
   const agent = readingAgent(async (_, { update }) => {
