@@ -41,7 +41,8 @@ export const agentMachine = setup({
   actors: { run: runMachine },
   guards: {
     hasWakingInput: ({ context }) => context.waking.length > 0,
-    wasHalted: ({ event }) => event.type === 'run.closing' && parksInput(event.reason),
+    // An abort parks the input itself, and what was queued after it may overtake the run's word of it.
+    wasHalted: ({ event }) => event.type === 'run.closing' && parksInput(event.reason) && event.reason !== 'aborted',
     wasReleased: (_, ending: Ending) => ending.reason === 'suspended',
     runWasInterrupted: ({ event }) => event.type === 'restored' && event.openRun === 'interrupted',
     runIsElsewhere: ({ event }) => event.type === 'restored' && event.openRun === 'elsewhere',

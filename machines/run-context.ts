@@ -84,6 +84,7 @@ export interface RunInput {
 export interface RunContext extends RunInput {
   spent: Spent;
   stopRequested: boolean;
+  abortRequested: boolean;
   fallback: boolean;
   dropThinking: boolean;
   delayMs: number;
@@ -128,6 +129,7 @@ export const initialRunContext = (input: RunInput): RunContext => ({
   spent: input.resume?.spent ?? NOTHING_SPENT,
   owed: input.resume?.awaitsReply && input.owed === 'nothing' ? 'reply' : input.owed,
   stopRequested: false,
+  abortRequested: false,
   fallback: input.resume?.fallback ?? false,
   dropThinking: false,
   delayMs: 0,

@@ -91,6 +91,8 @@ export const runGuards = {
     context.stopRequested || (event.type === 'turn.ended' && event.shouldStop),
   cutTooOften: ({ context }: Facts): boolean => isSpent(context, 'cuts'),
 
+  wasAborted: ({ context }: Facts): boolean => context.abortRequested,
+
   wantsOutput: ({ context }: Facts): boolean => context.wantsOutput === true,
   isValid: (facts: Facts): boolean => !isInvalid(facts),
   outOfCorrections: ({ context }: Facts): boolean => isSpent(context, 'corrections'),

@@ -165,6 +165,7 @@ export const runSetup = setup({
       };
     }),
     noteStop: update({ stopRequested: true }),
+    noteAbort: update({ abortRequested: true }),
 
     checkOutput: effect({ type: 'checkOutput' }),
     correct: effect({ type: 'correct' }),

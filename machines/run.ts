@@ -13,7 +13,7 @@ export const runMachine = runSetup.createMachine({
   output: ({ context }) => context.ending,
   initial: 'starting',
   on: {
-    abort: { target: '.aborting', actions: as('aborted') },
+    abort: { target: '.aborting', actions: [as('aborted'), 'noteAbort'] },
     failed: { target: '.aborting', actions: as('error') },
     release: { target: '.released', actions: as('suspended') },
     stop: { actions: 'noteStop' },
@@ -185,7 +185,12 @@ export const runMachine = runSetup.createMachine({
     aborting: {
       description: 'Signal everything in flight, and give it the grace period to finish.',
       entry: ['cancel', 'tellAgent', 'abortCalls', 'startGrace', 'windDown', 'forgetTurn'],
-      on: { 'wound-down': 'ending', 'grace.elapsed': { target: 'ending', actions: 'abandon' }, abort: {}, failed: {} },
+      on: {
+        'wound-down': 'ending', // After an error, listeners keep all the time they need.
+        'grace.elapsed': [{ guard: 'wasAborted', target: 'ending', actions: 'abandon' }, { target: 'ending' }],
+        abort: { actions: 'noteAbort' },
+        failed: {},
+      },
     },
 
     ending: {
@@ -193,8 +198,8 @@ export const runMachine = runSetup.createMachine({
       entry: ['end', 'forgetTurn'],
       on: {
         ended: 'done',
-        abort: { actions: 'startGrace' },
-        'grace.elapsed': { actions: 'abandon' },
+        abort: { actions: ['noteAbort', 'startGrace'] },
+        'grace.elapsed': { guard: 'wasAborted', actions: 'abandon' },
         failed: {},
         release: {},
       },

@@ -121,6 +121,7 @@ export const toolMachine = setup({
   id: 'tool',
   context: ({ input }) => input,
   initial: 'new',
+  on: { 'call.returned': { actions: 'stopTimeout' } },
   states: {
     new: {
       description: 'Start at the beginning, or where an interrupted run left off.',
@@ -179,7 +180,7 @@ export const toolMachine = setup({
       description: 'The tool runs. After an abort it has the grace period to finish.',
       on: {
         answered: { target: 'done', actions: 'stopTimeout' },
-        'call.returned': { actions: 'stopTimeout' },
+
         'call.asked': 'blocked',
         'call.lost': { target: 'recovering', actions: 'stopTimeout' },
         'tool.elapsed': { target: 'refusing', actions: because('timeout') },

@@ -16,7 +16,7 @@ const { values } = parseArgs({
 });
 mkdirSync(values.data, { recursive: true });
 const store = sqliteStore(`${values.data}/agents.db`);
-const options = refundAgent(`${values.data}/payments.jsonl`);
+const options = refundAgent(`${values.data}/payments`);
 
 const ROUTE = /^(GET|POST) \/chats\/([\w-]{1,64})(?:\/(continue)|\/(approve|deny)\/([\w-]+))?$/;
 const MAX_BODY_BYTES = 100_000;

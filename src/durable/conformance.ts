@@ -96,6 +96,21 @@ export const storeConformance: readonly ConformanceCase[] = [
     );
   }),
 
+  conformance('stores all of several racing writes that name no entry', async ({ store, id, append }) => {
+    const names = ['a', 'b', 'c', 'd', 'e'];
+    expectEqual(
+      await Promise.all(names.map((data) => append({ data }))),
+      names.map(() => true),
+      'append',
+    );
+    const { entries = [] } = (await store.read(id, 1)) ?? {};
+    expectEqual(
+      [entries.map(({ seq }) => seq), entries.map(({ data }) => data).toSorted()],
+      [[2, 3, 4, 5, 6], names],
+      'the entries',
+    );
+  }),
+
   conformance(
     'keeps a lease for its owner, and still takes input from others',
     async ({ store, id, append, owner }) => {

@@ -12,7 +12,7 @@ export type LogRecord =
   | AgentRecord
   | { type: 'conversation'; format: number; context?: Json; messages: AgentMessage[] }
   /** Asks the open run to end, wherever it runs. */
-  | { type: 'abort' | 'stop' };
+  | { type: 'abort' | 'stop'; runId?: string };
 
 interface Entry {
   /** In milliseconds since the epoch. */

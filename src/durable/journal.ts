@@ -15,6 +15,8 @@ export interface Write {
   lease?: 'need' | 'keep' | 'release';
   /** Asked with the ledger up to date. False drops the write. */
   onlyIf?: () => boolean;
+  /** The records are right after any entry, so they need not win a race with a busy writer. */
+  anywhere?: boolean;
 }
 
 interface Queued extends Write {
@@ -50,6 +52,8 @@ export class Journal {
   heldSince: number | undefined;
   /** When another process's lease runs out, by this process's clock. */
   rivalUntil = 0;
+  /** Why the log can never be read again: it is deleted, damaged or newer. */
+  unreadable: Error | undefined;
 
   readonly #store: ConversationStore;
   readonly #leaseMs: number;
@@ -60,7 +64,6 @@ export class Journal {
   #seq = 0;
   #queue: Queued[] = [];
   #busy: Promise<unknown> = Promise.resolve();
-  #unreadable: Error | undefined;
 
   /** Processes that name the same `sharedOwner` hold the lease together, and must fence one another with `onlyIf`. */
   constructor(store: ConversationStore, id: string, leaseMs: number, sharedOwner?: string) {
@@ -128,7 +131,7 @@ export class Journal {
   }
 
   async #append(batch: Queued[]): Promise<void> {
-    for (let refusals = 0; ; refusals++) {
+    for (let refusals = 0, lost = false; ; refusals++, lost = true) {
       if (batch[0]?.onlyIf?.() === false) batch.shift()?.resolve(false);
       const claims = this.#sharesLease || batch[0]?.records.some(claimsRun) === true;
       const drives = !this.hasRival && (this.#drives || claims);
@@ -139,6 +142,13 @@ export class Journal {
       const records = batch.flatMap((write) => write.records);
       const lease = this.#leaseFor(batch, drives);
       const data = records.length > 0 ? encode(records) : undefined;
+      if (lost && data && !lease && batch.every(({ anywhere }) => anywhere)) {
+        if (!(await this.#send({ logId: this.#logId, data }))) throw new ConversationDeleted(this.id);
+        // Its place is only known by reading, and so it is heard like another process's.
+        await this.#pull().catch(() => {});
+        for (const write of batch) write.resolve(true);
+        return;
+      }
       const sentAt = Date.now();
       // From here on another process may have it.
       if (lease?.ms === 0) this.heldSince = undefined;
@@ -167,23 +177,23 @@ export class Journal {
 
   /** A connection can drop after the store has committed, so a failure is checked against the log. */
   async #send(append: Append): Promise<boolean> {
-    if (this.#unreadable) throw this.#unreadable;
+    if (this.unreadable) throw this.unreadable;
     try {
       return await this.#store.append(this.id, append);
     } catch (error) {
-      const log = append.data && (await this.#store.read(this.id, append.after).catch(() => {}));
-      if (log && log.entries[0]?.data === append.data) return true;
+      const log = append.data && (await this.#store.read(this.id, this.#seq).catch(() => {}));
+      if (log && log.entries.some(({ data }) => data === append.data)) return true;
       throw error;
     }
   }
 
   async #pull(): Promise<void> {
-    if (this.#unreadable) throw this.#unreadable;
+    if (this.unreadable) throw this.unreadable;
     const log = await this.#store.read(this.id, this.#seq);
     try {
       this.#take(log);
     } catch (error) {
-      this.#unreadable = error as Error;
+      this.unreadable = error as Error;
       throw error;
     }
   }
@@ -203,6 +213,9 @@ export class Journal {
   }
 
   #apply(record: LogRecord, seq: number, listener?: Journal['onForeign']): void {
+    // An abort or a stop can arrive after the run that it was meant for.
+    const meantFor = (record.type === 'abort' || record.type === 'stop') && record.runId;
+    if (meantFor && meantFor !== this.ledger.run?.runId) return;
     const events: AgentEvent[] = [];
     this.ledger.apply(record, (listener ?? this.onRecord) && ((event) => void events.push(event)));
     listener?.(record, events);

@@ -27,7 +27,7 @@ export function memoryStore(): ConversationStore {
     },
     async append(id, { logId, after, data, lease }) {
       const log = logs.get(id);
-      if (log?.logId !== logId || log.entries.length !== after) return false;
+      if (log?.logId !== logId || log.entries.length !== (after ?? log.entries.length)) return false;
       if (lease) {
         const isFree = (log.lease?.until ?? 0) <= Date.now();
         if (log.lease?.owner !== lease.owner && !(lease.take && isFree)) return false;

@@ -1,6 +1,7 @@
 // How each of a run's records goes to the log: on what condition, and whether the run waits for it.
 
 import type { AgentRecord } from '../kernel/records.ts';
+import type { RunData } from '../kernel/run-data.ts';
 import type { Run } from '../kernel/run.ts';
 import type { Journal } from './journal.ts';
 import type { Ledger } from './ledger.ts';
@@ -36,6 +37,14 @@ function writeStart(journal: Journal, records: AgentRecord[], { data }: Run): Pr
   return journal.write({ records, lease: 'need', onlyIf });
 }
 
+/** Records for the tools of a run that was let go of, which are running still. */
+export function adriftIn(left: Run | undefined, open: RunData | undefined): AgentRecord[] {
+  if (!left || left.data.runId !== open?.runId) return [];
+  return left.data.calls.flatMap(({ idempotencyKey = '' }, call) =>
+    left.live[call]?.executing ? { type: 'tool_adrift', idempotencyKey } : [],
+  );
+}
+
 export function writeForRun(
   journal: Journal,
   records: AgentRecord[],
@@ -49,9 +58,13 @@ export function writeForRun(
   if (last.type === 'approval_decision') return writeDecision(journal, last);
   const onlyIf = conditionFor(journal.ledger, records);
   if (onlyIf) return journal.write({ records, lease: 'need', onlyIf });
+  const leaseIsFresh = (): boolean => Date.now() - (journal.heldSince ?? 0) < leaseMs / 2;
+  // This process may have been frozen while the answer was on its way, and nothing may start on a stale one.
+  const confirm = (): boolean | Promise<boolean> => leaseIsFresh() || journal.write({ records: [], lease: 'need' });
+  if (last.type === 'tool_start') return journal.write({ records, lease: 'need' }).then(confirm);
   // With a lease that may have run out, even a request to the model waits for the store's word.
-  const leaseIsFresh = Date.now() - (journal.heldSince ?? 0) < leaseMs / 2;
-  if (!leaseIsFresh || !records.every(({ type }) => LIGHT.has(type))) return journal.write({ records, lease: 'need' });
+  if (!leaseIsFresh() || !records.every(({ type }) => LIGHT.has(type)))
+    return journal.write({ records, lease: 'need' });
   journal.writeLater({ records, lease: 'need' }).catch((error: unknown) => run.lose(error));
   return undefined;
 }

@@ -16,8 +16,8 @@ export interface StoredLog {
 
 export interface Append {
   logId: string;
-  /** The write is refused unless this is the last entry's `seq`. */
-  after: number;
+  /** If given, the write is refused unless this is the last entry's `seq`. */
+  after?: number;
   /** Left out to only renew or release the lease. */
   data?: string;
   /**

@@ -18,7 +18,7 @@ import { resultOf, type RunResult } from './result.ts';
 import { newRunData, type Notes, type RunData } from './run-data.ts';
 import { Run, type RunStart } from './run.ts';
 import { compileSchema, type Infer, type Schema } from './schema.ts';
-import { resolveConfig, resolveMessages, resolveSettings, type Config, type Settings } from './settings.ts';
+import { checkKeys, resolveConfig, resolveMessages, resolveSettings, type Config, type Settings } from './settings.ts';
 import { Projection, type AgentState, type Status } from './state.ts';
 import { decide, type DecisionOutcome } from './work/approval.ts';
 import type { Decision } from './tool.ts';
@@ -28,6 +28,13 @@ export interface PromptOptions<S extends Schema | undefined = undefined> {
   signal?: AbortSignal;
   /** A schema for the final answer, which becomes `result.output`. */
   output?: S;
+}
+
+export function resolvePromptOptions(options: PromptOptions<Schema | undefined>): Pick<Launch, 'signal' | 'output'> {
+  checkKeys(options, ['signal', 'output']);
+  const { signal, output } = options;
+  if (signal && typeof signal.addEventListener !== 'function') throw new TypeError('"signal" must be an AbortSignal.');
+  return { signal, output: output && compileSchema(output, 'The output schema') };
 }
 
 export interface QueueOptions {
@@ -108,20 +115,23 @@ export class Agent<Context = unknown> {
   /** Starts a run. Resolves when it ends or suspends, and rejects with a `RunError` if it fails. */
   async prompt<S extends Schema | undefined = undefined>(
     input: Input,
-    { signal, output }: PromptOptions<S> = {},
+    options: PromptOptions<S> = {},
   ): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
     this.refuseIfBusy('prompt');
-    const start = { prompt: toInputMessage(input), output: output && compileSchema(output, 'The output schema') };
-    return this.launch({ ...start, owed: 'reply', signal }) as Promise<never>;
+    return this.launch({
+      ...resolvePromptOptions(options),
+      prompt: toInputMessage(input),
+      owed: 'reply',
+    }) as Promise<never>;
   }
 
   /** Runs with no new prompt: after an error, an abort or a crash, or on what is queued. */
-  async continue({ signal }: Pick<PromptOptions, 'signal'> = {}): Promise<RunResult<unknown>> {
+  async continue(options: PromptOptions<Schema | undefined> = {}): Promise<RunResult<unknown>> {
     this.refuseIfBusy('continue');
     const owed = owedBy(this.projection.messages);
     if (owed === 'nothing' && this.inbox.list.length === 0)
       throw new Error('There is nothing to continue: no message awaits a reply, and none is queued. Use prompt().');
-    return this.launch({ owed, signal });
+    return this.launch({ ...resolvePromptOptions(options), owed });
   }
 
   /** Queues input for the start of the next turn. */
@@ -211,8 +221,7 @@ export class Agent<Context = unknown> {
   /** @internal */
   protected launch(launch: Launch): Promise<RunResult<unknown>> {
     const { owed, output, resume, signal } = launch;
-    if (signal && typeof signal.addEventListener !== 'function')
-      throw new TypeError('"signal" must be an AbortSignal.');
+
     return new Promise((resolve, reject) => {
       this.#launch = { ...launch, resolve, reject };
       const wantsOutput = Boolean(output ?? resume?.data.outputSchema);

@@ -33,7 +33,12 @@ export class Inbox {
   /** Gives the ticket's `delivered`. */
   add(input: QueuedInput, accepted?: Promise<void>): Promise<boolean> {
     this.#list = undefined;
-    return new Promise((settle) => this.#entries.set(input.id, { input: Object.freeze(input), accepted, settle }));
+    const delivered = new Promise<boolean>((settle) =>
+      this.#entries.set(input.id, { input: Object.freeze(input), accepted, settle }),
+    );
+    // Most callers never look at it.
+    delivered.catch(() => {});
+    return delivered;
   }
 
   has(id: string): boolean {
@@ -54,6 +59,13 @@ export class Inbox {
   /** What a run claimed and did not deliver can be cancelled again. */
   releaseClaims(): void {
     for (const entry of this.#entries.values()) entry.claimed = false;
+  }
+
+  /** What becomes of these messages will not be seen from here. */
+  abandon(why: Error): void {
+    const failure = Promise.reject<boolean>(why);
+    failure.catch(() => {});
+    for (const entry of this.#entries.values()) entry.settle(failure);
   }
 
   remove(id: string, delivered: boolean | Promise<boolean>): void {

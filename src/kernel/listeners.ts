@@ -33,7 +33,9 @@ export class Listeners<Args extends unknown[]> {
 }
 
 /** The events from now until the next `agent_end`. They are buffered, so a slow reader never slows the run. */
-export function eventsUntilEnd(subscribe: (listener: Listener) => () => void): AsyncIterableIterator<AgentEvent> {
+export function eventsUntilEnd(
+  subscribe: (listener: Listener, end: () => void) => () => void,
+): AsyncIterableIterator<AgentEvent> {
   let incoming: AgentEvent[] = [];
   let outgoing: AgentEvent[] = [];
   const readers: ((result: IteratorResult<AgentEvent>) => void)[] = [];
@@ -49,7 +51,7 @@ export function eventsUntilEnd(subscribe: (listener: Listener) => () => void): A
     if (reader) reader({ done: false, value: event });
     else incoming.push(event);
     if (event.type === 'agent_end') close();
-  });
+  }, close);
   return {
     [Symbol.asyncIterator]() {
       return this;

@@ -142,9 +142,12 @@ export function toBlocks(content: unknown, types = ['text', 'image']): ContentBl
     for (const [field, type] of Object.entries(BLOCK_FIELDS[block.type as string] ?? {}))
       if (type === 'object' ? !isObject(block[field]) : typeof block[field] !== type)
         throw new TypeError(`Content block ${index} (${String(block.type)}) needs "${field}", of type ${type}.`);
-    // A provider would refuse this image in every later request too.
-    if (block.type === 'image' && /^$|[^\w+/=\s-]/.test(block.data as string))
+    if (block.type !== 'image' || !/^$|[^A-Za-z\d+/=]/.test(block.data as string)) continue;
+    // Wrapped lines and the URL alphabet are base64 too, but no provider takes them.
+    block.data = (block.data as string).replaceAll(/\s/g, '').replaceAll('-', '+').replaceAll('_', '/');
+    if (/^$|[^\w+/=]/.test(block.data as string))
       throw new TypeError(`Content block ${index} (image) needs its bytes in "data" as base64, and not as a URL.`);
+    block.data = (block.data as string) + '='.repeat(-(block.data as string).length & 3);
   }
   return content as ContentBlock[];
 }

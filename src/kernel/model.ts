@@ -37,7 +37,7 @@ export interface ModelRequest {
   readonly signal: AbortSignal;
 }
 
-/** Where a model writes its reply. Each write resets the idle timeout. */
+/** Where a model writes its reply. Each write that adds something resets the idle timeout. */
 export interface ReplyWriter {
   /** Adds to the last block if that is text, and else opens a text block. */
   text(text: string): void;

@@ -31,6 +31,8 @@ export interface RequestContext<Context = unknown> extends HookContext<Context> 
   readonly tools: readonly ToolDefinition[];
   /** Values kept with the conversation, outside its messages, until `reset`. */
   readonly notes: Notes;
+  /** The agent's `convertToLlm`, for a hook that sends messages to a model itself. */
+  readonly convert: (messages: readonly AgentMessage[]) => Promise<readonly AgentMessage[]>;
   /** Commits a note. `usage` is what it cost to make, and counts towards the run's. */
   readonly note: (key: string, value: Json, usage?: Partial<Usage>) => Promise<void>;
 }

@@ -23,6 +23,8 @@ export type RunRecord =
   | ({ type: 'approval_decision'; approvalId: string } & Decision)
   | { type: 'tool_start'; call: number; toolCallId: string; idempotencyKey: string }
   | ({ type: 'tool_result'; call: number; result: ToolResultMessage; usage?: Usage } & CallOutcome)
+  /** The tool was still running when its process let go of the run. */
+  | { type: 'tool_adrift'; idempotencyKey: string }
   | { type: 'results'; upTo: number }
   | { type: 'turn_end' }
   | { type: 'note'; key: string; value: Json; usage?: Partial<Usage> }

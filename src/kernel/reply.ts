@@ -6,6 +6,8 @@ import { ModelError, type BlockFields, type Model, type ReplyEnd, type ReplyWrit
 
 export const MAX_CALLS_PER_REPLY = 2_000;
 export const MAX_ARGUMENT_CHARS = 8_000_000;
+/** Far above any model's output limit. It ends a stream that would never end by itself. */
+const MAX_REPLY_CHARS = 64_000_000;
 
 export interface Delta {
   type: 'text' | 'thinking' | 'toolArguments';
@@ -27,6 +29,7 @@ export class Reply implements ReplyWriter {
   #onDelta: ((delta: Delta) => void) | undefined;
   #usage = NO_USAGE;
   #calls = 0;
+  #chars = 0;
 
   constructor(model: Model, onDelta?: (delta: Delta) => void) {
     this.#model = model;
@@ -45,6 +48,7 @@ export class Reply implements ReplyWriter {
     if (type === 'toolCall' && ++this.#calls > MAX_CALLS_PER_REPLY)
       throw new ModelError('too_many_calls', `The reply has more than ${MAX_CALLS_PER_REPLY} tool calls.`);
     const index = this.#drafts.push({ type, text: '' }) - 1;
+    this.#grow(100);
     this.update(index, fields ?? {});
     return index;
   }
@@ -53,13 +57,18 @@ export class Reply implements ReplyWriter {
     const draft = this.#draft(index);
     if (typeof text !== 'string') throw new ModelError('bad_reply', 'The model sent a delta that is not text.');
     const type = draft.type === 'toolCall' ? 'toolArguments' : draft.type;
-    if (!text || type === 'provider' || (type === 'toolArguments' && draft.text.length > MAX_ARGUMENT_CHARS)) return;
+    if (!text) return;
+    this.#grow(text.length);
+    if (type === 'provider' || (type === 'toolArguments' && draft.text.length > MAX_ARGUMENT_CHARS)) return;
     draft.text += text;
     this.#onDelta?.({ type, index, text });
   }
 
   update(index: number, { id, name, text, providerData }: BlockFields): void {
     const draft = this.#draft(index);
+    const isNew =
+      (id ?? draft.id) !== draft.id || (name ?? draft.name) !== draft.name || (text ?? draft.text) !== draft.text;
+    if (isNew || providerData) this.alive();
     if (typeof id === 'string') draft.id = id;
     if (typeof name === 'string') draft.name = name;
     if (typeof text === 'string') draft.text = text;
@@ -67,8 +76,9 @@ export class Reply implements ReplyWriter {
   }
 
   usage(usage: Partial<Usage>): void {
-    this.lastWrite = Date.now();
+    const before = this.#usage;
     this.#usage = addUsage(NO_USAGE, usage);
+    if (this.#usage.total !== before.total) this.alive();
   }
 
   alive(): void {
@@ -120,8 +130,13 @@ export class Reply implements ReplyWriter {
   #draft(index: number): Draft {
     const draft = this.#drafts[index];
     if (!draft) throw new ModelError('bad_reply', 'The model wrote to a block that it had not opened.');
-    this.lastWrite = Date.now();
     return draft;
+  }
+
+  #grow(chars: number): void {
+    this.lastWrite = Date.now();
+    if ((this.#chars += chars) > MAX_REPLY_CHARS)
+      throw new ModelError('model_error', `The reply is longer than ${MAX_REPLY_CHARS} characters.`);
   }
 }
 

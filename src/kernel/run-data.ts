@@ -18,6 +18,8 @@ export interface CallData {
   approvalId?: string;
   starts: number;
   idempotencyKey?: string;
+  /** Its tool may be running still, in a process that no longer drives the run. */
+  adrift?: boolean;
   result?: ToolResultMessage;
   terminate?: boolean;
   abandoned?: boolean;
@@ -206,6 +208,10 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
     case 'tool_start':
       callAt(data, record.call).starts++;
       callAt(data, record.call).idempotencyKey = record.idempotencyKey;
+      return;
+
+    case 'tool_adrift':
+      for (const call of data.calls) if (call.idempotencyKey === record.idempotencyKey) call.adrift = true;
       return;
 
     case 'tool_result': {

@@ -47,6 +47,7 @@ export interface LiveCall {
   answering?: Promise<unknown>;
   /** The commit of the latest approval that the tool asked for. */
   asking?: Promise<unknown>;
+  executing?: boolean;
   /** The tool has returned, and afterToolCall has not. */
   returned?: boolean;
   usage?: Usage;

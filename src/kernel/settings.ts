@@ -45,7 +45,7 @@ const OTHERS = 'messages context fallbackModel toolExecution maxConcurrentTools 
 const OPTIONS = [...CONFIGURATION, ...Object.keys(DEFAULTS), ...`${FUNCTIONS} ${OTHERS}`.split(' ')];
 
 // A misspelt limit or hook would otherwise be a guard that silently is not there.
-function checkKeys(given: unknown, known: readonly string[], prefix = ''): void {
+export function checkKeys(given: unknown, known: readonly string[], prefix = ''): void {
   if (!isObject(given)) throw new TypeError(`${prefix.slice(0, -1) || 'The options'} must be an object.`);
   const unknown = Object.keys(given).find((key) => !known.includes(key));
   if (unknown) throw new TypeError(`There is no option "${prefix}${unknown}". Use one of: ${known.join(', ')}.`);

@@ -40,7 +40,14 @@ export function fromFields(fields: ToolResultFields): ToolResult {
 export function fromValue(value: unknown): ToolResult {
   try {
     if (isToolResult(value)) return fromFields(value);
-    return fromFields({ content: typeof value === 'string' ? value : stringify(value) });
+    const content = typeof value === 'string' ? value : stringify(value);
+    const kind = Object.prototype.toString.call(value).slice(8, -1);
+    if (kind.endsWith('Generator'))
+      return errorResult(
+        'The tool did not run: its execute is a generator. It must return its result, and report progress with update().',
+      );
+    if (content === '{}' && kind !== 'Object' && kind !== 'Map') throw new TypeError(`a ${kind} is not JSON.`);
+    return fromFields({ content });
   } catch (error) {
     return errorResult(`The tool ran, but its result cannot be used: ${describe(error)}`);
   }

@@ -26,7 +26,7 @@ export interface ToolContext<Context = unknown> {
   readonly nest: (child: object) => void;
 }
 
-/** What `reconcile` found out about a call that started and left no result. */
+/** What became of a call that started and left no result. `not-run` means that it never can take effect now. */
 export type Reconciled = { outcome: 'done'; result: unknown } | { outcome: 'not-run' | 'unknown' };
 
 // A method's parameters are compared both ways, which lets tools with different arguments share one array.
@@ -58,6 +58,7 @@ export function tool<S extends Schema = object, Context = unknown>(
 }
 
 export const TOOL_NAME = /^[\w-]{1,64}$/;
+const GUARDS = ['needsApproval', 'timeoutMs', 'executionMode'];
 const NO_PARAMETERS = { type: 'object', properties: {} };
 
 export const schemaOf = ({ name, parameters = NO_PARAMETERS }: Tool): CompiledSchema =>
@@ -81,6 +82,11 @@ export function checkTool(definition: Tool): void {
   );
   need(['boolean', 'function'].includes(typeof needsApproval), 'a boolean or a function as needsApproval');
   need(typeof timeoutMs === 'number' && timeoutMs > 0, 'a timeoutMs above 0');
+  // Fields of your own are welcome, but a misspelt guard would silently not be there.
+  const guard = Object.keys(definition).find(
+    (key) => /approv|confirm|timeout|sequential/i.test(key) && !GUARDS.includes(key),
+  );
+  need(!guard, `one of ${GUARDS.join(', ')} in place of "${guard}"`);
   need(!('inputSchema' in definition), 'its schema in "parameters", not in "inputSchema"');
   need(
     schemaOf(definition).jsonSchema.type === 'object',

@@ -36,7 +36,7 @@ const APPEND = `
       updated_at = CASE WHEN data IS NULL THEN updated_at ELSE now() END,
       lease_owner = CASE WHEN owner IS NULL THEN lease_owner WHEN ms > 0 THEN owner END,
       lease_until = CASE WHEN owner IS NULL THEN lease_until WHEN ms > 0 THEN clock_timestamp() + ms * interval '1 ms' END
-    FROM given WHERE id = $1 AND log_id = $2 AND seq = $3
+    FROM given WHERE id = $1 AND log_id = $2 AND seq = coalesce($3::int, seq)
       AND (owner IS NULL OR lease_owner = owner OR (take AND (lease_owner IS NULL OR lease_until <= clock_timestamp())))
     RETURNING id, seq, data),
   entry AS (INSERT INTO loopchart_entries SELECT id, seq, data FROM head WHERE data IS NOT NULL)

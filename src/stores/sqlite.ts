@@ -133,17 +133,17 @@ export function sqliteStore(database: string | SqliteDatabase): SqliteStore {
     append: (id, { logId, after, data, lease }) =>
       transaction('write', id, (head) => {
         const now = Date.now();
-        if (head?.log_id !== logId || head.seq !== after) return false;
+        if (head?.log_id !== logId || head.seq !== (after ?? head.seq)) return false;
         if (lease && head.lease_owner !== lease.owner && !(lease.take && head.lease_until <= now)) return false;
         const [owner, until] = !lease
           ? [head.lease_owner, head.lease_until]
           : lease.ms > 0
             ? [lease.owner, now + lease.ms]
             : [null, 0];
-        if (data === undefined) sql.advance.run(after, owner, until, head.updated_at, head.key);
+        if (data === undefined) sql.advance.run(head.seq, owner, until, head.updated_at, head.key);
         else {
-          sql.insert.run(head.key, after + 1, data);
-          sql.advance.run(after + 1, owner, until, now, head.key);
+          sql.insert.run(head.key, head.seq + 1, data);
+          sql.advance.run(head.seq + 1, owner, until, now, head.key);
         }
         return true;
       }),

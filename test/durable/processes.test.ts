@@ -268,3 +268,68 @@ test('three processes acting at random, over a slow store, lose and double nothi
   );
   await fc.assert(property, { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 40) });
 }, 600_000);
+
+test('an owner that was frozen after it stored a start does not start the tool', async () => {
+  const d = desk([[call('pay')]]);
+  const thaw = gate();
+  const append = async (id, write) => {
+    const stored = await d.store.append(id, write);
+    if (write.data?.includes('tool_start')) await thaw.promise;
+    return stored;
+  };
+  const tools = [d.tool('pay', { reconcile: () => ({ outcome: 'not-run' }) })];
+  const result = (await d.open({ tools, store: { ...d.store, append } })).prompt('Go.').catch((error) => error);
+  await pass(1100);
+  await (await d.open({ tools })).continue();
+  thaw.open();
+  expect([(await result).code, d.runs.length]).toEqual(['commit_failed', 1]);
+});
+
+test('a follow-up that lands just before the end of the run wakes its owner', async () => {
+  const d = desk([]);
+  const other = await d.open();
+  let ticket;
+  const append = async (id, write) => {
+    if (write.data?.includes('run_end') && !ticket) await (ticket = other.followUp('F')).accepted;
+    return d.store.append(id, write);
+  };
+  const owner = await d.open({ store: { ...d.store, append } });
+  await owner.prompt('Go.');
+  await pass(500);
+  expect([await ticket.delivered, texts(owner)]).toEqual([true, ['Go.', 'Done.', 'F', 'Done.']]);
+});
+
+test('an abort and steering get through to an owner that writes faster than they can', async () => {
+  const d = desk(Array.from({ length: 100 }, () => [call('pay')]));
+  const lagging = (ms) => {
+    const slow =
+      (method) =>
+      async (...args) => (await new Promise((resolve) => setTimeout(resolve, ms)), d.store[method](...args));
+    return { ...d.store, read: slow('read'), append: slow('append') };
+  };
+  const opening = Promise.all([d.open({ tools: [d.tool('pay')], store: lagging(1) }), d.open({ store: lagging(5) })]);
+  await pass(20);
+  const [owner, other] = await opening;
+  const result = owner.prompt('Go.');
+  await pass(10);
+  other.steer('S');
+  await pass(40);
+  other.abort();
+  await pass(1000);
+  expect([(await result).reason, texts(owner).filter((text) => text === 'S'), d.runs.length < 40]).toEqual([
+    'aborted',
+    ['S'],
+    true,
+  ]);
+});
+
+test("waitForIdle() does not give an earlier run's answer for one that is open", async () => {
+  const d = desk(['One.', [call('pay')]]);
+  const agent = await d.open();
+  await agent.prompt('A');
+  void (
+    await d.open({ tools: [d.tool('pay', { execute: () => new Promise((resolve) => setTimeout(resolve, 30)) })] })
+  ).prompt('B');
+  await pass(1);
+  expect((await Promise.all([agent.waitForIdle(), pass(500)]))[0]).toMatchObject({ text: 'Done.' });
+});

@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
+import { mortal } from '../support/store-faults.ts';
 import { call, desk, gate, never, texts } from './desk.ts';
 
 beforeEach(() => void vi.useFakeTimers());
@@ -340,4 +341,90 @@ describe('a store that fails', () => {
     expect(await agent.prompt('Go.')).toMatchObject({ reason: 'completed' });
     expect(texts(await d.open())).toEqual(['Go.', '', 'pay ok', 'Done.']);
   });
+});
+
+describe('a tool that is still running when its run is let go', () => {
+  const slowPayment = (d, paying) =>
+    d.tool('pay', { execute: () => paying.promise, reconcile: () => ({ outcome: 'not-run' }) });
+
+  test('by close() does not run again, though reconcile sees nothing of it yet', async () => {
+    const d = desk([[call('pay')]]);
+    const tools = [slowPayment(d, gate())];
+    const first = await d.open({ tools });
+    void first.prompt('Go.');
+    await vi.advanceTimersByTimeAsync(1);
+    await Promise.all([first.close(), vi.advanceTimersByTimeAsync(1001)]);
+    const agent = await d.open({ tools });
+    await agent.continue();
+    expect([d.runs.length, texts(agent)[2]]).toEqual([1, expect.stringMatching(/^Outcome unknown/)]);
+  });
+
+  test("by the failed write of a sibling's result does not either", async () => {
+    const d = desk([[call('pay'), call('look')]]);
+    let full = true;
+    const append = (id, write) =>
+      full && /tool_(result|adrift)/.test(write.data) ? Promise.reject(new Error('Full')) : d.store.append(id, write);
+    const agent = await d.open({ tools: [slowPayment(d, gate()), d.tool('look')], store: { ...d.store, append } });
+    await Promise.all([expect(agent.prompt('Go.')).rejects.toThrow('Full'), vi.advanceTimersByTimeAsync(300)]);
+    full = false;
+    await agent.continue();
+    expect(d.runs.map(({ name }) => name)).toEqual(['pay', 'look']);
+  });
+
+  test('keeps its result if close() is given all the time it needs', async () => {
+    const d = desk([[call('pay')]]);
+    const paying = gate();
+    const first = await d.open({ tools: [slowPayment(d, paying)] });
+    void first.prompt('Go.');
+    await vi.advanceTimersByTimeAsync(1);
+    await expect(first.close({ graceMs: -1 })).rejects.toThrow(/graceMs/);
+    const closed = first.close({ graceMs: Infinity });
+    await vi.advanceTimersByTimeAsync(5000);
+    paying.open('paid');
+    await closed;
+    expect(JSON.stringify(await d.log())).toContain('paid');
+  });
+
+  test('takes its own approval with it', async () => {
+    const d = desk([[call('pay')]]);
+    const tools = [
+      d.tool('pay', { execute: (_, { requestApproval }) => requestApproval({ toolName: 'wire', args: {} }) }),
+    ];
+    const first = await d.open({ tools });
+    const { pendingApprovals } = await first.prompt('Go.');
+    await first.close();
+    const agent = await d.open({ tools });
+    expect(await agent.approve(pendingApprovals[0].approvalId)).toBe('unknown');
+    expect(await agent.waitForIdle()).toMatchObject({ reason: 'completed' });
+  });
+});
+
+test('an approval that is sent again after a crash resumes the run', async () => {
+  const d = desk([[call('pay')]]);
+  const tools = [d.tool('pay', { needsApproval: true })];
+  const first = await d.open({ tools });
+  const [{ approvalId }] = (await first.prompt('Go.')).pendingApprovals;
+  await first.close();
+  const process = mortal(d.store, ({ data }, moment) => moment === 'after' && data?.includes('approval_decision'));
+  void (await d.open({ tools, store: process.store })).approve(approvalId);
+  await process.died;
+  const agent = await d.open({ tools });
+  expect(await agent.approve(approvalId)).toBe('duplicate');
+  const [result] = await Promise.all([agent.waitForIdle(), vi.advanceTimersByTimeAsync(1200)]);
+  expect([result.reason, d.runs.length]).toEqual(['completed', 1]);
+});
+
+test.each([
+  ['closed', (agent) => agent.close()],
+  ['deleted', (_, d) => d.store.delete('chat')],
+])('nobody is left waiting on a conversation that is %s', async (word, end) => {
+  const d = desk([]);
+  const agent = await d.open();
+  const ticket = agent.steer('S', { wake: false });
+  await ticket.accepted;
+  const next = agent.events().next();
+  await end(agent, d);
+  await vi.advanceTimersByTimeAsync(500);
+  await expect(ticket.delivered).rejects.toThrow(word);
+  expect([await next, await agent.waitForIdle()]).toEqual([{ done: true, value: undefined }, undefined]);
 });

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -29,5 +29,5 @@ test('the refund service is killed during an approval, and pays once after a res
   const answers = await Promise.all(servers.map(({ post }) => post(`/approve/${pendingApprovals[0].approvalId}`)));
   expect(answers.map(({ decision }) => decision)).toEqual(expect.arrayContaining(['accepted', 'duplicate']));
   expect(answers.find(({ decision }) => decision === 'accepted')).toMatchObject({ answer: 'Order 42 is refunded.' });
-  expect(readFileSync(join(data, 'payments.jsonl'), 'utf8').trim().split('\n')).toHaveLength(1);
+  expect(readdirSync(join(data, 'payments'))).toHaveLength(1);
 });

@@ -153,7 +153,7 @@ describe('the idle timeout', () => {
     const model = modelOf(async (_, reply) => {
       for (const write of [
         () => reply.alive(),
-        () => reply.usage({}),
+        () => reply.usage({ input: 1 }),
         () => reply.thinking('.'),
         () => reply.text('Ok'),
       ])

@@ -2,9 +2,10 @@
 
 import { describe } from '../errors.ts';
 import { signatureOf } from '../facts.ts';
-import { sameJson, toJson } from '../json.ts';
+import { canonical, isObject, sameJson, toJson } from '../json.ts';
+import type { ToolCall } from '../messages.ts';
 import type { RunRecord } from '../records.ts';
-import { approvalOf, callAt, pendingApprovals, type CallData } from '../run-data.ts';
+import { approvalOf, callAt, pendingApprovals, type CallData, type RunData } from '../run-data.ts';
 import type { LiveCall, Run } from '../run.ts';
 import { capText, errorResult, REFUSALS } from '../tool-output.ts';
 import { schemaOf, type Tool, type ToolResult } from '../tool.ts';
@@ -14,9 +15,31 @@ export const liveCall = (run: Run, call: number): LiveCall => (run.live[call] ??
 
 export const toolOf = (run: Run, { toolCall }: CallData): Tool | undefined => run.config.toolsByName.get(toolCall.name);
 
-/** The earlier, identical call of this run that may still take effect. */
-export const abandonedTwin = (run: Run, { toolCall }: CallData) =>
-  run.data.abandoned.find((earlier) => signatureOf(earlier.toolCall) === signatureOf(toolCall));
+/** The earlier call of this run that may still take effect, and whose arguments come to the same once validated. */
+export async function abandonedTwin(run: Run, data: CallData): Promise<RunData['abandoned'][number] | undefined> {
+  const { toolCall } = data;
+  const tool = toolOf(run, data);
+  const validated = async ({ arguments: given }: ToolCall): Promise<string> => {
+    const result = tool && (await schemaOf(tool).validate(given));
+    return canonical(result && result.issues === undefined ? toJson(result.value) : given);
+  };
+  for (const earlier of run.data.abandoned) {
+    if (earlier.toolCall.name !== toolCall.name) continue;
+    if (signatureOf(earlier.toolCall) === signatureOf(toolCall)) return earlier;
+    // If they cannot be compared, asking is the safe side.
+    const both = await Promise.all([validated(earlier.toolCall), validated(toolCall)]).catch(() => []);
+    if (both[0] === both[1]) return earlier;
+  }
+  return undefined;
+}
+
+/** Why a call is blocked, if it is. An answer that looks like a misspelt block must not let the call through. */
+function blockedBy(verdict: unknown): string | undefined {
+  if (isObject(verdict) && verdict.block) return describe(verdict.reason || 'This call was blocked.');
+  if (isObject(verdict) && !('block' in verdict) && Object.keys(verdict).length > 0)
+    throw new TypeError('beforeToolCall must return nothing, or { block: true, reason }.');
+  return undefined;
+}
 
 /** The records that give a call its result. They also open it, and close its approvals, where that is still to do. */
 export function answerRecords(
@@ -63,9 +86,12 @@ export async function prepare(run: Run, call: number): Promise<Prepared> {
     const names = [...run.config.toolsByName.keys()].join(', ');
     return { problem: `Unknown tool "${name}". ${names ? `The tools are: ${names}.` : 'There are no tools.'}` };
   }
-  if (live.args) return { tool, args: live.args.value };
+
   if (invalid) return { problem: `Invalid arguments for "${name}": ${invalid}. Send the call again.` };
   try {
+    // A hook may have kept the arguments, and changed them since they were approved.
+    if (live.args && (!data.approvalId || sameJson(toJson(live.args.value), data.bound)))
+      return { tool, args: live.args.value };
     const schema = schemaOf(tool);
     let result = await schema.validate(given);
     // In another process a default may come out differently. Only what was approved may run.
@@ -91,11 +117,12 @@ export const check: Step<'check'> = async (run, { call }) => {
   await run.listeners.none();
   if (run.halted) return undefined;
   const prepared = await prepare(run, call);
+  const repeatsAbandoned = run.data.abandoned.length > 0 && (await abandonedTwin(run, data)) !== undefined;
   if (run.cancelled) return undefined;
   if (prepared.problem !== undefined) return answer(run, call, errorResult(prepared.problem));
 
   const { tool, args } = prepared;
-  const repeatsAbandoned = abandonedTwin(run, data) !== undefined;
+
   let { needsApproval = false } = tool;
   let bound: RunRecord | undefined;
   try {
@@ -107,9 +134,9 @@ export const check: Step<'check'> = async (run, { call }) => {
           return run.history;
         },
       };
-      const verdict = await options.beforeToolCall(run.hookContext(fields));
+      const blocked = blockedBy(await options.beforeToolCall(run.hookContext(fields)));
       if (run.cancelled) return undefined;
-      if (verdict?.block) return answer(run, call, errorResult(describe(verdict.reason || 'This call was blocked.')));
+      if (blocked !== undefined) return answer(run, call, errorResult(blocked));
     }
     if (typeof needsApproval === 'function')
       needsApproval = Boolean(await needsApproval(args, { context: options.context }));

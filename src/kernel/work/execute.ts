@@ -17,10 +17,10 @@ const timeoutOf = (run: Run, tool: Tool | undefined): number => tool?.timeoutMs 
 export const start: Step<'start'> = async (run, { call }) => {
   const { data } = run;
   const callData = callAt(data, call);
+  const twin = data.abandoned.length > 0 ? await abandonedTwin(run, callData) : undefined;
   await run.listeners.none();
   if (run.halted) return undefined;
-  const idempotencyKey =
-    callData.idempotencyKey ?? abandonedTwin(run, callData)?.idempotencyKey ?? `${data.runId}-${data.turns}-${call}`;
+  const idempotencyKey = callData.idempotencyKey ?? twin?.idempotencyKey ?? `${data.runId}-${data.turns}-${call}`;
   await run.write({ type: 'tool_start', call, toolCallId: callData.toolCall.id, idempotencyKey });
   return { type: 'started', timeoutMs: finite(timeoutOf(run, toolOf(run, callData))) };
 };
@@ -53,10 +53,14 @@ export const execute: Step<'execute'> = async (run, { call, timed }) => {
   const prepared = await prepare(run, call);
   if (run.halted) return refuse(run, { type: 'refuse', call, why: 'skipped' });
   if (prepared.problem !== undefined) return answer(run, call, errorResult(prepared.problem));
+  // Its twin was abandoned after this call had passed preflight, so nobody was asked.
+  if (!data.approvalId && run.data.abandoned.some(({ idempotencyKey }) => idempotencyKey === data.idempotencyKey))
+    return refuse(run, { type: 'refuse', call, why: 'afterAbandoned' });
   const live = liveCall(run, call);
   const context = toolContext(run, call);
   let result: ToolResult;
   let abandoned = false;
+  live.executing = true;
   try {
     const value = await prepared.tool.execute(prepared.args, context);
     abandoned = isToolResult(value) && value.abandoned === true && !prepared.tool.repeatable;
@@ -64,6 +68,7 @@ export const execute: Step<'execute'> = async (run, { call, timed }) => {
   } catch (error) {
     result = errorResult(run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describe(error));
   }
+  live.executing = false;
   // It timed out or was abandoned, and the run may be on another turn by now.
   if (data.result || live.answering || run.closed) return undefined;
   live.returned = true;
@@ -123,5 +128,7 @@ export const reconcile: Step<'reconcile'> = async (run, { call }) => {
   stopAlarm?.();
   if (found?.outcome === 'done')
     return answer(run, call, await afterHook(run, call, { args, result: fromValue(found.result) }, context));
-  return { type: 'reconciled', repeatable: tool.repeatable === true, neverRan: found?.outcome === 'not-run' };
+  // A call that is still running somewhere has not run yet, but it may.
+  const neverRan = found?.outcome === 'not-run' && !callAt(run.data, call).adrift;
+  return { type: 'reconciled', repeatable: tool.repeatable === true, neverRan };
 };

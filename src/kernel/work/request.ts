@@ -82,7 +82,9 @@ async function stream(run: Run, model: Model, messages: Message[], reply: Reply)
 export async function failAttempt(run: Run, reply: Reply, error: unknown): Promise<Answer> {
   const { code, retryable, retryAfterMs } = error instanceof ModelError ? error : new ModelError('model_error', '');
   const wait = retryAfterMs === undefined ? '' : ` The provider asks for a wait of ${retryAfterMs / 1000} s.`;
-  const failure = { code, message: describe(error) + wait, ...(wait && { retryAfterMs }) };
+  const wayOut =
+    code === 'context_overflow' ? ' Shrink the history with compaction() or onOverflow, or reset() it.' : '';
+  const failure = { code, message: describe(error) + wait + wayOut, ...(wait && { retryAfterMs }) };
   run.cause = error;
   await run.write({ type: 'failure', error: failure, remains: reply.remains('error') });
   run.reply = undefined;

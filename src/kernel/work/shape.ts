@@ -56,6 +56,8 @@ export async function shapeMessages(
       systemPrompt: run.config.systemPrompt,
       tools: run.config.definitions,
       notes: run.data.notes,
+      convert: async (given: readonly AgentMessage[]) =>
+        options.convertToLlm ? onCopies(given, (copies) => options.convertToLlm?.(copies, request({}))) : given,
       note: async (key: string, value: unknown, usage?: object) =>
         void (await run.write({ type: 'note', key, value: toJson(value), usage })),
     });
