@@ -150,6 +150,20 @@ describe('a timeout', () => {
     expect(stored).toMatchObject({ ms: 2100, isError: true });
   });
 
+  test('stays off once the tool has returned, even if an approval that it did not wait for is answered', async () => {
+    const execute = async (_, { requestApproval }) => (
+      void requestApproval({ toolName: 'x', args: 1 }),
+      after(1, 'Mine')
+    );
+    const tools = [spyTool('a', { timeoutMs: 100, execute }), spyTool('b', { execute: () => after(1000, 'Next') })];
+    const { agent } = scripted([calls('a'), calls('b'), 'Ok'], {
+      tools,
+      onApproval: () => after(50, true),
+      afterToolCall: () => after(300),
+    });
+    expect(resultsIn((await timed(agent.prompt('Go'))).result.messages).map(textOf)).toEqual(['Mine', 'Next']);
+  });
+
   test('rule 18: makes only an identical call ask, whatever the order of its keys, and only in that run', async () => {
     const a = spyTool('a', { timeoutMs: 10, execute: never });
     const call = (args: string) => calls({ name: 'a', arguments: args });
