@@ -11,7 +11,7 @@ import { parseArgs } from 'node:util';
 import { PROMPT, resultOf, shapeOf, SMALL, SYSTEM_PROMPT, TOOL, WARM_UP_PROMPT } from './harness/workloads.js';
 import { inProject, prepare } from './setup.js';
 
-const options = { 'no-build': { type: 'boolean' }, reps: { type: 'string', default: '15' }, child: { type: 'string' } };
+const options = { 'no-build': { type: 'boolean' }, reps: { type: 'string', default: '41' }, child: { type: 'string' } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 prepare({ build: !values['no-build'] && !values.child });
 
@@ -25,6 +25,7 @@ const reps = Number(values.reps);
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
 const spread = (numbers) => [median(numbers), Math.min(...numbers), Math.max(...numbers)].map((n) => n.toFixed(0));
 const summary = (numbers) => (([middle, least, most]) => `${middle} ms (${least} to ${most})`)(spread(numbers));
+const percent = (share) => `${(share * 100).toFixed(1)}%`;
 const answerOf = async (child) => (await once(child, 'message'))[0];
 
 function goal(name, met) {
@@ -73,9 +74,13 @@ async function watch() {
       if (watched) equal((await stream).match(/"type":"call_end"/g).length, LONG_RUN.toolTurns + SMALL.toolTurns);
     }
   server.kill();
-  const added = median(cpu.watched) / median(cpu.plain) - 1;
+  // A machine's speed drifts by more than the difference, so each run is compared with its neighbour.
+  const ratios = cpu.watched.map((ms, round) => ms / cpu.plain[round] - 1).toSorted((a, b) => a - b);
+  const added = median(ratios);
+  const [low, high] = [0.25, 0.75].map((share) => percent(ratios[Math.floor(reps * share)]));
   console.log(`CPU of a 200-turn run over HTTP, median of ${reps}: ${summary(cpu.plain)} unwatched,`);
-  console.log(`  ${summary(cpu.watched)} watched with a page connected: ${(added * 100).toFixed(1)}% more`);
+  console.log(`  ${summary(cpu.watched)} watched with a page connected.`);
+  console.log(`  Pair by pair that is ${percent(added)} more (quartiles ${low} and ${high})`);
   goal('at most 10%', added <= 0.1);
 }
 
