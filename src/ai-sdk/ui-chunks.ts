@@ -109,11 +109,11 @@ export class CallChunks {
   }
 
   /** A person must see what they approve, so a running tool's request for something else gets a part of its own. */
-  ask({ approvalId, toolCallId: asker, toolName, args }: ApprovalRequest): void {
+  ask({ approvalId, toolCallId: asker, toolName, args, fromTool }: ApprovalRequest): void {
     const call = this.#calls.get(asker);
     // A run that resumes announces its pending approvals again.
     if (call?.approvalId === approvalId || this.#calls.has(approvalId)) return;
-    const toolCallId = call?.name === toolName && !call.approvalId ? asker : approvalId;
+    const toolCallId = fromTool ? approvalId : asker;
     this.#calls.set(toolCallId, { name: toolName, approvalId });
     this.#send({ type: 'tool-input-available', toolCallId, toolName, input: args });
     this.#send({ type: 'tool-approval-request', approvalId, toolCallId });

@@ -15,6 +15,8 @@ export interface ApprovalRequest {
   args: Json;
   /** In milliseconds since the epoch. */
   deadline?: number;
+  /** A running tool asks, and not a call that waits to start. */
+  fromTool?: true;
 }
 
 interface OfCall {

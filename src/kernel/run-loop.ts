@@ -14,6 +14,7 @@ import { commitEach } from './records.ts';
 import type { RunResult } from './result.ts';
 import { newRunData } from './run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
+import type { Tool } from './tool.ts';
 import { compileSchema, type Infer, type Schema } from './schema.ts';
 import { resolveConfig, resolveMessages, resolveSettings } from './settings.ts';
 
@@ -47,6 +48,10 @@ function ticketsFor(queues: InputQueues | undefined): Queues {
   };
 }
 
+/** A tool that runs an agent carries its options, and passes its approvals up unless it answers them itself. */
+const mayAsk = ({ needsApproval, agent }: Tool & { agent?: AgentOptions }): boolean =>
+  Boolean(needsApproval) || (!agent?.onApproval && agent?.tools?.some((inner) => inner.needsApproval) === true);
+
 export async function runLoop<Context = unknown, S extends Schema | undefined = undefined>(
   input: Input,
   given: RunLoopOptions<Context, S>,
@@ -55,7 +60,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
   const options = rest as AgentOptions;
   const { commit } = options;
   const config = resolveConfig(options);
-  const asking = config.tools.find(({ needsApproval }) => needsApproval);
+  const asking = config.tools.find(mayAsk);
   if (asking && !options.onApproval)
     throw new TypeError(
       `Tool "${asking.name}" needs approval, so runLoop needs onApproval. Only an Agent can suspend.`,

@@ -259,3 +259,13 @@ test('replays a suspended run when asked, and ends', async () => {
     'tool-pay approval-requested',
   ]);
 });
+
+test('keeps the result of a running tool that is denied something under its own name', async () => {
+  const execute = async (_, { requestApproval }) =>
+    (await requestApproval({ toolName: 'shell', args: {} })).approved ? 'Both' : 'One';
+  const { stream } = streamOf([calls('shell'), 'Done'], {
+    tools: [spyTool('shell', { execute })],
+    onApproval: () => false,
+  });
+  expect(await read(stream)).toEqual(['tool-shell output-available One', 'tool-shell output-denied', 'text done Done']);
+});

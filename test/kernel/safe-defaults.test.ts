@@ -1,4 +1,4 @@
-import { Agent, textOf, tool } from 'loopchart';
+import { Agent, agentTool, runLoop, textOf, tool } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { z } from 'zod';
@@ -139,4 +139,25 @@ test('continue() takes an output schema, and neither it nor prompt() an unknown 
   await expect(agent.prompt('Go', { abortSignal: AbortSignal.abort() })).rejects.toThrow('no option "abortSignal"');
   await expect(agent.prompt('Go')).rejects.toThrow('Down');
   expect((await agent.continue({ output: parameters })).output).toEqual({ amount: 1, currency: 'EUR' });
+});
+
+test("a tool's policy can read the tool", async () => {
+  const limited = {
+    ...pay(),
+    limit: 10,
+    needsApproval({ amount }) {
+      return amount > this.limit;
+    },
+  };
+  expect(
+    resultText(
+      await new Agent({ model: scriptedModel([calling({ amount: 5 }), 'Ok']), tools: [limited] }).prompt('Go'),
+    ),
+  ).toBe('Paid');
+});
+
+test("rule 17: runLoop needs onApproval for a nested agent's tools too", async () => {
+  const model = scriptedModel([]);
+  const helper = agentTool({ name: 'helper', description: 'Helps', model, tools: [pay({ needsApproval: true })] });
+  await expect(runLoop('Go', { model, tools: [helper] })).rejects.toThrow('needs onApproval');
 });

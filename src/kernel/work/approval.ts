@@ -28,6 +28,7 @@ function newRequest(run: Run, call: number, toolName: string, args: Json): Appro
     toolCallId: toolCall.id,
     toolName,
     args,
+    ...(starts > 0 && { fromTool: true }),
     ...(approvalMs !== undefined && { deadline: Date.now() + approvalMs }),
   };
 }

@@ -139,7 +139,7 @@ export const check: Step<'check'> = async (run, { call }) => {
       if (blocked !== undefined) return answer(run, call, errorResult(blocked));
     }
     if (typeof needsApproval === 'function')
-      needsApproval = Boolean(await needsApproval(args, { context: options.context }));
+      needsApproval = Boolean(await needsApproval.call(tool, args, { context: options.context }));
     if (options.beforeToolCall || needsApproval || repeatsAbandoned)
       bound = { type: 'call_bound', call, args: toJson(args) };
   } catch (error) {

@@ -73,7 +73,8 @@ export const execute: Step<'execute'> = async (run, { call, timed }) => {
   if (data.result || live.answering || run.closed) return undefined;
   live.returned = true;
   if (timed) run.notify({ type: 'call.returned', call });
-  return answer(run, call, await afterHook(run, call, { args: prepared.args, result }, context), abandoned);
+  result = await afterHook(run, call, { args: prepared.args, result }, context);
+  return data.result ? undefined : answer(run, call, result, abandoned);
 };
 
 async function afterHook(
