@@ -17,6 +17,8 @@ export class Budget {
   states = 0;
   /** Estimated, and not measured, so that a verdict does not depend on when the garbage was last collected. */
   bytes = 0;
+  /** A search, but not the building of a graph, gives way to others at so many states. */
+  yieldsAt = Infinity;
   readonly #start = performance.now();
 
   constructor({ states = 200_000_000, ms = 20_000, memoryMb = 1_000 }: BudgetOptions) {
@@ -35,6 +37,7 @@ export class Budget {
       (this.bytes >= memoryMb * 1e6 * share && `${memoryMb.toLocaleString('en')} MB`) ||
       (this.elapsedMs >= ms * share && `${ms / 1000} s`);
     if (used) throw new Inconclusive(`the budget of ${used} ran out`);
+    if (share === 1 && this.states >= this.yieldsAt) throw new Inconclusive('the budget went to another property');
   }
 
   /** What `work` stores is let go when it ends. */

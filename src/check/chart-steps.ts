@@ -58,7 +58,9 @@ export interface Outcome {
 export interface ChartStep {
   readonly from: ActorState;
   readonly event: AnyEventObject;
+  /** The counters that it looks at, and those of them that it compares with their limits. */
   readonly counters: Set<Counter>;
+  readonly compared: Set<Counter>;
   /** Every way that it can go, whatever the counters hold. */
   readonly outcomes: Outcome[];
   readonly byKey: Map<string, Outcome>;
@@ -78,6 +80,20 @@ const blunt = (key: string, value: unknown): unknown =>
   typeof value === 'number' && (key === 'delayMs' || key === 'attempt' || key === 'ms') ? Math.min(value, 1) : value;
 
 const isCounter = (key: unknown): key is Counter => COUNTERS.includes(key as Counter);
+
+/** The counts after a step that only adds to each, or sets it to 0. */
+function carried({ step, seen }: Outcome, known: Counts): Counts | undefined {
+  const after: Counts = {};
+  for (const counter of step.counters) {
+    const [values = [], count] = [seen[counter], known[counter]];
+    if (count === undefined) continue;
+    const added = new Set(values.map(([from, to]) => to - from));
+    if (values.every(([, to]) => to === 0)) after[counter] = 0;
+    else if (added.size === 1) after[counter] = count + ([...added][0] as number);
+    else return undefined;
+  }
+  return after;
+}
 
 export class ChartSteps {
   readonly #limits: Policy['limits'];
@@ -100,7 +116,7 @@ export class ChartSteps {
     const key = JSON.stringify(event);
     let step = from.steps.get(key);
     if (step) return step;
-    step = { from, event, counters: new Set(), outcomes: [], byKey: new Map(), given: new Map() };
+    step = { from, event, counters: new Set(), compared: new Set(), outcomes: [], byKey: new Map(), given: new Map() };
     from.steps.set(key, step);
     for (const { key: found, next, outputs, before, after } of this.#probes(step, {})) {
       const outcome: Outcome = step.byKey.get(found) ?? { id: this.#outcomes++, step, next, outputs, seen: {} };
@@ -114,6 +130,8 @@ export class ChartSteps {
 
   /** The outcomes that these counts allow, each with the counts after it. Undefined if there is one that is new. */
   given(step: ChartStep, known: Counts): Map<Outcome, Counts> | undefined {
+    const after = step.compared.size === 0 && step.outcomes.length === 1 && carried(step.outcomes[0] as Outcome, known);
+    if (after) return new Map([[step.outcomes[0] as Outcome, after]]);
     const key = JSON.stringify(known);
     if (!step.given.has(key)) {
       const found = this.#probes(step, known).map(({ key: found, after }) => [step.byKey.get(found), after] as const);
@@ -124,25 +142,30 @@ export class ChartSteps {
 
   // A counter is only ever compared with its limit, so 0 and the values round the limit stand for all.
   #probes(step: ChartStep, known: Counts): Probe[] {
-    const compared = new Set<Counter>();
+    const { compared } = step;
     for (;;) {
       const [noticed, choices, probes] = [step.counters.size + compared.size, new Choices(), [] as Probe[]];
       const open = [...step.counters].filter((counter) => known[counter] === undefined);
       const values = open.map((counter) => {
         const limit = this.#limits[counter] as number;
-        return compared.has(counter) ? [...new Set([0, limit - 1, limit, limit + 1])] : [0, limit + 1];
+        if (compared.has(counter)) return [...new Set([0, limit - 1, limit, limit + 1])];
+        // Once the step is known, a counter that made no difference to it needs no second value.
+        const isIdle =
+          step.outcomes.length > 0 &&
+          step.outcomes.every(({ seen }) => new Set(seen[counter]?.map(([from]) => from)).size > 1);
+        return isIdle ? [0] : [0, limit + 1];
       });
       do {
         const counts = { ...known };
         for (const [at, counter] of open.entries()) counts[counter] = choices.pick(values[at] as number[]);
         counts.total ??= counts.tokens ? counts.tokens + 1 : 0;
-        probes.push(this.#probe(step, counts, compared));
+        probes.push(this.#probe(step, counts));
       } while (choices.next());
       if (noticed === step.counters.size + compared.size) return probes;
     }
   }
 
-  #probe({ from, event, counters }: ChartStep, before: Counts, compared: Set<Counter>): Probe {
+  #probe({ from, event, counters, compared }: ChartStep, before: Counts): Probe {
     let watching = false;
     const notice = (key: unknown, alsoIn?: Set<Counter>): void => {
       if (!watching || !isCounter(key) || this.#limits[key] === undefined) return;

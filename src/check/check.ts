@@ -58,6 +58,8 @@ function forChild(property: Property): Claim | undefined {
   return property.kind === 'alwaysStops' || 'tool' in property ? claimOf(property) : undefined;
 }
 
+/** In states. */
+const FIRST_SHARE = 3_000_000;
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 export async function check<Context = unknown>(
@@ -73,15 +75,19 @@ export async function check<Context = unknown>(
   checkNames(family, given, properties);
 
   const claims = [
-    ...properties.map((property) => [claimOf(property), forChild(property)] as const),
     ...RULE_CLAIMS.map((rule) => [rule, rule] as const),
+    ...properties.map((property) => [claimOf(property), forChild(property)] as const),
   ];
   const late: Judgement = { verdict: 'incomplete', note: 'a hook, a schema or a replay outlasted the budget' };
   const judged = new Map(claims.map(([claim]) => [claim, late]));
   const judgeAll = async (): Promise<void> => {
-    // The rules are quick, and one hard property must not leave them undecided.
-    for (const [claim, childClaim] of claims.toSorted(([a], [b]) => Number(!a.isRule) - Number(!b.isRule)))
-      judged.set(claim, await judgeFamily(family, claim, childClaim));
+    // One hard property must not starve the others, so each first gets a share.
+    for (const share of [FIRST_SHARE, Infinity])
+      for (const [claim, childClaim] of claims) {
+        if (judged.get(claim)?.verdict !== 'incomplete') continue;
+        budget.yieldsAt = claim === claims.at(-1)?.[0] ? Infinity : budget.states + share;
+        judged.set(claim, await judgeFamily(family, claim, childClaim));
+      }
   };
   let timer: ReturnType<typeof setTimeout> | undefined;
   const timeout = new Promise((resolve) => {

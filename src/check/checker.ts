@@ -12,7 +12,7 @@ import type { Goal } from './goals.ts';
 import { forEachEdge, Graph } from './graph.ts';
 import { Ledgers, type Precision, type Tracked } from './ledger.ts';
 import { findPath, type Hop, type Place, type Search } from './paths.ts';
-import type { Reads } from './reads.ts';
+import { UNKNOWN_REASON, type Reads } from './reads.ts';
 import { inputKindOf, type Step } from './steps.ts';
 import type { CheckedOptions, Subject } from './subject.ts';
 import { sweep } from './sweep.ts';
@@ -24,7 +24,6 @@ const LOWERED = 12;
 const SHALLOW = 10;
 
 const NO_PAST: Precision = { reads: new Set(), tracked: new Set() };
-const RESULT_TEXT = ['toolResults.*.content.*.text', 'messages.*.content.*.text'];
 
 const more = (
   { reads, tracked }: Precision,
@@ -58,13 +57,13 @@ export class Checker {
 
   /** A confirmed run that reaches the goal, or undefined if there is none. Throws `Inconclusive` if it cannot tell. */
   async reach(property: string, goal: Goal): Promise<Example | undefined> {
-    for (let precision = more(NO_PAST, goal.turns ? goal.reads : [], []); ;) {
+    for (let precision = this.#finite(more(NO_PAST, goal.turns ? goal.reads : [], [])); ;) {
       const graph = await this.#graph(precision);
       const search = goal.mayBeIn(graph) && this.#searchFor(goal, graph, precision);
       const shortcut = search && (await this.#shortcut(property, goal, search, precision));
       if (shortcut) return shortcut;
       const path = search && (await this.#pathFor(search));
-      if (!path) return this.#concludeNone(graph, precision);
+      if (!path) return concludeNone(graph);
       const example = await this.#confirm(property, { steps: stepsOf(graph, path), shows: goal.shows });
       if (example) return example;
       precision = this.#refine(precision, graph, path, goal.reads);
@@ -75,7 +74,9 @@ export class Checker {
   async isCappedAt(turns: number): Promise<boolean> {
     const graph = await this.#graph(NO_PAST);
     const limit = this.subject.settings.policy.limits.turns ?? Infinity;
-    return !graph.shortage && limit <= turns && (this.#keepsTurnLimit ??= keepsTurnLimit(graph, limit));
+    const isCapped = limit <= turns && (this.#keepsTurnLimit ??= keepsTurnLimit(graph, limit));
+    if (isCapped) concludeNone(graph);
+    return isCapped;
   }
 
   /** A confirmed run that never ends, or else what it is that ends every run. */
@@ -88,7 +89,7 @@ export class Checker {
       const search: Search = { graph, ledgers: this.#ledgers(precision), budget, within, isGoal: () => false };
       const place = endless.length > 0 && (await budget.borrow(() => sweep(search, { spansRuns })));
       if (!place) {
-        this.#concludeNone(graph, precision);
+        concludeNone(graph);
         return [...restsOn, ...(endless.length > 0 ? ['repeatedCalls', 'hooks'] : [])];
       }
       const toOneOf = async (places: readonly Place[], how?: Partial<Search>): Promise<Hop[]> => {
@@ -191,13 +192,10 @@ export class Checker {
     return this.#confirm(property, { steps: stepsOf(graph, path), lower, shows });
   }
 
-  #concludeNone(graph: Graph, { reads }: Precision): undefined {
-    if (graph.shortage) throw new Inconclusive(graph.shortage);
-    if (graph.tasks.guessedReason && RESULT_TEXT.some((path) => reads.has(path)))
-      throw new Inconclusive(
-        'beforeToolCall reads the messages, so its reasons cannot be listed, and the text of results is read too',
-      );
-    return undefined;
+  /** What grows with the run is only bounded if the limits are kept too. */
+  #finite(precision: Precision): Precision {
+    const grows = ['turn', 'usage', 'messages'].some((field) => precision.reads.has(field));
+    return more(precision, [], grows ? this.#limited : []);
   }
 
   /** Remembers as little more as can explain why a real Agent did not follow the path. */
@@ -220,9 +218,16 @@ export class Checker {
         .toReversed()
         .map((tracked) => more(precision, [], [tracked])),
     ].find((candidate) => sizeOf(candidate) > sizeOf(precision));
-    if (refined) return refined;
+    if (refined) return this.#finite(refined);
+    if (precision.reads.has(UNKNOWN_REASON))
+      throw new Inconclusive('it depends on the wording of a block by a beforeToolCall that reads the messages');
     throw new Inconclusive('a real Agent did not follow the path that was found, as happens if a hook is not pure');
   }
+}
+
+/** To find nothing shows nothing, if the graph is not whole. */
+function concludeNone({ shortage }: Graph): undefined {
+  if (shortage) throw new Inconclusive(shortage);
 }
 
 const isAt = (a: Place, b: Place): boolean => a.node === b.node && a.ledger === b.ledger;

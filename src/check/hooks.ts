@@ -1,6 +1,6 @@
 // Putting a question to one of the user's hooks, and noting what it looks at to answer.
 
-import { watched, type Reads } from './reads.ts';
+import { UNKNOWN_REASON, watched, type Reads } from './reads.ts';
 import type { HookName } from './stand-ins.ts';
 import type { CheckedOptions } from './subject.ts';
 
@@ -38,5 +38,5 @@ export async function verdictOf(hook: HookName, answer: Promise<unknown>): Promi
 
 export function answerFor(hook: HookName, verdict: Verdict): unknown {
   if (verdict === 'throws') throw new Error('The hook threw.');
-  return hook === 'beforeToolCall' ? { block: verdict === 'yes' } : verdict === 'yes';
+  return hook === 'beforeToolCall' ? { block: verdict === 'yes', reason: UNKNOWN_REASON } : verdict === 'yes';
 }

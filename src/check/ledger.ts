@@ -109,7 +109,8 @@ export class Ledgers {
   async prepare(ledger: Ledger, entry: Entry): Promise<void> {
     const { reads, tracked } = this.#precision;
     const facts: Facts = { ...ledger };
-    if (reads.has('turn') || tracked.has('turns')) facts.turn += entry.turns;
+    if (reads.has('turn')) facts.turn += entry.turns;
+    else if (tracked.has('turns')) facts.turn = this.#capped('turns', facts.turn + entry.turns);
     if (reads.has('usage') || tracked.has('tokens')) facts.usage = addUsage(facts.usage, entry.usage);
     if (reads.has('messages')) facts.history = this.#append(facts.history, entry.messages);
     if (entry.resumes) facts.spent = this.#known(entry.resumes(facts.turn, facts.usage));
@@ -207,9 +208,15 @@ export class Ledgers {
       if (!allowed) throw new Inconclusive('the run chart uses a counter for more than to compare it with its limit');
       const after = allowed.get(outcome);
       if (!after) return null;
-      for (const counter of counters) spent[counter] = Math.max(0, (after[counter] ?? 0) - (headStart[counter] ?? 0));
+      for (const counter of counters)
+        spent[counter] = Math.max(0, this.#capped(counter, after[counter] ?? 0) - (headStart[counter] ?? 0));
     }
     return this.#ledger({ ...ledger, spent, sent, ...(endsRun && NEW_RUN) });
+  }
+
+  /** Beyond its limit, all values of a counter are alike. */
+  #capped(counter: Counter, count: number): number {
+    return Math.min(count, (this.#subject.settings.policy.limits[counter] ?? Infinity) + 1);
   }
 
   #known(spent: Spent): Counts {

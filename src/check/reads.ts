@@ -7,6 +7,9 @@ export type Reads = Set<string>;
 /** The fields that grow with the run. The graph leaves them out, and the ledger keeps them. */
 export const GROWING = ['turn', 'usage', 'messages', 'ran', 'succeeded'];
 
+/** Stands for the reason that a `beforeToolCall` would have given, had it been asked. To read it is to know nothing. */
+export const UNKNOWN_REASON = '\uFFFC';
+
 /** Up to so many of the last messages are told apart from a look at all of them. */
 const TAIL = 4;
 
@@ -19,6 +22,7 @@ function watch(value: unknown, path: string, reads: Reads): unknown {
     const get = (): unknown => {
       const at = `${path}.${Array.isArray(value) ? '*' : key}`;
       reads.add(at);
+      if (typeof item === 'string' && item.startsWith(UNKNOWN_REASON)) reads.add(UNKNOWN_REASON);
       if (path === 'messages') reads.add(`messages#${Math.min((value as []).length - Number(key), TAIL + 1)}`);
       return (watched ??= watch(item, at, reads));
     };
@@ -65,7 +69,7 @@ export function tailOf(reads: Reads): number {
 }
 
 export function covers(known: Reads, reads: Reads): boolean {
-  for (const path of reads) if (!known.has(path)) return false;
+  for (const path of reads) if (!known.has(path) || path === UNKNOWN_REASON) return false;
   return true;
 }
 

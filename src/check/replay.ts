@@ -3,87 +3,26 @@
 
 import { setImmediate as nextTask } from 'node:timers/promises';
 import type { AnyActorRef, AnyEventObject } from 'xstate';
-import type { Effect, TimerEffect } from '../../machines/effects.ts';
+import type { Effect } from '../../machines/effects.ts';
 import type { Queue } from '../../machines/run-context.ts';
-import { Agent } from '../kernel/agent.ts';
-import { owedBy, resumePoint } from '../kernel/facts.ts';
-import { copy, isObject } from '../kernel/json.ts';
+import type { Agent } from '../kernel/agent.ts';
+import { copy } from '../kernel/json.ts';
 import { NO_USAGE } from '../kernel/messages.ts';
-import type { AgentOptions } from '../kernel/options.ts';
 import { Pending } from '../kernel/pending.ts';
 import type { AgentRecord } from '../kernel/records.ts';
 import type { RunResult } from '../kernel/result.ts';
 import type { RunData } from '../kernel/run-data.ts';
 import type { Run } from '../kernel/run.ts';
-import type { CompiledSchema } from '../kernel/schema.ts';
+import { awaitable, GatedAgent, type Gate } from './gated-agent.ts';
 import { callHook } from './hooks.ts';
 import type { Past, Present } from './properties.ts';
 import type { Reads } from './reads.ts';
-import {
-  inputFactOf,
-  NO_BATCH,
-  NO_INPUT,
-  watchBatch,
-  watchInput,
-  type Fact,
-  type Finding,
-  type Terms,
-} from './rules.ts';
+import { inputFactOf, NO_BATCH, NO_INPUT, watchBatch, watchInput, type Fact, type Finding } from './rules.ts';
 import { withStandIns, type HookName, type Stage } from './stand-ins.ts';
 import { INPUT_TEXT, type Cue, type Step } from './steps.ts';
 import type { CheckedOptions, Subject } from './subject.ts';
+import { timerIn, withTimer, type Timer } from './timers.ts';
 import { callsIn, queuedIn } from './view.ts';
-
-interface Gate {
-  perform(effect: Effect, actor: AnyActorRef, pass: (actor: AnyActorRef) => void): void;
-  commit(record: AgentRecord): void;
-}
-
-class GatedAgent extends Agent {
-  /** Undefined once its process has died. */
-  gate: Gate | undefined;
-
-  get run(): Run | undefined {
-    return this.host?.run;
-  }
-
-  get result(): RunResult<unknown> | undefined {
-    return this.latest;
-  }
-
-  get terms(): Terms {
-    return { tools: this.config.toolsByName, policy: this.settings.policy };
-  }
-
-  start(start: Run['start']): void {
-    this.launch({ ...start, owed: 'reply' }).catch(() => {});
-  }
-
-  resume(data: RunData, output: CompiledSchema | undefined): void {
-    const resume = { data, point: resumePoint(data, this.settings, this.config) };
-    this.launch({ owed: owedBy(data.messages), resume, output: data.outputSchema && output }).catch(() => {});
-  }
-
-  /** Takes over the queued input of an agent that has crashed or let go of its run. */
-  restore(from: Agent, ...openRuns: ('none' | 'interrupted' | 'elsewhere')[]): void {
-    if (from !== this) for (const input of from.state.queued) void this.inbox.add(input);
-    const { steering, followUp } = from.actor.getSnapshot().context;
-    for (const openRun of openRuns)
-      this.actor.send({ type: 'restored', openRun, queues: { steering, followUp, waking: [] } });
-  }
-
-  takeBack(id: string): void {
-    this.dequeue(id, false);
-  }
-
-  protected override perform(effect: Effect, actor: AnyActorRef): void {
-    this.gate?.perform(effect, actor, (from) => super.perform(effect, from));
-  }
-
-  protected override commit(records: AgentRecord[]): undefined {
-    for (const record of records) this.gate?.commit(record);
-  }
-}
 
 const isActive = (actor: AnyActorRef): boolean => (actor.getSnapshot() as { status: string }).status === 'active';
 
@@ -110,7 +49,7 @@ export class Replay implements Stage, Gate {
   #windDown: (() => void) | undefined;
   #outbox: (() => void)[] = [];
   #cues: { type: Cue['type']; call?: number; owner?: AnyActorRef; give(cue: Cue): void }[] = [];
-  #timers: (TimerEffect & { owner: AnyActorRef })[] = [];
+  #timers: readonly Timer<AnyActorRef>[] = [];
   #owners: AnyActorRef[] = [];
   #interrupted: RunData | undefined;
   #isLive = false;
@@ -139,7 +78,7 @@ export class Replay implements Stage, Gate {
   get isStuck(): boolean {
     const awaited = this.#jobs.length + this.#outbox.length + this.#cues.length + (this.#windDown ? 1 : 0);
     const waitsForPerson = !this.#agent.run?.cancelled && this.#agent.state.pendingApprovals.length > 0;
-    return this.isRunning && awaited === 0 && !waitsForPerson && this.#timers.every(({ op }) => op === 'pause');
+    return this.isRunning && awaited === 0 && !waitsForPerson && this.#timers.every(({ paused }) => paused);
   }
 
   get turn(): number {
@@ -224,8 +163,8 @@ export class Replay implements Stage, Gate {
         return when(id, () => void (step.approved ? agent.approve(id as string) : agent.deny(id as string)));
       }
       case 'timer': {
-        const live = this.#timers.find(({ timer, call }) => timer === step.timer && call === step.call);
-        return when(live && live.op !== 'pause', () => {
+        const live = timerIn(this.#timers, step);
+        return when(live && !live.paused, () => {
           this.#timers = this.#timers.filter((other) => other !== live);
           if (live && isActive(live.owner)) live.owner.send({ type: `${step.timer}.elapsed` });
         });
@@ -301,36 +240,11 @@ export class Replay implements Stage, Gate {
   }
 
   #newAgent(messages: CheckedOptions['messages']): GatedAgent {
-    const options: AgentOptions = withStandIns(this.#awaitable({ ...this.#options, messages }), this);
+    const options = withStandIns(awaitable({ ...this.#options, messages }, this.#hooks), this);
     const agent = new GatedAgent(options, this.#subject.chart);
     agent.gate = this;
-    // Or else XState would throw a chart's error at the process.
-    agent.actor.subscribe({ error: () => {} });
     this.#listener.agent?.(agent);
     return agent;
-  }
-
-  /** The user's code may take its time. A step is over when none of it is under way. */
-  #awaitable(options: CheckedOptions): CheckedOptions {
-    const counted =
-      <Args extends unknown[], Result>(code: (...args: Args) => Result) =>
-      (...args: Args): Result => {
-        const result = code(...args);
-        this.#hooks.add(Promise.resolve(result));
-        return result;
-      };
-    const tools = options.tools?.map((tool) => {
-      const { needsApproval, parameters } = tool;
-      const standard: unknown = parameters && Reflect.get(parameters, '~standard');
-      const validate = isObject(standard) && counted(standard.validate as () => unknown);
-      return Object.create(tool, {
-        needsApproval: { value: typeof needsApproval === 'function' ? counted(needsApproval) : needsApproval },
-        parameters: {
-          value: validate ? { '~standard': Object.create(standard, { validate: { value: validate } }) } : parameters,
-        },
-      }) as typeof tool;
-    });
-    return { ...options, tools, afterToolCall: options.afterToolCall && counted(options.afterToolCall.bind(options)) };
   }
 
   perform(effect: Effect, actor: AnyActorRef, pass: (actor: AnyActorRef) => void): void {
@@ -338,7 +252,8 @@ export class Replay implements Stage, Gate {
     const job = (): void => pass(Object.create(actor, { send: { value: send } }) as AnyActorRef);
     switch (effect.type) {
       case 'timer':
-        return this.#time(effect, actor);
+        this.#timers = withTimer(this.#timers, effect, actor);
+        return;
       case 'windDown':
         this.#windDown = job;
         return;
@@ -356,20 +271,11 @@ export class Replay implements Stage, Gate {
         this.#forgetEffects();
         this.note({ type: 'opened', woken: this.#isLive });
         [this.#isLive, this.#interrupted] = [true, undefined];
-        actor.subscribe({ error: () => this.note({ type: 'threw' }) });
         job();
         return void this.#jobs.push(() => {});
     }
     if ('call' in effect) this.#owners[effect.call] = actor;
     this.#jobs.push(job);
-  }
-
-  #time(effect: TimerEffect, owner: AnyActorRef): void {
-    const { timer, call, op, ms, until } = effect;
-    const live = this.#timers.find((other) => other.timer === timer && other.call === call);
-    if (op === 'start' ? live || (ms ?? until) === undefined : !live) return;
-    this.#timers = this.#timers.filter((other) => other !== live);
-    if (op !== 'stop') this.#timers.push({ ...effect, owner: live?.owner ?? owner });
   }
 
   commit(record: AgentRecord): void {
@@ -403,11 +309,8 @@ export class Replay implements Stage, Gate {
   }
 
   lose(call: number): void {
-    this.#agent.run?.notify({ type: 'call.lost', call });
-  }
-
-  waitFor(decision: Promise<unknown>): Promise<unknown> {
-    return decision;
+    const { actor } = this.#agent;
+    this.#outbox.push(() => actor.send({ type: 'call.lost', call }));
   }
 
   hook(name: HookName, fields: object): Promise<unknown> {

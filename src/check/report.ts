@@ -106,7 +106,7 @@ export function reportOf(subject: Subject, judged: Map<Claim, Judgement>, budget
     verdict,
     properties: properties.map(resultOf),
     rules: rules.map(resultOf),
-    violations: having('violated').flatMap(({ example }) => example ?? []),
+    violations: [...properties, ...rules].flatMap((one) => (one.verdict === 'violated' && one.example) || []),
     witnesses: having('holds').flatMap(({ example }) => example ?? []),
     bounds: subject.bounds,
     assumptions,

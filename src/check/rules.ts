@@ -142,7 +142,7 @@ export interface BatchMemory {
   delivered: number;
   cut: boolean;
   sequential: boolean;
-  /** A result that does not terminate awaits a reply. */
+  /** The prompt, or a result that does not terminate, awaits a reply. */
   owed: boolean;
 }
 
@@ -169,6 +169,8 @@ export function watchBatch(memory: BatchMemory, fact: Fact, found: Finding[], te
   const change = (call: number, changes: OpenCall): BatchMemory =>
     calls[call] ? { ...memory, calls: calls.with(call, { ...calls[call], ...changes }) } : memory;
   switch (fact.type) {
+    case 'run_start':
+      return { ...NO_BATCH, owed: fact.prompt !== undefined };
     case 'delivered':
       rule('followUp', fact.queue !== 'followUp' || !memory.owed);
       return memory;

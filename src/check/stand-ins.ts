@@ -22,8 +22,6 @@ export interface Stage {
   note(fact: Fact): void;
   /** Tells the charts that the worker which ran the call is gone. */
   lose(call: number): void;
-  /** A running tool waits for a decision. */
-  waitFor(decision: Promise<unknown>): Promise<unknown>;
   hook(name: HookName, fields: object): Promise<unknown>;
 }
 
@@ -77,7 +75,8 @@ async function execute(stage: Stage, { name }: Tool, args: unknown, context: Too
       stage.lose(call);
       return never();
     }
-    await stage.waitFor(context.requestApproval({ toolName: name, args: {} }));
+    // A tool need not wait for the decision. It may ask again, or end.
+    context.requestApproval({ toolName: name, args: {} }).catch(() => {});
   }
 }
 

@@ -128,7 +128,7 @@ const ERRORS: Partial<Record<Bounds['replies'][number], ModelErrorCode>> = {
 };
 
 /** `namesMatter` when a hook or a limit can tell which tool a refused call named. */
-export function repliesOf({ bounds, calls, invalid, tools, texts }: Subject, namesMatter: boolean): Reply[] {
+export function repliesOf({ bounds, calls, invalid, tools, texts, settings }: Subject, namesMatter: boolean): Reply[] {
   const may = (kind: Bounds['replies'][number]): boolean => bounds.replies.includes(kind);
   const modeOf = ({ name }: ScriptedCall): unknown => tools.get(name)?.executionMode === 'sequential';
   let unknown = 'no_such_tool';
@@ -138,11 +138,11 @@ export function repliesOf({ bounds, calls, invalid, tools, texts }: Subject, nam
     call === refused.find((other) => modeOf(other) === modeOf(call) && tools.has(other.name) === tools.has(call.name));
   const alphabet = [...(may('calls') ? calls : []), ...(namesMatter ? refused : refused.filter(isFirstOfItsKind))];
 
+  if (alphabet.length ** bounds.callsPerReply > MAX_BATCHES) throw tooManyBatches(bounds);
   const batches: ScriptedCall[][] = [];
   for (let size = 1, last: ScriptedCall[][] = [[]]; size <= bounds.callsPerReply; size++) {
     last = last.flatMap((batch) => alphabet.map((call) => [...batch, call]));
     for (const batch of last) batches.push(batch);
-    if (batches.length > MAX_BATCHES) throw tooManyBatches(bounds);
   }
   const finished: Omit<Reply, 'tokens'>[] = [
     ...(may('text') ? texts.map((text) => ({ text })) : []),
@@ -154,10 +154,13 @@ export function repliesOf({ bounds, calls, invalid, tools, texts }: Subject, nam
     ...(may('refusal') ? [{ stopReason: 'refusal' } as const] : []),
     ...(may('unknownStop') ? [{ stopReason: 'unknown' } as const] : []),
   ];
-  // An attempt fails before it has cost anything, or at its dearest.
+  // An attempt fails before it has cost anything. Under a limit, it may also fail at its dearest.
+  const losses = settings.policy.limits.tokens === undefined ? [0] : [0, Math.max(...bounds.tokens)];
   const failed = bounds.replies
     .flatMap((kind) => ERRORS[kind] ?? [])
-    .flatMap((error) => [0, Math.max(...bounds.tokens)].map((tokens) => ({ error, tokens })));
+    .flatMap((error) => losses.map((tokens) => ({ error, tokens })));
+  if (finished.length + failed.length === 0)
+    throw new TypeError('bounds.replies leaves the model nothing to answer, as there are no tools. Add "text".');
   return [...bounds.tokens.flatMap((tokens) => finished.map((reply) => ({ ...reply, tokens }))), ...failed];
 }
 

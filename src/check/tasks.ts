@@ -11,14 +11,17 @@ import { callAt, resultsOf } from '../kernel/run-data.ts';
 import { Run } from '../kernel/run.ts';
 import { resolveConfig, resolveSettings, type Config, type Settings } from '../kernel/settings.ts';
 import { decide } from '../kernel/work/approval.ts';
-import { doWork, type Answer } from '../kernel/work/index.ts';
+import { doWork } from '../kernel/work/index.ts';
+import { AGENT, RUN } from './actors.ts';
 import { UNCOUNTED } from './chart-steps.ts';
 import { Choices } from './choices.ts';
-import type { Controls, Reaction, Task, Waiting } from './control.ts';
+import type { Controls, Waiting } from './control.ts';
+import type { Answer, Reaction } from './draft.ts';
 import { thaw, type Held, type Holdings } from './held.ts';
 import { answerFor, callHook, verdictOf, VERDICTS } from './hooks.ts';
 import { Interner } from './interner.ts';
 import type { Entry } from './ledger.ts';
+import type { Task } from './moves.ts';
 import { covers, project, readsGrowing, type Reads } from './reads.ts';
 import { inputFactOf, watchBatch, type Fact, type Finding } from './rules.ts';
 import { never, withStandIns, type HookName, type Stage } from './stand-ins.ts';
@@ -41,7 +44,7 @@ interface Attempt {
   /** Work cannot be stored halfway. So it is done again from the top, and only what follows its cue counts. */
   cue: Cue | undefined;
   facts: Fact[];
-  answers: { toRun: boolean; event: AnyEventObject }[];
+  answers: Answer[];
   entry: Entry;
   stop(parked: boolean): void;
 }
@@ -50,10 +53,11 @@ interface Attempt {
 const plain = (event: object): AnyEventObject =>
   JSON.parse(
     JSON.stringify(event, (key, value: unknown) =>
-      ['tokens', 'jitter', 'deadline'].includes(key) ? value && 0 : value,
+      ['tokens', 'jitter', 'deadline', 'until'].includes(key) ? value && 0 : value,
     ),
   ) as AnyEventObject;
 
+const MOST_ASKS = 2;
 const QUIET = new AbortController().signal;
 
 export class Tasks implements Stage {
@@ -67,8 +71,6 @@ export class Tasks implements Stage {
   readonly #replies: readonly Cue[];
   readonly #entries = new Interner<Entry>();
   #now!: Attempt;
-  /** A `beforeToolCall` was not asked, so the wording of its reason is unknown. */
-  guessedReason = false;
 
   /** What hooks are seen to read is added to `learned`. */
   constructor(subject: Subject, controls: Controls, holdings: Holdings, kept: Reads, learned: Reads) {
@@ -97,14 +99,15 @@ export class Tasks implements Stage {
     const approvals = Object.values(data.approvals);
     if (task.do === 'decide') {
       const answers = subject.bounds.approvals.filter((kind) => kind !== 'timeout');
-      return approvals
-        .filter(({ decision }) => !decision && !cancelled && !closed)
-        .flatMap(({ call }) => answers.map((kind) => ({ type: 'decide', call, approved: kind === 'grant' }) as const));
+      const open = approvals.filter(({ decision }) => !decision && !cancelled && !closed).map(({ call }) => call);
+      return [...new Set(open)].flatMap((call) =>
+        answers.map((kind) => ({ type: 'decide', call, approved: kind === 'grant' }) as const),
+      );
     }
     if (task.do !== 'finish') return [undefined];
     if (!('call' in task.work)) return this.#replies;
     const { call } = task.work;
-    const { toolCall, approvalId } = callAt(data, call);
+    const { toolCall, approvalId, starts } = callAt(data, call);
     const outcomes = outcomesOf(subject, toolCall.name);
     if (task.work.type === 'reconcile') {
       const results = outcomes.flatMap((one) => (one.is === 'succeed' && !(one.value instanceof Error) ? [one] : []));
@@ -115,11 +118,10 @@ export class Tasks implements Stage {
         found,
       }));
     }
-    const own = approvals.filter((one) => one.call === call && one.request.approvalId !== approvalId);
-    if (!cancelled && own.some(({ decision }) => !decision)) return [];
-    // A tool asks once and is lost once, or a run that did nothing else would never end.
+    const asks = approvals.filter((one) => one.call === call && one.request.approvalId !== approvalId).length;
+    // Or else a call could go on for ever by asking, or by being lost.
     const isSpent = (is: string): boolean =>
-      (is === 'ask' && (cancelled || own.length > 0)) || (is === 'lost' && callAt(data, call).starts > 1);
+      (is === 'ask' && (cancelled || asks >= MOST_ASKS)) || (is === 'lost' && starts > 1);
     return outcomes.filter(({ is }) => !isSpent(is)).map((outcome) => ({ type: 'tool', call, outcome }));
   }
 
@@ -129,6 +131,7 @@ export class Tasks implements Stage {
     const known = data.messages.length;
     const entry: Entry = { turns: 0, usage: NO_USAGE, messages: [], questions: [], abandoned: [] };
     const cue = task.do === 'finish' ? (step as Cue) : undefined;
+    if (cue?.type === 'tool') run.asked = Object.values(data.approvals).filter(({ call }) => call === cue.call).length;
     if (!cue) [run.cancelled, run.closed] = [held.cancelled, held.closed];
     const parked = await new Promise<boolean>((stop, fail) => {
       this.#now = { held, run, choices, cue, facts: [], answers: [], entry, stop };
@@ -180,7 +183,7 @@ export class Tasks implements Stage {
     );
     run.live = held.args.map((args) => ({ args }));
     run.fatal = held.fatal;
-    run.notify = (event) => this.#answer(event, true);
+    run.notify = (event) => this.#answer(event, RUN);
     return run;
   }
 
@@ -195,7 +198,7 @@ export class Tasks implements Stage {
         entry.asked = entry.repeats && data.calls.map(({ toolCall }) => signatureOf(toolCall));
       }
       // Work that was left hanging ends later, in the time of another.
-      if (run === this.#now.run) this.#answer(answer, answer?.type === 'failed');
+      if (run === this.#now.run) this.#answer(answer, answer?.type === 'failed' ? RUN : undefined);
     } else if (step?.type === 'decide') {
       const pending = Object.values(data.approvals).find(({ call, decision }) => call === step.call && !decision);
       await decide(run, pending?.request.approvalId ?? '', { approved: step.approved });
@@ -205,20 +208,19 @@ export class Tasks implements Stage {
       resume.spent = { ...resume.spent, ...UNCOUNTED, repeatedCalls: Math.max(0, ...(resume.reply?.repeats ?? [])) };
       entry.resumes = (turns, usage) => resumePoint({ ...data, turns, usage }, this.#settings, this.#config).spent;
       const event = { type: 'run', owed: owedBy(data.messages), wantsOutput: Boolean(data.outputSchema), resume };
-      this.#now.answers.push({ toRun: false, event: plain(event) });
+      this.#answer(event, AGENT);
     }
   }
 
-  #answer(event: Answer, toRun: boolean): void {
-    if (event) this.#now.answers.push({ toRun, event: plain(event) });
+  #answer(event: object | undefined, to: Answer['to']): void {
+    if (event) this.#now.answers.push({ to, event: plain(event) });
   }
 
   /** Whether an identical call was abandoned earlier is for the ledger to say. */
   #guessTwin(work: Work): void {
     const { run, choices, entry } = this.#now;
-    if (work.type !== 'check') return;
-    const { toolCall } = callAt(run.data, work.call);
-    if (!mayBeAbandoned(this.#subject, this.#subject.tools.get(toolCall.name))) return;
+    const toolCall = work.type === 'check' && run.data.calls[work.call]?.toolCall;
+    if (!toolCall || !mayBeAbandoned(this.#subject, this.#subject.tools.get(toolCall.name))) return;
     entry.twin = { signature: signatureOf(toolCall), exists: choices.pick([false, true]) };
     if (entry.twin.exists) run.data.abandoned.push({ toolCall, idempotencyKey: 'earlier' });
   }
@@ -252,7 +254,9 @@ export class Tasks implements Stage {
     const now = this.#now;
     const { cue, run, held } = now;
     if (!cue) {
-      now.stop(true);
+      // A request for approval is still on its way to the charts.
+      if (now.facts.some(({ type }) => type === 'approval_request')) void nextTask().then(() => now.stop(true));
+      else now.stop(true);
       return never();
     }
     now.cue = undefined;
@@ -273,14 +277,8 @@ export class Tasks implements Stage {
   }
 
   lose(call: number): void {
-    this.#answer({ type: 'call.lost', call }, true);
+    this.#answer({ type: 'call.lost', call }, AGENT);
     this.#now.stop(false);
-  }
-
-  async waitFor(): Promise<never> {
-    await nextTask();
-    this.#now.stop(true);
-    return never();
   }
 
   async hook(hook: HookName, given: object): Promise<unknown> {
@@ -297,7 +295,6 @@ export class Tasks implements Stage {
     for (const path of reads) this.#learned.add(path);
     if (covers(this.#kept, reads) && !readsGrowing(reads)) return answer;
     const verdict = choices.pick(VERDICTS[hook]);
-    this.guessedReason ||= hook === 'beforeToolCall';
     entry.questions.push({ hook, fields, verdict });
     return answerFor(hook, verdict);
   }

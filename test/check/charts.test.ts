@@ -1,0 +1,94 @@
+import { alwaysStops, approvedFirst } from 'loopchart/check';
+import { scriptedModel } from 'loopchart/testing';
+import { expect, test } from 'vitest';
+import { z } from 'zod';
+import { checkNarrowly, deploy, neverCalled, read, toolNamed } from './cast.ts';
+
+const unreached: string[][] = [];
+
+async function expectToHold(options, bounds, more = {}) {
+  const tools = options.tools ?? [read, deploy];
+  const properties = [alwaysStops(), ...(tools.includes(deploy) ? [approvedFirst(deploy)] : [])];
+  const report = await checkNarrowly({ ...options, tools }, properties, bounds, more);
+  report.assertHolds();
+  expect(report.violations).toEqual([]);
+  unreached.push([...report.unreached]);
+}
+
+const QUEUE_MODES = ['one-at-a-time', 'all'];
+
+test.each(['parallel', 'sequential'])(
+  'the charts keep their rules in %s batches, whatever the user does',
+  (toolExecution) =>
+    expectToHold(
+      { toolExecution },
+      { callsPerReply: 2, tools: ['succeed', 'fail', 'terminate'], steering: 1, followUps: 1, stops: 1, aborts: 1 },
+    ),
+);
+
+test.each(
+  ['parallel', 'sequential'].flatMap((toolExecution) =>
+    QUEUE_MODES.flatMap((steeringMode) =>
+      QUEUE_MODES.map((followUpMode) => ({ toolExecution, steeringMode, followUpMode })),
+    ),
+  ),
+)(
+  'the charts keep their rules with $toolExecution tools, $steeringMode steering and $followUpMode follow-ups',
+  (modes) => expectToHold({ ...modes, tools: [read] }, { steering: 2, followUps: 2 }),
+);
+
+test('the charts keep their rules for every kind of reply, with a fallback model and a typed answer', () =>
+  expectToHold(
+    {
+      tools: [read],
+      fallbackModel: scriptedModel([]),
+      onOverflow: neverCalled,
+      limits: { tokens: 5_000, repeatedCalls: 2 },
+      shouldStopAfterTurn: ({ message }) => message.stopReason === 'length' && message.content.length > 1,
+    },
+    {
+      replies: [
+        'text',
+        'calls',
+        'unknownTool',
+        'invalidArguments',
+        'cut',
+        'paused',
+        'refusal',
+        'unknownStop',
+        'retryableError',
+        'hardError',
+        'overflow',
+        'rejectedThinking',
+        'tooManyCalls',
+      ],
+      tokens: [10, 5_000],
+    },
+    { output: z.object({ ok: z.boolean() }), texts: ['{"ok":true}'] },
+  ));
+
+test('the charts keep their rules when input is taken back, the store fails and aborts repeat', () =>
+  expectToHold({ tools: [read] }, { steering: 1, cancels: 1, storeFailures: 2, aborts: 2 }));
+
+test('the charts keep their rules when calls time out, ask for approvals of their own or are lost', () =>
+  expectToHold(
+    { tools: [toolNamed('pay', { reconcile: neverCalled })], timeouts: { toolMs: 10, approvalMs: 10 } },
+    { tools: ['succeed', 'timeout', 'ask', 'lost'], aborts: 1 },
+  ));
+
+test('the charts keep their rules when approvals time out, and slots are few', () =>
+  expectToHold(
+    { maxConcurrentTools: 1, onApproval: neverCalled, timeouts: { toolMs: 10, approvalMs: 10 } },
+    { callsPerReply: 2, tools: ['succeed', 'timeout'], aborts: 1 },
+  ));
+
+test('no call starts twice, wherever a crash falls', () =>
+  expectToHold({ tools: [deploy, toolNamed('pay', { reconcile: neverCalled })] }, { callsPerReply: 2, crashes: 1 }));
+
+test('no call starts twice in two crashes, with input and an abort', () =>
+  expectToHold({ tools: [toolNamed('fetch', { repeatable: true }), deploy] }, { crashes: 2, steering: 1, aborts: 1 }));
+
+test('the checks above have reached every state and every transition of the charts', () => {
+  expect(unreached[0].length).toBeGreaterThan(0);
+  expect(unreached[0].filter((name) => unreached.every((list) => list.includes(name)))).toEqual([]);
+});

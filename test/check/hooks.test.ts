@@ -1,0 +1,145 @@
+import { alwaysStops, canEnd, invariant, neverEnds, neverRuns, stopsWithin } from 'loopchart/check';
+import { expect, test } from 'vitest';
+import { checkNarrowly, deploy, read, verdictsOf } from './cast.ts';
+
+const tools = [read, deploy];
+const stopping = (shouldStopAfterTurn, more = {}) => ({ tools, shouldStopAfterTurn, ...more });
+
+test.each([
+  ['turn', ({ turn }) => turn >= 5],
+  ['usage', ({ usage }) => usage.total >= 50],
+  ['the number of messages', ({ messages }) => messages.length > 10],
+  ['the replies among the messages', ({ messages }) => messages.filter(({ role }) => role === 'assistant').length > 4],
+  ['a clone of the usage', ({ usage }) => structuredClone(usage).total >= 50],
+  ['turn, in its own time', async (given) => (await Promise.resolve(), given.turn >= 5)],
+])('a stop condition that reads %s is followed to the very turn', async (_, hook) => {
+  const report = await checkNarrowly(stopping(hook), [neverEnds('limit'), stopsWithin(5), stopsWithin(4)]);
+  expect(verdictsOf(report)).toEqual(['holds', 'holds', 'violated']);
+});
+
+test.each([
+  [200, 'holds'],
+  [201, 'violated'],
+])('a stop at turn %i, under the limit of 200, %s', async (last, verdict) => {
+  expect(
+    (
+      await checkNarrowly(
+        stopping(({ turn }) => turn >= last),
+        [neverEnds('limit')],
+      )
+    ).verdict,
+  ).toBe(verdict);
+});
+
+test('a stop condition that fires on one turn alone is not merged away', async () => {
+  const options = stopping(({ turn, toolResults }) => turn === 37 && toolResults[0]?.toolName === 'deploy');
+  const { witnesses } = await checkNarrowly(options, [canEnd('stopped')]);
+  const { result } = await witnesses[0].replay();
+  expect(result.messages.filter(({ role }) => role === 'assistant')).toHaveLength(37);
+});
+
+test('a stop condition on results is caught when the model need not call its tool', async () => {
+  const options = stopping(({ toolResults }) => toolResults.some(({ toolName }) => toolName === 'deploy'));
+  expect((await checkNarrowly(options, [neverEnds('limit')])).verdict).toBe('violated');
+  expect((await checkNarrowly({ ...options, tools: [deploy] }, [neverEnds('limit')])).verdict).toBe('holds');
+});
+
+test('example results and texts reach the stop condition', async () => {
+  const says = (word) => (message) => message.content.some(({ text }) => text === word);
+  const options = stopping(({ toolResults, message }) => toolResults.some(says('green')) || says('FINISHED')(message));
+  const verdictWith = async (more) => (await checkNarrowly(options, [canEnd('stopped')], {}, more)).verdict;
+  expect(await verdictWith({})).toBe('violated');
+  expect(await verdictWith({ results: { read: ['red', 'green'] } })).toBe('holds');
+  expect(await verdictWith({ results: { read: [new Error('green')] } })).toBe('holds');
+  expect(await verdictWith({ texts: ['FINISHED'] })).toBe('holds');
+});
+
+test('a call that validation refuses still has a result that names its tool', async () => {
+  const options = stopping(({ toolResults }) => toolResults.some(({ toolName }) => toolName === 'deploy'));
+  const { witnesses } = await checkNarrowly(options, [canEnd('stopped')], { replies: ['invalidArguments'] });
+  expect(witnesses[0].trace[2]).toContain('deploy is refused: "Invalid arguments');
+});
+
+test('the starting history and the context reach the hooks', async () => {
+  const beforeToolCall = ({ messages, context }) => ({
+    block: context.locked || messages[0].content[0].text === 'No.',
+  });
+  const verdictWith = async (more) =>
+    (await checkNarrowly({ tools, beforeToolCall, limits: { turns: 2 }, ...more }, [neverRuns(read)])).verdict;
+  expect(await verdictWith({ context: { locked: true } })).toBe('holds');
+  expect(await verdictWith({ context: {} })).toBe('violated');
+  expect(await verdictWith({ context: {}, messages: [{ role: 'user', content: 'No.' }] })).toBe('holds');
+});
+
+test('the wording of a block that depends on the history is never made up', async () => {
+  const beforeToolCall = ({ messages }) => ({ block: true, reason: `Not after ${messages.length} messages.` });
+  const hook = ({ toolResults }) => toolResults[0]?.content[0].text === 'Not after 4 messages.';
+  const report = await checkNarrowly(stopping(hook, { beforeToolCall, limits: { turns: 3 } }), [neverEnds('stopped')]);
+  expect(report.properties[0]).toMatchObject({ verdict: 'incomplete', note: expect.stringContaining('wording') });
+});
+
+test('a hook can match results to calls by id, across turns', async () => {
+  const isAnswered = (messages) => (call) => messages.filter(({ toolCallId }) => toolCallId === call.id).length === 1;
+  const hook = ({ messages }) =>
+    !messages.flatMap(({ content }) => content.filter(({ type }) => type === 'toolCall')).every(isAnswered(messages));
+  expect((await checkNarrowly(stopping(hook, { limits: { turns: 3 } }), [neverEnds('stopped')])).verdict).toBe('holds');
+});
+
+test('a stop condition alone proves termination, when it is sure to fire', async () => {
+  const report = await checkNarrowly(
+    stopping(({ turn }) => turn >= 5, { limits: { turns: Infinity } }),
+    [alwaysStops()],
+  );
+  expect(report.properties[0]).toMatchObject({ verdict: 'holds', note: 'rests on shouldStopAfterTurn' });
+});
+
+test('a loop is not called endless when the hook might end it in a later round', async () => {
+  const options = stopping(({ turn }) => turn >= 1e9, { limits: { turns: Infinity } });
+  const report = await checkNarrowly(options, [alwaysStops()], {}, { budget: { states: 5_000 } });
+  expect(report.properties[0]).toMatchObject({ verdict: 'incomplete', note: 'the budget of 5,000 states ran out' });
+  expect(report.assertHolds).toThrow('narrow "bounds"');
+});
+
+test('a history too varied to walk gives incomplete, and what does not depend on it still holds', async () => {
+  const beforeToolCall = ({ toolCall, messages }) => ({
+    block: toolCall.name === 'deploy' && !messages.some(({ toolName, isError }) => toolName === 'read' && !isError),
+  });
+  const properties = [
+    alwaysStops(),
+    invariant('read first', (s) => !s.ran.includes('deploy') || s.ran.includes('read')),
+  ];
+  const within = (turns) =>
+    checkNarrowly({ tools, beforeToolCall, limits: { turns } }, properties, {}, { budget: { states: 40_000 } });
+  expect(verdictsOf(await within(200))).toEqual(['holds', 'incomplete']);
+  expect(verdictsOf(await within(4))).toEqual(['holds', 'holds']);
+});
+
+test('a hook that is not pure gives incomplete, and no false trace', async () => {
+  let asked = 0;
+  const report = await checkNarrowly(
+    stopping(() => ++asked === 1),
+    [canEnd('stopped')],
+  );
+  expect(report).toMatchObject({ verdict: 'incomplete', witnesses: [], violations: [] });
+  expect(report.properties[0].note).toContain('not pure');
+});
+
+test('a hook that never settles gives incomplete when the time is up', async () => {
+  const report = await checkNarrowly(
+    stopping(() => new Promise(() => {})),
+    [alwaysStops()],
+    {},
+    { budget: { ms: 50 } },
+  );
+  expect(report.verdict).toBe('incomplete');
+});
+
+test.each([{ states: 50 }, { memoryMb: 0.1 }])('a budget of %o gives incomplete, never holds', async (budget) => {
+  const report = await checkNarrowly(
+    { tools },
+    [alwaysStops(), neverEnds('aborted'), canEnd('aborted')],
+    {},
+    { budget },
+  );
+  expect([...verdictsOf(report), report.rules[0].verdict]).toEqual(Array(4).fill('incomplete'));
+});

@@ -1,0 +1,46 @@
+import { alwaysStops, canEnd, check, invariant, neverRuns, stopsWithin } from 'loopchart/check';
+import { expect, test } from 'vitest';
+import { z } from 'zod';
+import { callsOf, deploy, read } from './cast.ts';
+
+const tools = [read, deploy];
+const calls = callsOf(tools);
+
+test.each([
+  [{ calls: callsOf([read]) }, 'Tool "deploy" has no example call'],
+  [{ calls: [calls[0], { name: 'deploy', arguments: { env: 1 } }] }, 'No example call of "deploy" passes its schema'],
+  [{ calls: [...calls, { name: 'raed' }] }, '"calls" names "raed", which is no tool'],
+  [{ calls: [...calls, { name: 'read', args: {} }] }, 'has no "args"'],
+  [{ calls, properties: [neverRuns('delpoy')] }, 'names "delpoy", which is no tool. The tools are: read, deploy.'],
+  [{ calls, properties: [alwaysStops] }, '"properties" must be an array of properties, such as alwaysStops()'],
+  [{ calls, results: { raed: ['ok'] } }, '"results" names "raed"'],
+  [{ calls, results: { read: 'ok' } }, 'results.read must be an array'],
+  [{ calls, property: [] }, 'has no "property"'],
+  [{ calls, bounds: { abort: 1 } }, '"bounds" has no "abort"'],
+  [{ calls, bounds: { steering: Infinity } }, 'bounds.steering must be a whole number'],
+  [{ calls, bounds: { replies: ['txet'] } }, 'bounds.replies must be a list of one or more of: text'],
+  [{ calls, bounds: { tokens: [0] } }, 'bounds.tokens must be a list of whole numbers above 0'],
+  [{ calls, bounds: { tools: ['timeout'] } }, 'bounds.tools needs one of'],
+  [{ calls, budget: { ms: 0 } }, 'budget.ms must be a number above 0'],
+  [{ calls, output: z.object({ n: z.number() }) }, 'No example answer fits "output"'],
+])('refuses what would make a verdict mean nothing: %j', (given, message) =>
+  expect(check({ tools }, given)).rejects.toThrow(message),
+);
+
+test('refuses the options that an Agent would refuse', () =>
+  expect(check({ limits: { turn: 5 } })).rejects.toThrow('There is no option "limits.turn"'));
+
+test('refuses bounds that leave the model no reply', () =>
+  expect(check({}, { bounds: { replies: ['calls'] } })).rejects.toThrow('leaves the model nothing to answer'));
+
+test('refuses properties that cannot be meant', () => {
+  expect(() => canEnd('done')).toThrow('one of: completed');
+  expect(() => stopsWithin(0)).toThrow('a whole number above 0');
+  expect(() => neverRuns(undefined)).toThrow('a tool, or its name');
+  expect(() => invariant(() => true)).toThrow('a name and a function');
+});
+
+test('answers incomplete when there are too many batches to list', async () => {
+  const report = await check({ tools }, { calls, bounds: { callsPerReply: 30 } });
+  expect(report.properties[0]).toMatchObject({ verdict: 'incomplete', note: expect.stringContaining('batches') });
+});
