@@ -10,8 +10,8 @@ import { runInNewContext } from 'node:vm';
 import { prepare } from './setup.js';
 
 const SAMPLES = 10;
-// One object kept for each of 100,000 runs is several times this.
-const ALLOWED_GROWTH = 400_000;
+// V8's own code and tables come and go by about 1 MB. One small object kept for each of 100,000 runs is 3 MB.
+const ALLOWED_GROWTH = 2_000_000;
 
 const { values } = parseArgs({
   options: { runs: { type: 'string', default: '100000' }, 'no-build': { type: 'boolean' } },
