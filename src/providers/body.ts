@@ -3,13 +3,16 @@
 import { isObject } from '../kernel/json.ts';
 import type { ContentBlock, Message, ToolResultMessage } from '../kernel/messages.ts';
 import type { ModelRequest, ToolDefinition } from '../kernel/model.ts';
-import { sendable, wrote, type Author, type Exchange } from './exchanges.ts';
+import { sendable, withinSize, wrote, type Author, type Exchange } from './exchanges.ts';
+import { withPlainRoot } from './tool-schema.ts';
 
 export type Fields = Record<string, unknown>;
 
 /** How one API spells a conversation. What these give may depend on their arguments only, since it is kept. */
 export interface BodyFormat {
   readonly historyField: 'messages' | 'input';
+  /** The longest base64 that one image may have. */
+  readonly maxImageChars?: number;
   /** Entries that go before the history. */
   preamble?(systemPrompt: string): object[];
   user(content: ContentBlock[]): object;
@@ -44,11 +47,12 @@ export function bodyWriter(
   const keptParts = new WeakMap<Message, { part: readonly Message[]; bytes: Uint8Array }>();
 
   const toolEntries = (tools: ModelRequest['tools']): object[] => [
-    ...tools.map((tool) => format.tool(tool)),
+    ...tools.map((tool) => format.tool(withPlainRoot(tool))),
     ...serverTools,
   ];
 
-  function entries([first, ...results]: readonly Message[]): object[] {
+  function entries(part: readonly Message[]): object[] {
+    const [first, ...results] = part.map((message) => withinSize(message, format.maxImageChars ?? Infinity));
     if (first?.role === 'user') return [format.user(first.content.map(sendable))];
     if (first?.role !== 'assistant') return [];
     return format.exchange({ reply: first, results: results as ToolResultMessage[], own: wrote(author, first) });

@@ -10,6 +10,8 @@ const EXACT_CODES: Rules = [
   ['quota', /insufficient_(quota|balance|credit)|billing|spend_limit|exceeded_current_quota/],
   ['context_overflow', /context_length_exceeded|request_too_large|exceed_context_size/],
   ['thinking_rejected', /invalid_encrypted_content|thinking_signature_invalid/],
+  // Groq sends this with a 413 when a request is above what is left for the minute.
+  ['rate_limit', /rate_limit_exceeded/],
   // Groq checks the model's arguments itself. Another sample will usually pass.
   ['bad_reply', /tool_use_failed/],
 ];
@@ -32,6 +34,7 @@ const WORDINGS: Rules = [
   ['context_overflow', /(prompt|input) (is )?too long|exceeds? (the )?(available )?context (limit|size|window)/i],
   ['context_overflow', /maximum (context|prompt) length|reduce the length of the messages|too large for model with/i],
   ['context_overflow', /input token count.{0,40}exceeds the maximum|greater than the context length/i],
+  ['authentication', /API_KEY_INVALID|API key not valid/],
   ['quota', /credit balance is too low|reached your specified (workspace )?API usage limits/i],
 ];
 

@@ -43,11 +43,28 @@ const IMAGE_TYPES = [
 /** An image of another type, or one with the wrong label, would fail this request and every later one. */
 export function sendable(block: ContentBlock): ContentBlock {
   if (block.type === 'text') return block;
-  const known =
-    IMAGE_TYPES.find(([, start]) => block.data.startsWith(start)) ??
-    IMAGE_TYPES.find(([type]) => type === block.mimeType);
-  if (known && block.data) return { ...block, mimeType: known[0] };
+  const known = IMAGE_TYPES.find(([, start]) => block.data.startsWith(start));
+  if (known) return { ...block, mimeType: known[0] };
   return textBlock(`[An image (${block.mimeType}) was left out: it is not a PNG, JPEG, GIF or WebP file.]`);
+}
+
+/** So would an image above the API's limit. */
+export function withinSize(message: Message, maxChars: number): Message {
+  const isTooBig = (block: ContentBlock): boolean => block.type === 'image' && block.data.length > maxChars;
+  if (message.role === 'assistant' || !message.content.some(isTooBig)) return message;
+  const note = textBlock(`[An image was left out: its base64 is above the limit of ${maxChars} characters.]`);
+  return { ...message, content: message.content.map((block) => (isTooBig(block) ? note : block)) };
+}
+
+/** For an API that has no field to say that a call failed. */
+export function withErrorInText(result: ToolResultMessage): ToolResultMessage {
+  const [first, ...rest] = result.content;
+  if (!result.isError || (first?.type === 'text' && first.text.startsWith('Error:'))) return result;
+  const content =
+    first?.type === 'text'
+      ? [textBlock(`Error: ${first.text}`), ...rest]
+      : [textBlock('Error: the call failed.'), ...result.content];
+  return { ...result, content };
 }
 
 export const dataUrl = ({ mimeType, data }: ImageBlock): string => `data:${mimeType};base64,${data}`;

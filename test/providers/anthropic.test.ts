@@ -146,3 +146,13 @@ it('fault 25: discards and retries a reply that broke its schema', async () => {
   const { agent, ran } = await start('anthropic', [{ calls: [call()], stop: 'schema_enforcement_failed' }, 'Whole.']);
   expect([(await agent.prompt('Go')).text, ran]).toEqual(['Whole.', []]);
 });
+
+it.each([
+  ['claude-sonnet-4-6', 6, 'image'],
+  ['claude-sonnet-4-6', 11, 'user'],
+  ['us.anthropic.claude-sonnet-4-6', 6, 'user'],
+])('sends %s an image of %i MB only if it is within the limit', async (id, megabytes, kind) => {
+  const { agent, sent } = await start('anthropic', ['Hi.'], { modelOptions: { id } });
+  await agent.prompt([{ type: 'image', mimeType: 'image/png', data: 'iVBORw0KGgo'.padEnd(megabytes * 1e6, 'A') }]);
+  expect(sent().map((entry) => entry.kind)).toEqual([kind]);
+});

@@ -42,6 +42,32 @@ it.each([
   ]);
 });
 
+it.each([
+  [_, _],
+  [0, ''],
+  [0, 'a'],
+])('fault 26: finds three calls to one tool that all have the index %s and the id %j', async (index, id) => {
+  const named = (json: string) => piece(index, id, 'echo', json);
+  const fragments = [
+    named('{"n":"}'),
+    named('{"}'),
+    named('{"n":2}'),
+    named(''),
+    piece(index, _, _, '{"n":3}'),
+    named(''),
+  ];
+  const { agent, ran } = await start('chat', [deltas(...fragments), 'Done.']);
+  await agent.prompt('Go');
+  expect(ran).toEqual([{ n: '}{' }, { n: 2 }, { n: 3 }]);
+});
+
+it.each(['{"n":1}', '{}'])('does not run a call twice that is sent again after %s', async (first) => {
+  const reply = deltas(piece(0, 'a', 'echo', first), piece(0, 'a', 'echo', '{"n":1}'));
+  const { agent, ran, sent } = await start('chat', [reply, 'Done.']);
+  await agent.prompt('Go');
+  expect([ran, only(sent(), 'result')]).toMatchObject([[], [{ text: expect.stringMatching(/JSON/) }]]);
+});
+
 it('runs a call in the old function_call form', async () => {
   const { agent, ran } = await start('chat', [deltas({ function_call: { name: 'echo', arguments: '{"n":1}' } }), 'Ok']);
   await agent.prompt('Go');

@@ -209,6 +209,46 @@ describe.each(WIRES)('the history that %s gets', (wire) => {
     expect(sent().at(-1)!.text).toMatch(/image\/svg\+xml.*left out/);
   });
 
+  it('fault 11: names data that is no image, whatever its label', async () => {
+    const { agent, sent } = await start(wire, ['Hi.']);
+    await agent.prompt([{ ...PNG, data: btoa('<html>404</html>') }]);
+    expect(sent()).toEqual([{ kind: 'user', text: expect.stringMatching(/left out/) }]);
+  });
+
+  it('shows which results are errors', async () => {
+    const tools = [anyTool('give', (args) => toolResult(args))];
+    const results = [{ content: 'a' }, { content: 'a', isError: true }, { content: [PNG], isError: true }];
+    const calls = results.map((given) => call(given, undefined, 'give'));
+    const { agent, sent, body } = await start(wire, [{ calls }, 'Done.'], { tools });
+    await agent.prompt('Go');
+    const marks =
+      wire === 'anthropic'
+        ? body()
+            .messages[2].content.slice(0, 3)
+            .map((block: any) => block.is_error === true)
+        : only(sent(), 'result').map(({ text }) => text!.startsWith('Error:'));
+    expect(marks).toEqual([false, true, true]);
+  });
+
+  it.each(['anyOf', 'oneOf'])('describes a root %s in a way that the API takes, and still enforces it', async (key) => {
+    const branch = (kind: string) => ({ properties: { kind: { const: kind }, [kind]: {} }, required: ['kind', kind] });
+    const parameters = { type: 'object', properties: { note: { type: 'string' } }, [key]: [branch('a'), branch('b')] };
+    const ran: unknown[] = [];
+    const tools = [anyTool('pick', (args) => ran.push(args), { parameters })];
+    const calls = [call({ kind: 'a', b: 1 }, 'x', 'pick'), call({ kind: 'b', b: 1 }, 'y', 'pick')];
+    const { agent, body } = await start(wire, [{ calls }, 'Done.'], { tools });
+    await agent.prompt('Go');
+    const shown = body().tools[1].function ?? body().tools[1];
+    expect((shown.parameters ?? shown.input_schema).properties).toEqual({
+      kind: { anyOf: [{ const: 'a' }, { const: 'b' }] },
+      a: {},
+      b: {},
+      note: { type: 'string' },
+    });
+    expect(shown.description).toContain(JSON.stringify(parameters[key]));
+    expect(ran).toEqual([{ kind: 'b', b: 1 }]);
+  });
+
   it('fault 13: has ids that fit, differ, match their results and never change', async () => {
     const ids = ['1', '2'].map((end) => `call|${'x'.repeat(94)}${end}`);
     const messages = [user('Go'), reply(ids.map((id) => toolCall(id))), ...ids.map((id) => result(id, id.at(-1)))];

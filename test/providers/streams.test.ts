@@ -1,7 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { Agent } from 'loopchart';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { eventsOf, framesOf, WIRES } from '../support/provider-server/index.ts';
+import { eventsOf, frame, framesOf, WIRES } from '../support/provider-server/index.ts';
 import { call, failureOf, fetchModel, start, streamOf, when } from './setup.ts';
 
 const encode = (text: string): Uint8Array => new TextEncoder().encode(text);
@@ -10,6 +10,21 @@ const KEEP_ALIVES = {
   anthropic: ': hello\n\nevent: ping\ndata: {"type":"ping"}\n\n',
   responses: ': hello\n\nevent: keepalive\ndata: {"type":"keepalive"}\n\n',
   chat: ': hello\n\ndata: {"choices":[]}\n\ndata: {"choices":[{"delta":{"content":""}}]}\n\n',
+};
+
+/** Events that add nothing, at least when they come again. */
+const IDLE_EVENTS = {
+  anthropic: [
+    { type: 'content_block_stop', index: 0 },
+    { type: 'content_block_delta', index: 0, delta: { type: 'text_delta', text: '' } },
+    { type: 'content_block_delta', index: 0, delta: { type: 'new_delta', value: '' } },
+  ],
+  responses: [
+    { type: 'response.in_progress', response: {} },
+    { type: 'response.web_search_call.searching', output_index: 1 },
+    { type: 'response.refusal.delta', output_index: 0, delta: '' },
+  ],
+  chat: [{ choices: [{ delta: { reasoning_details: [{ type: 'reasoning.text', text: '' }] } }] }],
 };
 
 /** Sends one piece a minute on a fake clock, to an agent that gives up after 90 idle seconds. */
@@ -89,6 +104,13 @@ describe.each(WIRES)('a stream from %s', (wire) => {
     const { outcome, sent, cancelled } = await runByTheMinute(wire, [opening, ...Array(9).fill(KEEP_ALIVES[wire])]);
     expect([outcome.code, cancelled]).toEqual(['timeout', true]);
     expect(sent).toBeLessThan(4);
+  });
+
+  it.each<object>(IDLE_EVENTS[wire])('fault 24: times out when only %j comes', async (event) => {
+    const opening = framesOf(wire, { text: 'A long answer', cutAfter: 3 }).join('');
+    const { outcome, sent } = await runByTheMinute(wire, [opening, ...Array(9).fill(frame(wire, event))]);
+    expect(outcome.code).toBe('timeout');
+    expect(sent).toBeLessThan(5);
   });
 
   it('fault 24: is not cut while it is slow but live', async () => {

@@ -42,6 +42,8 @@ export function anthropic(id: Anthropic.Model, { cache = '5m', ...options }: Ant
   return wireModel(id, options, connection, {
     provider: author.provider,
     ...messagesFormat,
+    // Bedrock and Vertex take half as much, and have ids of their own.
+    maxImageChars: (/anthropic\.|@/.test(id) ? 5 : 10) * 2 ** 20,
     mend: (messages) => pairServerTools(messages, author),
     fields: (request) => messagesFields(request, { author, cache, maxTokens }),
     create: (params, send) => connection.client.messages.create(params as never, send as never),

@@ -37,6 +37,7 @@ type Ending = Partial<Pick<Anthropic.Message, 'stop_reason' | 'stop_details' | '
 
 export function messagesReader(reply: ReplyWriter): EventReader {
   const blocks = new Map<number, Block>();
+  const closed = new Set<number>();
   const tokens: Data = {};
   const ending: Ending = {};
   let started = false;
@@ -77,7 +78,8 @@ export function messagesReader(reply: ReplyWriter): EventReader {
       if (delta.partial_json) block.input = undefined;
       return reply.append(index, delta.partial_json);
     }
-    reply.alive();
+    // A delta that has only its type is a keep-alive.
+    if (Object.values(delta).filter(Boolean).length > 1) reply.alive();
     if (delta.type === 'signature_delta' && type === 'thinking') {
       const piece = optionalText(delta.signature, 'signature');
       if (piece && piece !== data.signature) data.signature = optionalText(data.signature, 'signature') + piece;
@@ -129,10 +131,12 @@ export function messagesReader(reply: ReplyWriter): EventReader {
           open(event.index, event.content_block);
           break;
         case 'content_block_stop':
-          reply.alive();
+          if (!closed.has(event.index)) reply.alive();
+          closed.add(event.index);
           break;
         case 'message_start':
           if (started && blocks.size) throw badReply('The stream began a second message inside the first.');
+          if (!started) reply.alive();
           started = true;
           for (const [at, content] of (event.message.content ?? []).entries()) open(at, content);
           note(event.message, event.message.usage);

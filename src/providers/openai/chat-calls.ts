@@ -20,6 +20,9 @@ interface Call {
   name: string;
   /** The index that it came under. */
   key: unknown;
+  json: string;
+  /** Its name has come again since the last of its JSON. */
+  renamed: boolean;
 }
 
 /** Gives a function that takes each fragment, with its position in its chunk. */
@@ -38,6 +41,12 @@ export function callJoiner(reply: ReplyWriter): (fragment: Fragment, position: n
     return name ? undefined : current;
   }
 
+  function begin(key: unknown, id: string, name: string): Call {
+    const call = { block: reply.open('toolCall', { id, name }), id, name, key, json: '', renamed: false };
+    if (id) byId.set(id, call);
+    return call;
+  }
+
   return (fragment, position) => {
     if (!isObject(fragment as unknown) || !isObject(fragment.function ?? {}))
       throw badReply('The stream holds a tool call that is not an object.');
@@ -47,7 +56,10 @@ export function callJoiner(reply: ReplyWriter): (fragment: Fragment, position: n
     const pieces = fragment.function?.arguments;
     const text = isObject(pieces) ? JSON.stringify(pieces) : optionalText(pieces, 'arguments');
 
-    const call = continued(key, id, name) ?? { block: reply.open('toolCall', { id, name }), id: '', name: '', key };
+    let call = continued(key, id, name);
+    if (call && name && call.name) call.renamed = true;
+    if (call && beginsAnother(call, text)) call = begin(key, id || call.id, call.name);
+    call ??= begin(key, id, name);
     byKey.set(key, call);
     if ((id && !call.id) || (name && !call.name)) {
       call.id ||= id;
@@ -56,6 +68,22 @@ export function callJoiner(reply: ReplyWriter): (fragment: Fragment, position: n
       reply.update(call.block, { id: call.id, name: call.name });
     }
     if (fragment.extra_content) reply.update(call.block, { providerData: { extra_content: fragment.extra_content } });
-    if (text) reply.append(call.block, text);
+    if (!text) return;
+    call.json += text;
+    call.renamed = false;
+    reply.append(call.block, text);
   };
+}
+
+/** Some servers give each call the same index and id, so only the name and a second JSON object tell them apart. */
+function beginsAnother({ renamed, id, json }: Call, text: string): boolean {
+  if (!renamed || !text.trimStart().startsWith('{') || !json.trimEnd().endsWith('}')) return false;
+  // Under one id this may be the same call sent twice, which must not run twice. Joined, it is refused as bad JSON.
+  if (id && (json === text || json === '{}')) return false;
+  try {
+    JSON.parse(json);
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -67,7 +67,7 @@ export function chatReader(reply: ReplyWriter): EventReader {
   /** OpenRouter's copy of the reasoning holds its signatures. Pieces of one text or summary are joined. */
   function addDetail(detail: Detail): void {
     thinking ??= reply.open('thinking');
-    reply.alive();
+    if (detail.text || detail.summary || detail.data || detail.signature) reply.alive();
     const last = details.at(-1);
     const continues = last && last.type === detail.type && last.index === detail.index && !('data' in detail);
     if (!continues || (last.signature && detail.text)) return void details.push({ ...detail });
@@ -118,7 +118,7 @@ export function chatReader(reply: ReplyWriter): EventReader {
       if (!Array.isArray(chunk.choices ?? [])) throw badReply('The stream holds "choices" that are not a list.');
       const choice = chunk.choices?.[0];
       // After the first, a chunk with nothing in it is a keep-alive.
-      if (choice && (!began || choice.finish_reason)) reply.alive();
+      if (choice && (!began || (choice.finish_reason && !finishReason))) reply.alive();
       if (choice) began = true;
       if (typeof (choice ?? {}) !== 'object' || typeof (choice?.delta ?? {}) !== 'object')
         throw badReply('The stream holds a delta that is not an object.');

@@ -12,7 +12,7 @@ import {
 } from '../../kernel/messages.ts';
 import type { Fields } from '../body.ts';
 import { fitId, nineCharacterId } from '../call-ids.ts';
-import { dataUrl, joinText, liftImages, type Exchange } from '../exchanges.ts';
+import { dataUrl, joinText, liftImages, withErrorInText, type Exchange } from '../exchanges.ts';
 import type { Wire } from '../wire.ts';
 import { effortOf, type Dialect } from './dialects.ts';
 
@@ -114,7 +114,7 @@ function exchange({ reply, results, own }: Exchange, dialect: Dialect): object[]
   const images: ContentBlock[] = [];
   for (const result of results) {
     const id = callId(result.toolCallId);
-    const { text: content, lifted } = liftImages(result, id);
+    const { text: content, lifted } = liftImages(withErrorInText(result), id);
     messages.push({ role: 'tool', tool_call_id: id, content });
     images.push(...lifted);
   }

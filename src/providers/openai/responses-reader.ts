@@ -17,6 +17,10 @@ interface Event {
   output_index?: number;
   item_id?: string;
   item?: JsonObject;
+  content_index?: number;
+  summary_index?: number;
+  annotation_index?: number;
+  partial_image_index?: number;
   delta: string;
   response: Outcome;
   error?: unknown;
@@ -63,6 +67,7 @@ const pick = (item: JsonObject, ...names: string[]): JsonObject =>
 export function responsesReader(reply: ReplyWriter): EventReader {
   // Keyed by position, since Copilot changes an item's id from one event to the next.
   const slots = new Map<unknown, Slot>();
+  const seen = new Set<string>();
   let reasoned = false;
   let end: ReplyEnd | undefined;
 
@@ -83,6 +88,15 @@ export function responsesReader(reply: ReplyWriter): EventReader {
     if (slot.item) return;
     reply.append(slot.index, event.delta);
     slot.streamed ||= event.delta !== '';
+  }
+
+  /** A keep-alive has a type outside the family, or says once more what was said of the same part. */
+  function isProgress(event: Event): boolean {
+    if (!event.type?.startsWith('response.')) return false;
+    if ('delta' in event) return Boolean(event.delta);
+    const { type, output_index, content_index, summary_index, annotation_index, partial_image_index } = event;
+    const news = [type, output_index, content_index, summary_index, annotation_index, partial_image_index].join();
+    return seen.size < seen.add(news).size;
   }
 
   function finish(key: unknown, item: JsonObject): void {
@@ -179,8 +193,7 @@ export function responsesReader(reply: ReplyWriter): EventReader {
           return true;
         default:
           if (event.error) throw providerError(event);
-          // Keep-alives have a type outside this family.
-          if (event.type?.startsWith('response.')) reply.alive();
+          if (isProgress(event)) reply.alive();
       }
       return false;
     },

@@ -5,7 +5,7 @@ import type { AssistantBlock, ContentBlock, ToolResultMessage } from '../../kern
 import type { ModelRequest } from '../../kernel/model.ts';
 import type { BodyFormat, Fields } from '../body.ts';
 import { fitId } from '../call-ids.ts';
-import { dataUrl, joinText, sendable, type Exchange } from '../exchanges.ts';
+import { dataUrl, joinText, sendable, withErrorInText, type Exchange } from '../exchanges.ts';
 import { canReason, effortOf } from './dialects.ts';
 
 const MIN_OUTPUT_TOKENS = 16;
@@ -29,7 +29,7 @@ const inputPart = (block: ContentBlock): object =>
     : { type: 'input_image', image_url: dataUrl(block), detail: 'auto' };
 
 function resultItem(result: ToolResultMessage): object {
-  const blocks = result.content.map(sendable);
+  const blocks = withErrorInText(result).content.map(sendable);
   const output = blocks.some(({ type }) => type === 'image') ? blocks.map(inputPart) : joinText(blocks);
   return { type: 'function_call_output', call_id: callId(result.toolCallId), output };
 }

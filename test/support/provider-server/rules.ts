@@ -36,6 +36,7 @@ function checkStrings(value: unknown): void {
 function checkTool(name: string, schema: any): void {
   demand(NAME.test(name), `tools: the name "${name}" does not match the pattern`);
   demand(schema?.type === 'object', 'tools: the schema must have type "object"');
+  demand(!schema.anyOf && !schema.oneOf && !schema.allOf, 'tools: no anyOf, oneOf or allOf at the top level');
 }
 
 function checkCall(seen: Set<string>, id: string, name: string, pattern: RegExp): void {
