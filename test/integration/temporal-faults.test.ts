@@ -32,7 +32,7 @@ describe('a worker that goes away', () => {
     ['nothing', {}, 0, /^Outcome unknown/],
     ['repeatable', { repeatable: true }, 1, /^pay ran/],
     ['a reconcile that finds the result', { reconcile: () => ({ outcome: 'done', result: 'Found' }) }, 0, /^Found/],
-    ['a reconcile that finds it never ran', { reconcile: () => ({ outcome: 'not-run' }) }, 1, /^pay ran/],
+    ['a reconcile that has not seen it yet', { reconcile: () => ({ outcome: 'not-run' }) }, 0, /^Outcome unknown/],
   ])('during a tool with %s is recovered from as a crash is', async (_, fields, runs, text) => {
     const model = scriptedModel([calls('pay'), 'Done']);
     const first = heldTool('pay', fields);
@@ -115,6 +115,19 @@ describe('a worker that Temporal has given up on', () => {
       'next ran',
     ]);
     expect(late.runs).toHaveLength(1);
+    expect(JSON.stringify(await readLog(store, zombie.id))).not.toContain('Too late');
+  });
+
+  test('has its call run again if reconcile finds that it never ran', async () => {
+    const [silent, model] = [heldTool('pay'), scriptedModel([calls('pay'), 'Done'])];
+    const zombie = await startZombie({ model, tools: [silent] });
+    const run = zombie.agent.prompt('Go');
+    await silent.started;
+    zombie.cutOff();
+    await work(zombie.id, { model, tools: [spyTool('pay', { reconcile: () => ({ outcome: 'not-run' }) })] });
+    expect(resultsIn((await run).messages).map(textOf)).toEqual(['pay ran']);
+    silent.finish();
+    await zombie.finished;
   });
 
   test('cannot store a reply once the run has ended', async () => {

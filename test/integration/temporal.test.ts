@@ -221,6 +221,22 @@ describe('clients', () => {
     });
   });
 
+  test('get their input in while other processes keep writing', async () => {
+    const { id } = await start({ model: scriptedModel([]) });
+    const rival = await connect(id, id);
+    const outrun = {
+      ...store,
+      append: (...args) => rival.followUp('Noise', { wake: false }).accepted.then(() => store.append(...args)),
+    };
+    const agent = await connect(id, id, { store: outrun });
+    await agent.steer('Mine', { wake: false }).accepted;
+    expect(lines(agent.state.queued.map(({ message }) => message)).toSorted()).toEqual([
+      'user: Mine',
+      'user: Noise',
+      'user: Noise',
+    ]);
+  });
+
   test('can close while the run goes on', async () => {
     const held = heldTool('held');
     const { id, agent } = await start({ model: scriptedModel([calls('held'), 'Done']), tools: [held] });

@@ -5,7 +5,7 @@ import type { Queue } from '../../../machines/run-context.ts';
 import type { Write } from '../../durable/journal.ts';
 import type { Ledger } from '../../durable/ledger.ts';
 import { conditionFor } from '../../durable/run-writes.ts';
-import type { PromptOptions, QueueOptions } from '../../kernel/agent.ts';
+import { resolvePromptOptions, type Launch, type PromptOptions, type QueueOptions } from '../../kernel/agent.ts';
 import { describe, RunError } from '../../kernel/errors.ts';
 import type { AgentEvent, Listener } from '../../kernel/events.ts';
 import { owedBy } from '../../kernel/facts.ts';
@@ -15,8 +15,7 @@ import { eventsUntilEnd } from '../../kernel/listeners.ts';
 import { toInputMessage, type Input } from '../../kernel/messages.ts';
 import { Pending } from '../../kernel/pending.ts';
 import type { RunResult } from '../../kernel/result.ts';
-import type { RunStart } from '../../kernel/run.ts';
-import { compileSchema, type Infer, type Schema } from '../../kernel/schema.ts';
+import type { Infer, Schema } from '../../kernel/schema.ts';
 import type { Status } from '../../kernel/state.ts';
 import type { Decision } from '../../kernel/tool.ts';
 import { unlessExpired, type DecisionOutcome } from '../../kernel/work/approval.ts';
@@ -60,15 +59,17 @@ export class RemoteConversation<Context = unknown> {
   /** Starts a run. Resolves when it ends or suspends, and rejects with a `RunError` if it fails. */
   async prompt<S extends Schema | undefined = undefined>(
     input: Input,
-    { signal, output }: PromptOptions<S> = {},
+    options: PromptOptions<S> = {},
   ): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
-    const start = { prompt: toInputMessage(input), output: output && compileSchema(output, 'The output schema') };
-    return this.#launch('prompt', start, signal) as Promise<never>;
+    return this.#launch('prompt', {
+      prompt: toInputMessage(input),
+      ...resolvePromptOptions(options),
+    }) as Promise<never>;
   }
 
   /** Runs with no new prompt. If a run is open, it sees to it that a workflow has it, and gives its result. */
-  continue({ signal }: Pick<PromptOptions, 'signal'> = {}): Promise<RunResult<unknown>> {
-    return this.#launch('continue', {}, signal);
+  async continue(options: PromptOptions<Schema | undefined> = {}): Promise<RunResult<unknown>> {
+    return this.#launch('continue', resolvePromptOptions(options));
   }
 
   /** Queues input for the start of the next turn. */
@@ -136,9 +137,7 @@ export class RemoteConversation<Context = unknown> {
     return (this.#closing ??= close());
   }
 
-  async #launch(method: string, { prompt, output }: RunStart, signal?: AbortSignal): Promise<RunResult<unknown>> {
-    if (signal && typeof signal.addEventListener !== 'function')
-      throw new TypeError('"signal" must be an AbortSignal.');
+  async #launch(method: string, { prompt, output, signal }: Omit<Launch, 'owed'>): Promise<RunResult<unknown>> {
     if (this.#hasCaller) throw this.#busy(method);
     const ledger = this.#ledger;
     const start = async (): Promise<string> => {
@@ -174,11 +173,11 @@ export class RemoteConversation<Context = unknown> {
     const { id } = input;
     const { view, report } = this.#parts;
     const store = async (): Promise<boolean> => {
-      let isIdle = false;
-      // A run that was open at the write hears of the message before it ends.
-      const onlyIf = (): boolean => ((isIdle = !this.#ledger.run), true);
-      await this.#write({ records: [{ type: 'queued', ...input, wake }], onlyIf });
-      return wake && isIdle;
+      const ledger = this.#ledger;
+      const { run } = ledger;
+      await this.#write({ records: [{ type: 'queued', ...input, wake }], anywhere: true });
+      // A run that was open both before and after the write hears of the message before it ends.
+      return wake && !(run && ledger.run === run && ledger.queued.has(id));
     };
     this.#refuseIfClosed();
     view.unstored.add(id);
@@ -198,7 +197,8 @@ export class RemoteConversation<Context = unknown> {
     const ledger = this.#ledger;
     const store = async (): Promise<boolean> => {
       const meant = runId ?? ledger.run?.runId;
-      return this.#write({ records: [{ type }], onlyIf: () => ledger.run !== undefined && ledger.run.runId === meant });
+      const onlyIf = (): boolean => ledger.run !== undefined && ledger.run.runId === meant;
+      return this.#write({ records: [{ type, runId: meant }], onlyIf, anywhere: true });
     };
     // A stop is only looked at when a turn ends, and that reads the log.
     const asked = this.#request(store, (stored) => stored && type === 'abort').then(() => {});

@@ -47,7 +47,7 @@ export class Results {
 
   /** Call it before the run can end. */
   expect(runId: string, output: CompiledSchema | undefined): void {
-    if (this.#own?.runId !== runId) this.#own = { runId, output };
+    if (this.#own?.runId !== runId || output) this.#own = { runId, output };
   }
 
   /** The result of the run that was expected last. */

@@ -35,7 +35,7 @@ interface Line {
 }
 
 /** These leave a suspended run as it is. */
-const QUIET = new Set<LogRecord['type']>(['queued', 'unqueued', 'stop', 'run_resume']);
+const QUIET = new Set<LogRecord['type']>(['queued', 'unqueued', 'stop', 'run_resume', 'tool_adrift']);
 
 export class View<Context> {
   readonly listeners = new Listeners<[AgentEvent]>();

@@ -176,6 +176,7 @@ async function attempt(
     const answered = answer().catch((error: unknown) => void fenced.interrupt({ error }));
     const given = await Promise.race([answered, fenced.interrupted]);
     const { interruption } = fenced;
+    if (interruption) await fenced.leaveAdrift();
     if (interruption === 'overtaken') return undefined;
     if (interruption) throw interruption.error;
     const starts = work.type === 'reconcile' ? run.data.calls[work.call]?.starts : undefined;

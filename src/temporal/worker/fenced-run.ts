@@ -5,7 +5,8 @@ import { setTimeout as pause } from 'node:timers/promises';
 import type { Work } from '../../../machines/effects.ts';
 import type { LogRecord } from '../../durable/format.ts';
 import { ConversationDeleted, LeaseLost } from '../../durable/journal.ts';
-import { conditionFor } from '../../durable/run-writes.ts';
+import { adriftIn, conditionFor } from '../../durable/run-writes.ts';
+import { shield } from '../../kernel/errors.ts';
 import type { RunRecord } from '../../kernel/records.ts';
 import { approvalOf, newRunData } from '../../kernel/run-data.ts';
 import { Run } from '../../kernel/run.ts';
@@ -49,7 +50,7 @@ export class FencedRun {
         settings,
         config: () => config,
         queues: { peek: () => progress.queues, claim: (id) => ledger.queued.get(id)?.message },
-        sink: (event) => this.#live.add(event),
+        sink: (event) => shield(() => this.#live.add(event), settings.report),
         commit: (records) => this.#commit(records),
       },
       ledger.forkRun() ?? newRunData(ledger.messages.slice(), ledger.notes),
@@ -64,6 +65,14 @@ export class FencedRun {
     this.run.closed = true;
     this.run.cancel();
     this.#onInterrupted(undefined);
+  }
+
+  /** Notes in the log that the task's tool is running still, so that nobody believes that it never ran. */
+  async leaveAdrift(): Promise<void> {
+    const { ledger, log } = this.#replica;
+    const records = adriftIn(this.run, ledger.run);
+    const onlyIf = (): boolean => ledger.run?.runId === this.run.data.runId;
+    if (records.length > 0) await log.write({ records, onlyIf }).catch(this.run.env.settings.report);
   }
 
   dispose(): void {

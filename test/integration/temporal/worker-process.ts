@@ -34,7 +34,7 @@ const effect = tool({
 const model = scriptedModel(({ messages }) => {
   const turn = messages.filter(({ role }) => role === 'assistant').length;
   if (turn >= 3) return 'Done';
-  return { toolCalls: [0, 1, 2].map((call) => ({ id: `${turn}-${call}`, name: 'effect', arguments: { turn } })) };
+  return { toolCalls: [0, 1, 2].map((call) => ({ id: `${turn}-${call}`, name: 'effect', arguments: { turn, call } })) };
 });
 
 const pool = new pg.Pool({ connectionString: process.env.LOOPCHART_TEST_POSTGRES });
