@@ -29,6 +29,11 @@ const CASES = {
   },
   'one-crash': { options: { tools: two }, bounds: { crashes: 1 } },
   'five-tools': { options: { tools: five }, bounds: wide, goal: { seconds: 20, mb: 1_000 } },
+  'five-tools-stop-at-turn-5': {
+    options: { tools: five, shouldStopAfterTurn: ({ turn }) => turn >= 5 },
+    properties: [neverEnds('limit')],
+    bounds: wide,
+  },
   'five-tools-timeouts': { options: { tools: five, timeouts: { toolMs: 1_000 } }, bounds: wide },
 };
 

@@ -82,7 +82,7 @@ export async function check<Context = unknown>(
   const judged = new Map(claims.map(([claim]) => [claim, late]));
   const judgeAll = async (): Promise<void> => {
     // One hard property must not starve the others, so each first gets a share.
-    for (const share of [FIRST_SHARE, Infinity])
+    for (const share of [Math.min(FIRST_SHARE, budget.limits.states / 20), Infinity])
       for (const [claim, childClaim] of claims) {
         if (judged.get(claim)?.verdict !== 'incomplete') continue;
         budget.yieldsAt = claim === claims.at(-1)?.[0] ? Infinity : budget.states + share;

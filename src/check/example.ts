@@ -1,6 +1,6 @@
 // A path that the search found, as something to confirm, to read and to run again.
 
-import { recordTrace, type TraceRecorder } from '../inspect/record.ts';
+import { Recorder } from '../inspect/record.ts';
 import type { Agent } from '../kernel/agent.ts';
 import type { RunResult } from '../kernel/result.ts';
 import { readsGrowing, type Reads } from './reads.ts';
@@ -146,13 +146,12 @@ export function exampleOf(subject: Subject, script: Script, told: Omit<Example, 
     },
     async saveTrace(path) {
       refuseIfEmpty();
-      let recorder: TraceRecorder | undefined;
-      const onAgent = (agent: Agent): void => {
-        recorder ??= recordTrace(agent, { title: `${told.property}: ${told.message}` });
-      };
-      await perform(subject, script, { onAgent }, { rounds: 3, onLine: (line) => recorder?.note(line) });
-      recorder?.stop();
-      await recorder?.save(path);
+      const recorder = new Recorder({ title: `${told.property}: ${told.message}` });
+      const taps: ReturnType<Recorder['watch']>[] = [];
+      const onAgent = (agent: Agent): void => void taps.push(recorder.watch(agent));
+      await perform(subject, script, { onAgent }, { rounds: 3, onLine: (line) => taps.at(-1)?.note(line) });
+      for (const tap of taps) tap.stop();
+      await recorder.save(path);
     },
   };
 }

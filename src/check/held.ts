@@ -65,6 +65,9 @@ function neededToRecover({ messages, reply }: RunData, most: number): AgentMessa
     .slice(-most);
 }
 
+/** The idempotency key of a call that repeats an abandoned one. */
+export const TWIN_KEY = 'twin';
+
 // Moments and made-up keys decide nothing.
 const timeless = (key: string, value: unknown): unknown =>
   key === 'deadline' || key === 'idempotencyKey' ? undefined : value;
@@ -125,7 +128,7 @@ export class Holdings {
       if (open.result) return [isOver || [open.terminate, open.abandoned], seen(open.result, 'toolResults.*')];
       // The kernel starts nothing once it is cancelled.
       const isMoot = isOver && !batch.calls[at]?.running && !kept.has('messages.*');
-      return isMoot ? 0 : open;
+      return isMoot ? 0 : [open, open.idempotencyKey === TWIN_KEY && !open.approvalId];
     };
     const key = {
       ...data,

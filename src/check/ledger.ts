@@ -27,7 +27,7 @@ export interface Entry {
   questions: Question[];
   /** For each call of the reply, whether it was repeated too often. */
   repeats?: boolean[];
-  twin?: { signature: string; exists: boolean };
+  twin?: { signature: string; exists: boolean; isAmong(abandoned: readonly string[]): Promise<boolean> };
   /** Gives the counters of the run that it resumes. */
   resumes?: (turns: number, usage: Usage) => Spent;
 }
@@ -116,7 +116,7 @@ export class Ledgers {
     if (entry.resumes) facts.spent = this.#known(entry.resumes(facts.turn, facts.usage));
     let isTrue = true;
     if (tracked.has('abandoned')) {
-      isTrue = !entry.twin || entry.twin.exists === facts.abandoned.includes(entry.twin.signature);
+      isTrue = !entry.twin || entry.twin.exists === (await entry.twin.isAmong(facts.abandoned));
       facts.abandoned = plus(facts.abandoned, entry.abandoned);
     }
     if (tracked.has('repeats') && entry.repeats) {

@@ -5,19 +5,21 @@ import type { AnyEventObject } from 'xstate';
 import type { Work } from '../../machines/effects.ts';
 import type { Queue, ReplyFacts } from '../../machines/run-context.ts';
 import { owedBy, resumePoint, signatureOf } from '../kernel/facts.ts';
+import type { JsonObject } from '../kernel/json.ts';
 import { NO_USAGE, toMessage } from '../kernel/messages.ts';
 import type { RunRecord } from '../kernel/records.ts';
 import { callAt, resultsOf } from '../kernel/run-data.ts';
 import { Run } from '../kernel/run.ts';
 import { resolveConfig, resolveSettings, type Config, type Settings } from '../kernel/settings.ts';
 import { decide } from '../kernel/work/approval.ts';
+import { abandonedTwin } from '../kernel/work/call.ts';
 import { doWork } from '../kernel/work/index.ts';
 import { AGENT, RUN } from './actors.ts';
 import { UNCOUNTED } from './chart-steps.ts';
 import { Choices } from './choices.ts';
 import type { Controls, Waiting } from './control.ts';
 import type { Answer, Reaction } from './draft.ts';
-import { thaw, type Held, type Holdings } from './held.ts';
+import { thaw, TWIN_KEY, type Held, type Holdings } from './held.ts';
 import { answerFor, callHook, verdictOf, VERDICTS } from './hooks.ts';
 import { Interner } from './interner.ts';
 import type { Entry } from './ledger.ts';
@@ -219,10 +221,20 @@ export class Tasks implements Stage {
   /** Whether an identical call was abandoned earlier is for the ledger to say. */
   #guessTwin(work: Work): void {
     const { run, choices, entry } = this.#now;
-    const toolCall = work.type === 'check' && run.data.calls[work.call]?.toolCall;
-    if (!toolCall || !mayBeAbandoned(this.#subject, this.#subject.tools.get(toolCall.name))) return;
-    entry.twin = { signature: signatureOf(toolCall), exists: choices.pick([false, true]) };
-    if (entry.twin.exists) run.data.abandoned.push({ toolCall, idempotencyKey: 'earlier' });
+    const call = 'call' in work && run.data.calls[work.call];
+    if (!call || !mayBeAbandoned(this.#subject, this.#subject.tools.get(call.toolCall.name))) return;
+    const { toolCall } = call;
+    const isAmong = async (signatures: readonly string[]): Promise<boolean> => {
+      run.data.abandoned = signatures.map((signature) => {
+        const [name, args] = JSON.parse(signature) as [string, JsonObject];
+        return { toolCall: { ...toolCall, name, arguments: args }, idempotencyKey: TWIN_KEY };
+      });
+      return (await abandonedTwin(run, call)) !== undefined;
+    };
+    if (work.type === 'check' || work.type === 'start')
+      entry.twin = { signature: signatureOf(toolCall), exists: choices.pick([false, true]), isAmong };
+    if (entry.twin?.exists ?? call.idempotencyKey === TWIN_KEY)
+      run.data.abandoned.push({ toolCall, idempotencyKey: TWIN_KEY });
   }
 
   /** And so is whether a call was repeated too often. */

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { toolResult } from 'loopchart';
 import { alwaysStops, approvedFirst, invariant, neverEnds, neverRuns, stopsWithin } from 'loopchart/check';
 import { expect, test } from 'vitest';
 import { bruteForce } from './brute-force.ts';
@@ -51,6 +52,7 @@ const SHAPES = [
   },
   { turns: 2, bounds: { callsPerReply: 2 } },
   { turns: 1, bounds: { callsPerReply: 2, tools: ['succeed', 'fail', 'terminate'] } },
+  { turns: 3, bounds: {}, results: [toolResult({ isError: true, abandoned: true })] },
   { turns: 2, bounds: { aborts: 1 } },
   { turns: 2, bounds: { stops: 1 } },
   { turns: 2, bounds: { steering: 1 } },
@@ -111,10 +113,16 @@ test('reaches the verdicts of brute force, on random options and hooks', { timeo
         limits: { ...limits, turns: shape.turns },
         timeouts: { abortGraceMs: Infinity },
       };
-      const seen = await bruteForce(options, callsOf(tools), { ...NARROW, ...shape.bounds }, 1_500);
+      const seen = await bruteForce(
+        options,
+        callsOf(tools),
+        { ...NARROW, ...shape.bounds, results: shape.results },
+        1_500,
+      );
       fc.pre(seen !== undefined);
       const properties = CLAIMS.map(([property]) => property);
-      const report = await checkNarrowly(options, properties, shape.bounds);
+      const examples = ['ok', ...(shape.results ?? [])];
+      const report = await checkNarrowly(options, properties, shape.bounds, { results: { a: examples, b: examples } });
       expect(report.properties.map(({ property, verdict }) => `${property} ${verdict}`)).toEqual(
         CLAIMS.map(([{ name }, sight]) => `${name} ${seen.has(sight) ? 'violated' : 'holds'}`),
       );

@@ -35,7 +35,8 @@ async function runOnce(options, replies, bounds, pick, seen: Set<string>) {
       if (!approved.has(toolCallId)) seen.add(`unapproved ${tool.name}`);
       if (running.add(toolCallId).size > 1) seen.add('two at once');
       if (tool.name === 'b' && !succeeded.has('a')) seen.add('b before a');
-      const outcome = await waitFor(bounds.tools);
+      const outcome = await waitFor([...bounds.tools, ...(bounds.results ?? [])]);
+      if (typeof outcome !== 'string') return outcome;
       if (outcome === 'fail') throw new Error('The tool failed.');
       return toolResult({ content: 'ok', terminate: outcome === 'terminate' });
     },

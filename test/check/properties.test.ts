@@ -72,6 +72,28 @@ describe('approvals', () => {
   });
 });
 
+describe('a call whose outcome is unknown', () => {
+  const results = { pay: [toolResult({ isError: true, abandoned: true })] };
+  const pay = toolNamed('pay', { parameters: z.object({ path: z.string().trim() }) });
+
+  test('is known again by its validated arguments', async () => {
+    const calls = ['a', ' a '].map((path) => ({ name: 'pay', arguments: { path } }));
+    const options = { tools: [pay], limits: { turns: 2, repeatedCalls: 1 } };
+    expect((await checkNarrowly(options, [canEnd('suspended')], {}, { calls, results })).verdict).toBe('holds');
+  });
+
+  test('keeps its twin in the same batch from running', async () => {
+    const options = {
+      tools: [pay],
+      maxConcurrentTools: 1,
+      shouldStopAfterTurn: ({ turn, toolResults }) => turn === 1 && /not run/.test(toolResults[1]?.content[0].text),
+    };
+    expect((await checkNarrowly(options, [canEnd('stopped')], { callsPerReply: 2 }, { results })).verdict).toBe(
+      'holds',
+    );
+  });
+});
+
 describe('limits', () => {
   test('a limit of a million turns takes no more states than one of 200', async () => {
     const [usual, huge] = await Promise.all(
