@@ -57,7 +57,9 @@ async function answer(request, response) {
   for (const [index, chunk] of chunks.entries()) {
     if (response.destroyed) return;
     if (paceMs && index) await sleep(paceMs);
-    response.write(chunk);
+    // Node joins the writes of one tick, and drops the connection if they are hundreds of thousands.
+    if ((index + 1) % 50_000) response.write(chunk);
+    else await new Promise((written) => response.write(chunk, written));
   }
   response.end();
 }
