@@ -49,7 +49,6 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     ['two codings', coded('gzip, br', brotliCompressSync(gzipSync(stream))), TEXT],
     ['the identity coding', coded('identity', stream), TEXT],
     ['a compressed refusal', coded('gzip', gzipSync(refusal), 429), 'quota'],
-    ['damaged compression', coded('gzip', stream), 'network'],
     ['a cut refusal', answer(503, 'content-length: 99\r\n', refusal.subarray(0, 9)), 'overloaded'],
     ['no content', answer(204, ''), 'bad_reply'],
     ['a redirect to nowhere', answer(307, ''), 'invalid_request'],
@@ -66,6 +65,12 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
         ),
     );
     expect(await Promise.all(outcomes)).toEqual([outcome, outcome]);
+  });
+
+  // Node 20's fetch may stall on this.
+  it('fails on damaged compression', async () => {
+    const url = await listen((_, response) => response.writeHead(200, { 'content-encoding': 'gzip' }).end(stream));
+    expect((await failureOf(agentAt(wire, url).prompt('Go'))).message).toMatch(/closed.*incorrect header/);
   });
 
   it('shows compressed text as it comes, and closes the request on abort', async () => {
