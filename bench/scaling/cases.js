@@ -83,7 +83,7 @@ const definitionsOf = (size) =>
   }));
 
 const imageOf = (megabytes) => {
-  const data = Buffer.alloc(megabytes * 1e6, 'picture').toString('base64');
+  const data = `iVBORw0KGgoA${Buffer.alloc(megabytes * 1e6, 'picture').toString('base64')}`;
   return [{ role: 'user', content: [{ type: 'image', data, mimeType: 'image/png' }] }];
 };
 
