@@ -210,10 +210,13 @@ export class Checker {
       if (entry?.repeats?.includes(true)) guessed.add('repeats');
       asksHooks ||= (entry?.questions.length ?? 0) > 0;
     }
+    // A path that really uses up the turns will pass the stop condition in each, and counts are cheap to keep.
+    const isCount = (read: string): boolean => guessed.has('turns') && /^(turn|usage)/.test(read);
+    const learned = [...this.#learned].filter((read) => asksHooks || isCount(read));
     const refined = [
       more(precision, [], this.#isWithinBounds(stepsOf(graph, path)) ? [] : ['input']),
       more(precision, goalReads, []),
-      more(precision, asksHooks ? this.#learned : [], guessed),
+      more(precision, learned, guessed),
       ...[...this.#limited, 'repeats' as const, 'abandoned' as const]
         .toReversed()
         .map((tracked) => more(precision, [], [tracked])),

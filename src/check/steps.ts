@@ -47,7 +47,7 @@ export function costOf(step: Step): number {
   if (isLoopStep(step)) return 1;
   if (step.type !== 'reply') return step.type === 'tool' && step.outcome.is === 'succeed' ? 1000 : 1010;
   const { toolCalls = [], stopReason, error, tokens } = step.reply;
-  return 1000 + toolCalls.length + (stopReason || error ? 50 : 0) + Math.log10(1 + tokens) / 10;
+  return 1000 + 20 * toolCalls.length + (stopReason || error ? 70 : 0) + Math.log10(1 + tokens) / 10;
 }
 
 export const INPUT_TEXT: Record<Queue, string> = { steering: 'Change course.', followUp: 'One more thing.' };
