@@ -11,7 +11,7 @@ import type { AgentRecord } from '../kernel/records.ts';
 import { resultOf, type RunResult } from '../kernel/result.ts';
 import type { RunData } from '../kernel/run-data.ts';
 import type { Run } from '../kernel/run.ts';
-import type { Infer, Schema } from '../kernel/schema.ts';
+import type { CompiledSchema, Infer, Schema } from '../kernel/schema.ts';
 import { alarm } from '../kernel/timers.ts';
 import type { Decision } from '../kernel/tool.ts';
 import { passOn, unlessExpired, type DecisionOutcome } from '../kernel/work/approval.ts';
@@ -34,6 +34,8 @@ const hasRunningCall = (data: RunData | undefined): boolean =>
 export class Conversation<Context = unknown> extends Follower<Context> {
   readonly #timing: Timing;
   readonly #poller: Poller;
+  /** Stands in for the schema of a typed run that is resumed here. */
+  readonly #output: CompiledSchema | undefined;
   /** The open run that a decision or an abort from here is meant to resume, should its owner prove dead. */
   #owed: RunData | undefined;
   /** The last run that was let go of here with its calls open. Its tools may be running still. */
@@ -41,9 +43,9 @@ export class Conversation<Context = unknown> extends Follower<Context> {
   #onToolResult: (() => void) | undefined;
 
   /** @internal */
-  constructor(options: AgentOptions<Context>, journal: Journal, timing: Timing) {
+  constructor(options: AgentOptions<Context>, journal: Journal, timing: Timing, output?: CompiledSchema) {
     super(options, journal);
-    this.#timing = timing;
+    [this.#timing, this.#output] = [timing, output];
     const interval = (): number => Math.min(timing.pollMs * (journal.ledger.run ? 1 : 4), timing.leaseMs / 3);
     this.#poller = new Poller(() => this.#poll(), interval, this.settings.report);
   }
@@ -60,7 +62,13 @@ export class Conversation<Context = unknown> extends Follower<Context> {
   }
 
   /** Resumes an interrupted run. If a lease is still out, it waits for that to expire, and fails if it is renewed. */
-  override async continue(options: PromptOptions<Schema | undefined> = {}): Promise<RunResult<unknown>> {
+  override continue<S extends Schema | undefined = undefined>(
+    options: PromptOptions<S> = {},
+  ): Promise<RunResult<Infer<S>>> {
+    return this.#continue(options) as Promise<never>;
+  }
+
+  async #continue(options: PromptOptions<Schema | undefined>): Promise<RunResult<unknown>> {
     this.refuseIfBusy('continue');
     const { journal } = this;
     await this.track(this.sync());
@@ -245,8 +253,9 @@ export class Conversation<Context = unknown> extends Follower<Context> {
     onStored?.();
     this.restore();
     const data = ledger.forkRun() as RunData;
+    const output = start.output ?? (data.outputSchema && this.#output);
     const point = resumePoint(data, this.settings, this.config);
-    const result = this.launch({ owed: owedBy(data.messages), resume: { data, point }, ...start });
+    const result = this.launch({ owed: owedBy(data.messages), resume: { data, point }, ...start, output });
     for (const type of ['stop', 'abort'] as const) if (ledger.asked[type]) this.actor.send({ type });
     return { result };
   }

@@ -1,8 +1,10 @@
 // Opening a stored conversation.
 
+import { resolvePromptOptions } from '../kernel/agent.ts';
 import { describe } from '../kernel/errors.ts';
-import { toJson, type Json } from '../kernel/json.ts';
+import { sameJson, toJson, type Json } from '../kernel/json.ts';
 import type { AgentOptions } from '../kernel/options.ts';
+import type { Schema } from '../kernel/schema.ts';
 import { resolveConfig, resolveMessages, resolveSettings } from '../kernel/settings.ts';
 import { Conversation, type Timing } from './conversation.ts';
 import { checkAddress } from './format.ts';
@@ -17,6 +19,8 @@ export interface ConversationOptions<Context = unknown> extends Omit<AgentOption
   leaseMs?: number;
   /** How often the log is read for what other processes wrote. An idle conversation reads a quarter as often. */
   pollMs?: number;
+  /** The schema that `prompt` is given as `output`, for a run that is resumed: only its JSON Schema can be stored. */
+  output?: Schema;
 }
 
 export function contextAsJson(context: unknown): Json | undefined {
@@ -34,6 +38,7 @@ export async function openConversation<Context = unknown>({
   leaseMs = 15_000,
   pollMs = 250,
   messages,
+  output,
   ...options
 }: ConversationOptions<Context>): Promise<Conversation<Context>> {
   checkAddress(store, id);
@@ -46,8 +51,15 @@ export async function openConversation<Context = unknown>({
   resolveSettings(options as AgentOptions);
   resolveConfig(options);
 
+  const resumedOutput = resolvePromptOptions({ output }).output;
+
   const journal = new Journal(store, id, leaseMs);
   await journal.open({ context: contextAsJson(options.context), messages: resolveMessages(messages) });
-  const context = (journal.ledger.context === undefined ? options.context : journal.ledger.context) as Context;
-  return new Conversation({ ...options, context }, journal, timing);
+  const { context = options.context } = journal.ledger;
+  // Either choice could act for the wrong customer.
+  if (options.context !== undefined && !sameJson(contextAsJson(context), contextAsJson(options.context)))
+    throw new Error(
+      `Conversation "${id}" was started with another context. Check the id, or leave "context" out to use the stored one.`,
+    );
+  return new Conversation({ ...options, context: context as Context }, journal, timing, resumedOutput);
 }

@@ -67,6 +67,7 @@ export class Agent<Context = unknown> {
   /** @internal */ protected latest: RunResult<unknown> | undefined;
   #launch: (Launch & Caller) | undefined;
   #caller: Caller | undefined;
+  #output: Launch['output'];
   #unlisten: (() => void) | undefined;
   #idlers: (() => void)[] = [];
   #state: AgentState<Context> | undefined;
@@ -126,12 +127,16 @@ export class Agent<Context = unknown> {
   }
 
   /** Runs with no new prompt: after an error, an abort or a crash, or on what is queued. */
-  async continue(options: PromptOptions<Schema | undefined> = {}): Promise<RunResult<unknown>> {
+  async continue<S extends Schema | undefined = undefined>(
+    options: PromptOptions<S> = {},
+  ): Promise<RunResult<Infer<S>>> {
     this.refuseIfBusy('continue');
     const owed = owedBy(this.projection.messages);
     if (owed === 'nothing' && this.inbox.list.length === 0)
       throw new Error('There is nothing to continue: no message awaits a reply, and none is queued. Use prompt().');
-    return this.launch({ ...resolvePromptOptions(options), owed });
+    // The answer that is still owed is the one that the last prompt asked for.
+    const { signal, output = owed === 'nothing' ? undefined : this.#output } = resolvePromptOptions(options);
+    return this.launch({ signal, output, owed }) as Promise<never>;
   }
 
   /** Queues input for the start of the next turn. */
@@ -312,7 +317,9 @@ export class Agent<Context = unknown> {
     this.inbox.releaseClaims();
   }
 
-  #queue(queue: Queue, given: Input, { wake = true }: QueueOptions = {}): Ticket {
+  #queue(queue: Queue, given: Input, options: QueueOptions = {}): Ticket {
+    checkKeys(options, ['wake']);
+    const { wake = true } = options;
     const input = { id: randomId(), queue, message: toInputMessage(given) };
     const { id } = input;
     const committed = this.commit([{ type: 'queued', ...input, wake }])?.then(() => {});
@@ -344,6 +351,7 @@ export class Agent<Context = unknown> {
     const launch = this.#launch;
     const run = this.#newRun(launch?.resume?.data ?? newRunData(this.projection.messages.slice(), this.notes), launch);
     [this.#launch, this.#caller, this.projection.ended] = [undefined, launch, false];
+    this.#output = launch?.output;
     this.host = new RunHost(run, () => this.suspend(run));
     const onAbort = (): void => this.abort();
     launch?.signal?.addEventListener('abort', onAbort);

@@ -1,7 +1,7 @@
 // Supplies a run's effects in this process.
 
 import type { AnyActorRef } from 'xstate';
-import type { Control, Effect, Work } from '../../machines/effects.ts';
+import type { Effect, Work } from '../../machines/effects.ts';
 import { Pending } from './pending.ts';
 import { resultOf } from './result.ts';
 import type { Run } from './run.ts';
@@ -60,7 +60,7 @@ export class RunHost {
     this.#timers.clear();
   }
 
-  async #do(work: Exclude<Effect, Control> & Work, actor: AnyActorRef): Promise<void> {
+  async #do(work: Work, actor: AnyActorRef): Promise<void> {
     // Leaves the transition first: user code inside an action could kill the actor, and would see a stale state.
     await Promise.resolve();
     const answer = await doWork(this.run, work);

@@ -111,8 +111,10 @@ export function addUsage(a: Usage, b: Partial<Usage> = {}): Usage {
 export const textBlock = (text: string): TextBlock => ({ type: 'text', text });
 
 /** A message's text blocks, joined. */
-export const textOf = (message: Message | undefined): string =>
-  message?.content.map((block) => (block.type === 'text' ? block.text : '')).join('') ?? '';
+export function textOf(message: AgentMessage | undefined): string {
+  const content = (message as Partial<Message> | undefined)?.content;
+  return Array.isArray(content) ? content.map((block) => (block.type === 'text' ? block.text : '')).join('') : '';
+}
 
 export const callsOf = (message: AssistantMessage): ToolCall[] =>
   message.content.filter((block) => block.type === 'toolCall');

@@ -78,7 +78,7 @@ export interface Hooks<Context = unknown> {
   /** Gives a smaller history after the provider refused one as too long. */
   onOverflow?(overflow: OverflowContext<Context>): Awaitable<AgentMessage[]>;
   beforeToolCall?(call: BeforeToolCall<Context>): Awaitable<{ block?: boolean; reason?: string } | undefined | void>;
-  afterToolCall?(call: AfterToolCall<Context>): Awaitable<ToolResultFields | undefined | void>;
+  afterToolCall?(call: AfterToolCall<Context>): Awaitable<Omit<ToolResultFields, 'abandoned'> | undefined | void>;
   shouldStopAfterTurn?(turn: TurnContext<Context>): Awaitable<boolean>;
   /** Answers approvals in process. Only `true` approves. */
   onApproval?(request: ApprovalRequest & HookContext<Context>): Awaitable<boolean>;

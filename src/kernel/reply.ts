@@ -4,8 +4,8 @@ import { isObject, parseJson, toJson, type JsonObject } from './json.ts';
 import { addUsage, NO_USAGE, type AssistantBlock, type AssistantMessage, type Usage } from './messages.ts';
 import { ModelError, type BlockFields, type Model, type ReplyEnd, type ReplyWriter } from './model.ts';
 
-export const MAX_CALLS_PER_REPLY = 2_000;
-export const MAX_ARGUMENT_CHARS = 8_000_000;
+const MAX_CALLS_PER_REPLY = 2_000;
+const MAX_ARGUMENT_CHARS = 8_000_000;
 /** Far above any model's output limit. It ends a stream that would never end by itself. */
 const MAX_REPLY_CHARS = 64_000_000;
 

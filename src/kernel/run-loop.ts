@@ -4,7 +4,7 @@ import { createActor, toPromise } from 'xstate';
 import { supplyEffects } from '../../machines/effects.ts';
 import type { Queue } from '../../machines/run-context.ts';
 import { runMachine } from '../../machines/run.ts';
-import type { PromptOptions } from './agent.ts';
+import { resolvePromptOptions, type PromptOptions } from './agent.ts';
 import { Fatal, RunError, shield } from './errors.ts';
 import type { Listener } from './events.ts';
 import { RunHost } from './host.ts';
@@ -15,7 +15,7 @@ import type { RunResult } from './result.ts';
 import { newRunData } from './run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
 import type { Tool } from './tool.ts';
-import { compileSchema, type Infer, type Schema } from './schema.ts';
+import type { Infer, Schema } from './schema.ts';
 import { resolveConfig, resolveMessages, resolveSettings } from './settings.ts';
 
 /** Your own queues. Looking is apart from taking, so that a run that ends on a limit or an abort takes nothing. */
@@ -86,7 +86,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
       commit: commit && ((records) => commitEach(commit, records)),
     },
     newRunData(resolveMessages(options.messages)),
-    { prompt: toInputMessage(input), output: output && compileSchema(output, 'The output schema') },
+    { ...resolvePromptOptions({ signal, output }), prompt: toInputMessage(input) },
   );
 
   const host = new RunHost(run);

@@ -99,12 +99,12 @@ function resolveTools(given: readonly Tool[] = []): Pick<Config, 'tools' | 'tool
   return { tools, toolsByName, definitions: Object.freeze(definitions) };
 }
 
-export function resolveConfig(given: Partial<Configuration>, before?: Config): Config {
+export function resolveConfig(given: Partial<Configuration<never>>, before?: Config): Config {
   if (before) checkKeys(given, CONFIGURATION);
   const { systemPrompt = '', thinkingLevel } = { ...before, ...given };
   if (typeof systemPrompt !== 'string') throw new TypeError('The option "systemPrompt" must be a string.');
   return {
-    ...(before && !given.tools ? before : resolveTools(given.tools)),
+    ...(before && !given.tools ? before : resolveTools(given.tools as Config['tools'])),
     model: checkModel('model', given.model ?? before?.model),
     systemPrompt: systemPrompt.toWellFormed(),
     thinkingLevel: oneOf('thinkingLevel', thinkingLevel, THINKING_LEVELS),

@@ -22,6 +22,8 @@ export interface ToolContext<Context = unknown> {
   readonly requestApproval: (request: { toolName: string; args: unknown }) => Promise<Decision>;
   /** Counts tokens that the tool spent towards the run's usage and its limit. */
   readonly addUsage: (usage: Partial<Usage>) => void;
+  /** What is left of the run's `limits.tokens`. */
+  readonly tokensLeft: () => number;
   /** Tells whoever watches the agent that this call runs another one. */
   readonly nest: (child: object) => void;
 }
@@ -44,6 +46,8 @@ export interface Tool<Args = unknown, Context = unknown> {
   readonly timeoutMs?: number;
   /** Safe to run twice. */
   readonly repeatable?: boolean;
+  /** Never set. It makes the compiler refuse an agent whose `context` lacks what this tool reads. */
+  readonly '~context'?: (context: Context) => void;
   /** Returns a string, any JSON value, or `toolResult(...)`. */
   execute(args: Args, context: ToolContext<Context>): unknown;
   /** After a crash, finds out what became of a call that had started. */
@@ -61,10 +65,10 @@ export const TOOL_NAME = /^[\w-]{1,64}$/;
 const GUARDS = ['needsApproval', 'timeoutMs', 'executionMode'];
 const NO_PARAMETERS = { type: 'object', properties: {} };
 
-export const schemaOf = ({ name, parameters = NO_PARAMETERS }: Tool): CompiledSchema =>
+export const schemaOf = ({ name, parameters = NO_PARAMETERS }: Tool<unknown, never>): CompiledSchema =>
   compileSchema(parameters, `The parameters of tool "${name}"`);
 
-export function checkTool(definition: Tool): void {
+export function checkTool(definition: Tool<unknown, never>): void {
   if (!isObject(definition)) throw new TypeError('A tool must be an object. Make one with tool({ ... }).');
   const { name, description, executionMode = 'parallel', needsApproval = false, timeoutMs = 1 } = definition;
   if (typeof name !== 'string' || !TOOL_NAME.test(name))
@@ -87,7 +91,8 @@ export function checkTool(definition: Tool): void {
     (key) => /approv|confirm|timeout|sequential/i.test(key) && !GUARDS.includes(key),
   );
   need(!guard, `one of ${GUARDS.join(', ')} in place of "${guard}"`);
-  need(!('inputSchema' in definition), 'its schema in "parameters", not in "inputSchema"');
+  const misplaced = Object.keys(definition).find((key) => /^(input_?)?schema$/i.test(key));
+  need(!misplaced, `its schema in "parameters", not in "${misplaced}"`);
   need(
     schemaOf(definition).jsonSchema.type === 'object',
     'parameters of type "object", as no provider accepts another. Wrap the schema in an object with one field',

@@ -115,6 +115,10 @@ async function runChild<Context>(
   const child: Agent<Context> = new Agent({
     ...options,
     context: options.context ?? call.context,
+    limits: {
+      ...options.limits,
+      tokens: Math.min(options.limits?.tokens ?? Infinity, Math.max(1, Math.ceil(call.tokensLeft()))),
+    },
     tools: options.tools?.map(asChildTool),
     onApproval: async (request) => {
       if (options.onApproval) return options.onApproval(request);

@@ -16,7 +16,8 @@ describe('reopening', () => {
     await first.followUp('F', { wake: false }).accepted;
     await first.close();
 
-    const agent = await d.open({ context: { customer: 8 } });
+    await expect(d.open({ context: { customer: 8 } })).rejects.toThrow(/another context/);
+    const agent = await d.open();
     await vi.advanceTimersByTimeAsync(5000);
     expect(agent.state).toMatchObject({
       status: 'idle',
@@ -154,6 +155,16 @@ describe('what a run had spent or been told', () => {
     );
     expect(await (await d.open({ tools: [d.tool('pay')] })).continue()).toMatchObject({ reason });
     expect(d.model.requests).toHaveLength(1);
+  });
+
+  test('the refinements of a typed answer apply to a run that a decision resumes', async () => {
+    const d = desk([[call('pay')], '{"n":-5}', '{"n":5}']);
+    const output = z.object({ n: z.number().refine((n) => n > 0) });
+    const tools = [d.tool('pay', { needsApproval: true })];
+    const { pendingApprovals } = await (await d.open({ tools })).prompt('Go.', { output });
+    const agent = await d.open({ tools, output });
+    await agent.approve(pendingApprovals[0].approvalId);
+    expect(await agent.waitForIdle()).toMatchObject({ output: { n: 5 } });
   });
 
   test('the schema of a typed answer is kept', async () => {

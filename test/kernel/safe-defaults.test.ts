@@ -42,10 +42,17 @@ test.each(['needApproval', 'requiresApproval', 'needsConfirmation', 'timeout', '
   },
 );
 
-test.each([{ blocked: true }, { reason: 'No' }])('blocks the call when beforeToolCall returns %o', async (verdict) => {
-  const agent = new Agent({ model: scriptedModel([calling({}), 'Ok']), tools: [pay()], beforeToolCall: () => verdict });
-  expect(resultText(await agent.prompt('Go'))).toMatch(/not run.*\{ block: true, reason \}/);
-});
+test.each([true, 'No', { blocked: true }, { reason: 'No' }])(
+  'blocks the call when beforeToolCall returns %o',
+  async (verdict) => {
+    const agent = new Agent({
+      model: scriptedModel([calling({}), 'Ok']),
+      tools: [pay()],
+      beforeToolCall: () => verdict,
+    });
+    expect(resultText(await agent.prompt('Go'))).toMatch(/not run.*\{ block: true, reason \}/);
+  },
+);
 
 test('runs the approved arguments, though a hook kept them and changed them later', async () => {
   let kept;
@@ -160,4 +167,23 @@ test("rule 17: runLoop needs onApproval for a nested agent's tools too", async (
   const model = scriptedModel([]);
   const helper = agentTool({ name: 'helper', description: 'Helps', model, tools: [pay({ needsApproval: true })] });
   await expect(runLoop('Go', { model, tools: [helper] })).rejects.toThrow('needs onApproval');
+});
+
+test('continue() still owes the typed answer that the failed prompt asked for', async () => {
+  const agent = new Agent({ model: scriptedModel([new Error('Down'), 'Not JSON', '{"amount":1}']) });
+  await expect(agent.prompt('Go', { output: parameters })).rejects.toThrow('Down');
+  expect((await agent.continue()).output).toEqual({ amount: 1, currency: 'EUR' });
+});
+
+test("a nested agent spends no more than is left of its parent's token limit", async () => {
+  const busy = scriptedModel(() => ({ ...calling({}), usage: { input: 1000 } }));
+  const helper = agentTool({ name: 'helper', description: 'Helps', model: busy, tools: [pay()] });
+  const model = scriptedModel([{ toolCalls: [{ name: 'helper', arguments: { prompt: 'Go' } }] }]);
+  const result = await new Agent({ model, tools: [helper], limits: { tokens: 2000 } }).prompt('Go');
+  expect(result).toMatchObject({ reason: 'limit', usage: { total: 2000 } });
+});
+
+test('names a misplaced schema and an unknown queue option', () => {
+  expect(() => pay({ schema: parameters })).toThrow('not in "schema"');
+  expect(() => new Agent({ model: scriptedModel([]) }).steer('x', { wakeUp: false })).toThrow('no option "wakeUp"');
 });

@@ -36,7 +36,9 @@ export async function abandonedTwin(run: Run, data: CallData): Promise<RunData['
 /** Why a call is blocked, if it is. An answer that looks like a misspelt block must not let the call through. */
 function blockedBy(verdict: unknown): string | undefined {
   if (isObject(verdict) && verdict.block) return describe(verdict.reason || 'This call was blocked.');
-  if (isObject(verdict) && !('block' in verdict) && Object.keys(verdict).length > 0)
+  // `false` stays nothing, because `condition && { block: true }` gives it.
+  const isMisspelt = isObject(verdict) && !('block' in verdict) && Object.keys(verdict).length > 0;
+  if (isMisspelt || verdict === true || (verdict && typeof verdict === 'string'))
     throw new TypeError('beforeToolCall must return nothing, or { block: true, reason }.');
   return undefined;
 }

@@ -2,7 +2,7 @@
 
 import { describe } from '../errors.ts';
 import { addUsage, NO_USAGE } from '../messages.ts';
-import { callAt } from '../run-data.ts';
+import { callAt, pendingApprovals } from '../run-data.ts';
 import type { Run } from '../run.ts';
 import { finite } from '../settings.ts';
 import { alarm } from '../timers.ts';
@@ -44,6 +44,8 @@ function toolContext(run: Run, call: number): ToolContext {
     requestApproval: async (request) =>
       isOpen() && !run.cancelled ? askFromTool(run, call, request) : { approved: false, reason: 'The call has ended.' },
     addUsage: (usage) => void (live.usage = addUsage(live.usage ?? NO_USAGE, usage)),
+    tokensLeft: () =>
+      (run.env.settings.policy.limits.tokens ?? Infinity) - run.data.usage.total - (live.usage?.total ?? 0),
     nest: (child) => run.env.nest?.(toolCallId, child),
   };
 }
@@ -89,6 +91,7 @@ async function afterHook(
     try {
       const { toolCall } = callAt(run.data, call);
       const changes = await options.afterToolCall(run.hookContext({ toolCall, ...done }, () => context.signal));
+      if (changes && 'abandoned' in changes) throw new TypeError('only a tool can say "abandoned".');
       const given = Object.entries(changes ?? {}).filter(([, value]) => value !== undefined);
       result = fromFields({ ...result, ...Object.fromEntries(given) });
     } catch (error) {
@@ -102,8 +105,7 @@ export const reconcile: Step<'reconcile'> = async (run, { call }) => {
   await run.listeners.none();
   if (run.halted) return undefined;
   // The tool that asked for these is gone.
-  const stale = Object.values(run.data.approvals).filter((approval) => approval.call === call && !approval.decision);
-  for (const { request } of stale)
+  for (const request of pendingApprovals(run.data, call))
     await run.write({
       type: 'approval_decision',
       approvalId: request.approvalId,

@@ -108,3 +108,6 @@ for (const result of [await agent.prompt('Go', { output }), await runLoop('Go', 
     expectTypeOf(result.pendingApprovals[0]?.approvalId).toExtend<string | undefined>();
 }
 expectTypeOf((await agent.prompt('Go')).output).toBeUndefined();
+
+// @ts-expect-error -- the tool reads a context that this agent does not have
+export const withoutContext = new Agent({ model, tools: [forCustomer] });
