@@ -1,7 +1,7 @@
 // A request's body. Each request repeats the whole history, so each part of it is encoded once and its bytes are kept.
 
 import { isObject } from '../kernel/json.ts';
-import type { ContentBlock, Message, ToolResultMessage } from '../kernel/messages.ts';
+import { isSealed, type ContentBlock, type Message, type ToolResultMessage } from '../kernel/messages.ts';
 import type { ModelRequest, ToolDefinition } from '../kernel/model.ts';
 import { sendable, withinSize, wrote, type Author, type Exchange } from './exchanges.ts';
 import { withPlainRoot } from './tool-schema.ts';
@@ -60,7 +60,8 @@ export function bodyWriter(
 
   function toolBytes(tools: ModelRequest['tools']): Uint8Array {
     const bytes = keptTools.get(tools) ?? encodeEntries(toolEntries(tools));
-    keptTools.set(tools, bytes);
+    // A model that wraps this one may pass a list of its own, and change it later.
+    if (Object.isFrozen(tools) && tools.every((tool) => Object.isFrozen(tool))) keptTools.set(tools, bytes);
     return bytes;
   }
 
@@ -71,7 +72,7 @@ export function bodyWriter(
       return kept.bytes;
     const part = messages.slice(start, end);
     const bytes = encodeEntries(entries(part));
-    if (part.every((message) => Object.isFrozen(message))) keptParts.set(first, { part, bytes });
+    if (part.every(isSealed)) keptParts.set(first, { part, bytes });
     return bytes;
   }
 

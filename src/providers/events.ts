@@ -87,6 +87,8 @@ class Feed {
   readonly #parser = createParser({ onEvent: (event) => this.#parsed(event) });
   /** The parser holds no part of an event. */
   #between = true;
+  /** The last text ended in a carriage return, whose line feed the parser has been given ahead. */
+  #afterReturn = false;
   #ended = false;
 
   constructor(reader: EventReader, signal: AbortSignal) {
@@ -97,6 +99,8 @@ class Feed {
   add(text: string): void {
     let at = !this.events && !this.excerpt && text.startsWith('\ufeff') ? 1 : 0;
     if (!this.events && this.excerpt.length < EXCERPT_CHARS) this.excerpt += text.slice(0, EXCERPT_CHARS);
+    if (this.#afterReturn && text.startsWith('\n')) at = 1;
+    if (text) this.#afterReturn = text.endsWith('\r');
     const { pattern, event } = this.#reader.deltas;
     while (at < text.length && !this.finished && !this.#signal.aborted) {
       pattern.lastIndex = at;
@@ -107,6 +111,8 @@ class Feed {
         this.#reader.read(event(found));
       } else at = this.#parse(text, at);
     }
+    // The parser would hold the line until it saw what follows, and after the final marker nothing does.
+    if (text && this.#afterReturn) this.#parser.feed('\n');
   }
 
   end(): void {

@@ -14,7 +14,8 @@ const POOL = { keepAlive: true, timeout: 4_000, keepAliveMsecs: 60_000 };
 const CONNECT_MS = 10_000;
 /** Copying this much costs about as much as one more write. */
 const SMALL_PART = 2_048;
-const REDIRECTS = [301, 302, 303, 307, 308];
+const REDIRECTS = [301, 302, 307, 308];
+const SEE_OTHER = 303;
 const NO_BODY = [204, 205, 304];
 const DECODERS = new Map<string, 'createUnzip' | 'createBrotliDecompress' | 'createZstdDecompress'>([
   ['gzip', 'createUnzip'],
@@ -64,9 +65,17 @@ export function post(url: string, init: RequestInit, parts: readonly Uint8Array[
     const abort = (): void => fail(signal?.reason);
     signal?.addEventListener('abort', abort);
     sending.on('error', reject).on('close', () => signal?.removeEventListener('abort', abort));
+    // Unheard, this closes the request with neither a response nor an error.
+    sending.on('upgrade', (_, socket) => {
+      socket.destroy();
+      fail(new Error('The server switched to another protocol.'));
+    });
     sending.on('response', (incoming) => {
       try {
-        resolve(responseOf(incoming));
+        const { location } = incoming.headers;
+        if (incoming.statusCode !== SEE_OTHER || !location) return resolve(responseOf(incoming));
+        resolve(collect(new URL(location, url), url, init));
+        sending.destroy();
       } catch (error) {
         fail(error);
       }
@@ -79,6 +88,12 @@ export function post(url: string, init: RequestInit, parts: readonly Uint8Array[
     for (const part of length < parts.length * SMALL_PART ? [Bytes.concat(parts)] : parts) sending.write(part);
     sending.end();
   });
+}
+
+/** The request was served, and its answer is elsewhere. Sending it again would be paid for twice. */
+function collect(target: URL, from: string, { headers, signal = null }: RequestInit): Promise<Response> {
+  const own = target.origin === new URL(from).origin ? [...(headers as Headers)] : [];
+  return fetch(target, { headers: own.filter(([name]) => !name.startsWith('content-')), signal });
 }
 
 function responseOf(incoming: Incoming): Response {

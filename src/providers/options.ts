@@ -26,7 +26,7 @@ export interface Sdk<Client> {
 
 export interface Connection<Client> {
   readonly client: Client;
-  /** No code of the user's stands between the SDK and fetch. */
+  /** No code of the user's stands between the SDK and fetch, and the SDK records no body. */
   readonly ownFetch: boolean;
   /** What to tell a user whose key is missing or refused. */
   readonly keyAdvice: string;
@@ -96,8 +96,17 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
       .flatMap((key) => (typeof key === 'string' ? key.split(/\s+/) : []))
       .filter((word) => word.length >= SHORTEST_SECRET);
   };
-  return { client, ownFetch, keyAdvice, secrets };
+  return { client, ownFetch: ownFetch && !recordsBodies(client as Recorder), keyAdvice, secrets };
 }
+
+interface Recorder {
+  logLevel?: string;
+  openTelemetry?: { traces?: { contentMode?: string } };
+}
+
+/** The environment can have an SDK log or trace each body, and it must then be given the whole of it. */
+const recordsBodies = ({ logLevel, openTelemetry }: Recorder): boolean =>
+  logLevel === 'debug' || openTelemetry?.traces?.contentMode === 'content';
 
 export const isOnDomain = (url: string | undefined, domain: string): boolean =>
   url !== undefined && URL.canParse(url) && `.${new URL(url).hostname}`.endsWith(`.${domain}`);

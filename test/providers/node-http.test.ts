@@ -52,6 +52,7 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     ['a cut refusal', answer(503, 'content-length: 99\r\n', refusal.subarray(0, 9)), 'overloaded'],
     ['no content', answer(204, ''), 'bad_reply'],
     ['a redirect to nowhere', answer(307, ''), 'invalid_request'],
+    ['a switch of protocol', Buffer.from('HTTP/1.1 101 X\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n'), 'network'],
     ['what is not HTTP', Buffer.from('SSH-2.0\r\n'), 'network'],
     ['nothing', Buffer.of(), 'network'],
   ])('reads %s as fetch does', async (_, bytes, outcome) => {
@@ -65,6 +66,27 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
         ),
     );
     expect(await Promise.all(outcomes)).toEqual([outcome, outcome]);
+  });
+
+  it.each(['its own', 'another'])('collects an answer from %s origin after a 303, and posts once', async (origin) => {
+    const seen: unknown[] = [];
+    const handler = (location: string) => (incoming: any, response: any) => {
+      seen.push([incoming.method, JSON.stringify(incoming.headers).includes(API_KEY)]);
+      incoming.resume();
+      if (incoming.method === 'POST') response.writeHead(303, { location }).end();
+      else response.end(stream);
+    };
+    const url = await listen(handler(origin === 'another' ? await listen(handler('')) : '/answer'));
+    expect((await agentAt(wire, url).prompt('Go')).text).toBe(TEXT);
+    expect(seen).toEqual([
+      ['POST', true],
+      ['GET', origin === 'its own'],
+    ]);
+  });
+
+  it('ends at a final marker whose lines end in carriage returns, though the body stays open', async () => {
+    const url = await listen((_, response) => response.write(stream.toString().replaceAll('\n', '\r')));
+    expect((await agentAt(wire, url).prompt('Go')).text).toBe(TEXT);
   });
 
   // Node 20's fetch may stall on this.

@@ -89,6 +89,23 @@ describe.each(WIRES)('requests to %s', (wire) => {
     }
   });
 
+  it('show what a wrapping model changed in its own tools and messages', async () => {
+    const server = await testServer(() => 'Hi.');
+    const inner = server.model(wire);
+    const tools = [{ name: 'first', description: 'A tool', jsonSchema: { type: 'object' } }];
+    const block = { type: 'text', text: 'Old' };
+    const messages = [Object.freeze({ role: 'user', content: [block] })];
+    const stream = (request: any, reply: any) => inner.stream({ ...request, tools, messages }, reply);
+    const agent = new Agent({ model: { ...inner, stream } });
+    await agent.prompt('Go');
+    tools.push({ ...tools[0]!, name: 'second' });
+    block.text = 'New';
+    await agent.prompt('Again');
+    const { body } = server.requests[1]!;
+    expect(body.tools).toHaveLength(2);
+    expect(JSON.stringify(body)).toContain('"New"');
+  });
+
   it('reuse their connection when the body ends just after the final marker', async () => {
     const { agent, server } = await start(wire, []);
     for (let left = 8; left; left--) {
@@ -182,6 +199,19 @@ describe("Node's fetch", () => {
     const pool = { dispatch: usual.dispatch.bind(usual), on: () => pool };
     setGlobalDispatcher(new usual.constructor(options.factory ? { factory: () => pool } : options));
     expect(await isUsed()).toBe(used);
+  });
+
+  it.each([
+    ['anthropic', 'ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE', 'content'],
+    ['anthropic', 'ANTHROPIC_LOG', 'debug'],
+    ['chat', 'OPENAI_LOG', 'debug'],
+  ] as const)('is used on the %s wire when %s has the SDK record bodies', async (wire, name, value) => {
+    vi.stubEnv(name, value);
+    for (const level of ['debug', 'info'] as const) vi.spyOn(console, level).mockReturnValue();
+    onTestFinished(() => void vi.unstubAllEnvs().restoreAllMocks());
+    const { agent, server } = await start(wire, ['Hi.']);
+    await agent.prompt('Go');
+    expect(server.requests[0]!.headers).toHaveProperty('sec-fetch-mode');
   });
 
   it('is used while a tracer listens to it', async () => {
