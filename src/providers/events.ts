@@ -67,6 +67,9 @@ export async function readEvents(response: Response, reader: EventReader, signal
     close();
     if (error instanceof ModelError || signal.aborted) throw error;
     throw badReply(`The stream holds an event of the wrong shape (${describe(error)}).`, error);
+  } finally {
+    // An SDK may hold the signal until the response is collected, which this listener would prevent for good.
+    signal.removeEventListener('abort', close);
   }
 
   function closeIn(ms: number): void {

@@ -2,6 +2,7 @@
 
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { execFile } from 'node:child_process';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:https';
@@ -9,6 +10,8 @@ import { createServer as createTcpServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { brotliCompressSync, createGzip, deflateSync, gzipSync } from 'node:zlib';
 import { Agent } from 'loopchart';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
@@ -87,6 +90,30 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
   it('ends at a final marker whose lines end in carriage returns, though the body stays open', async () => {
     const url = await listen((_, response) => response.write(stream.toString().replaceAll('\n', '\r')));
     expect((await agentAt(wire, url).prompt('Go')).text).toBe(TEXT);
+  });
+
+  it.each([
+    ['a whole reply', 200, stream],
+    ['a cut reply', 200, stream.subarray(0, 99)],
+    ['a refusal', 429, refusal],
+  ])('lets go of a request and its bytes after %s', async (_, status, bytes) => {
+    setFlagsFromString('--expose-gc');
+    const collect = runInNewContext('gc');
+    const requests: WeakRef<object>[] = [];
+    const note = ({ request }: any) => void requests.push(new WeakRef(request));
+    subscribe('http.client.request.start', note);
+    onTestFinished(() => void unsubscribe('http.client.request.start', note));
+    const url = await listen((_, response) => response.writeHead(status, { connection: 'close' }).end(bytes));
+    await agentAt(wire, url)
+      .prompt('Go')
+      .then(
+        () => {},
+        () => {},
+      );
+    await vi.waitFor(() => {
+      collect();
+      expect(requests.map((request) => !request.deref())).toEqual([true]);
+    });
   });
 
   // Node 20's fetch may stall on this.
