@@ -1,6 +1,7 @@
 // Models send call ids that are empty or that repeat. Providers refuse both.
 
 import { callsOf, type AgentMessage, type ToolCall } from './messages.ts';
+import { PerHistory } from './per-history.ts';
 
 /** `id`, or a stand-in if it is empty or in `used`. The same history always gives the same stand-in. */
 export function uniqueId(id: string, used: Set<string>): string {
@@ -9,15 +10,15 @@ export function uniqueId(id: string, used: Set<string>): string {
   return id;
 }
 
-// By a history's first message: the messages that have been read, and the ids in them.
-const histories = new WeakMap<AgentMessage, { read: AgentMessage[]; used: Set<string> }>();
+// The messages that have been read, and the ids in them.
+const histories = new PerHistory<{ read: AgentMessage[]; used: Set<string> }>();
 
 /** Renames the calls of a reply that is about to join `history`. */
-export function makeIdsUnique(calls: readonly ToolCall[], history: readonly AgentMessage[]): void {
+export function makeIdsUnique(calls: readonly ToolCall[], history: readonly AgentMessage[], owner: object): void {
   if (calls.length === 0) return;
-  let known = history[0] && histories.get(history[0]);
+  let known = history[0] && histories.get(owner, history[0]);
   if (!known?.read.every((message, at) => message === history[at])) known = { read: [], used: new Set() };
-  if (history[0]) histories.set(history[0], known);
+  if (history[0]) histories.set(owner, history[0], known);
   const { read, used } = known;
   for (const message of history.slice(read.length)) {
     read.push(message);

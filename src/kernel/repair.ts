@@ -4,6 +4,7 @@ import { uniqueId } from './call-ids.ts';
 import { copy } from './json.ts';
 import { callsOf, isModelMessage, isUnfinished, seal, textBlock } from './messages.ts';
 import type { AgentMessage, AssistantMessage, Message, ToolCall, ToolResultMessage } from './messages.ts';
+import { PerHistory } from './per-history.ts';
 import { REFUSALS } from './tool-output.ts';
 import { TOOL_NAME } from './tool.ts';
 
@@ -99,17 +100,17 @@ class Repair {
   }
 }
 
-// By a history's first message. The next request nearly always starts with all of this one.
-const repairs = new WeakMap<AgentMessage, Repair>();
+// The next request nearly always starts with all of this one.
+const repairs = new PerHistory<Repair>();
 
 const resetsThinking = (message: AgentMessage): boolean =>
   message.role === 'assistant' && message.thinkingReset === true;
 
 /** Takes sealed messages, and gives what `ModelRequest.messages` promises. Custom roles are left out. */
-export function repairHistory(history: readonly AgentMessage[], dropThinking = false): Message[] {
+export function repairHistory(history: readonly AgentMessage[], owner: object, dropThinking: boolean): Message[] {
   const [first] = history;
   if (!first) return [CONTINUE];
-  let repair = dropThinking ? new Repair(Infinity) : repairs.get(first);
+  let repair = dropThinking ? new Repair(Infinity) : repairs.get(owner, first);
   const canGoOn = ({ source, thinkingFrom }: Repair): boolean =>
     history[source.length]?.role === 'assistant' &&
     source.every((message, at) => message === history[at]) &&
@@ -118,7 +119,7 @@ export function repairHistory(history: readonly AgentMessage[], dropThinking = f
       .every((message, at) => !resetsThinking(message) || source.length + at === thinkingFrom) &&
     (thinkingFrom < source.length || resetsThinking(history[thinkingFrom] ?? first));
   if (!repair || !(dropThinking || canGoOn(repair)))
-    repairs.set(first, (repair = new Repair(history.findLastIndex(resetsThinking))));
+    repairs.set(owner, first, (repair = new Repair(history.findLastIndex(resetsThinking))));
 
   const { source, repaired, used } = repair;
   for (let end = source.length + 1; end < history.length; end++) {

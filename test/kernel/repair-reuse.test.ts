@@ -1,5 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
-import { runLoop } from 'loopchart';
+import { Agent } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 
@@ -27,23 +30,42 @@ const message = fc.oneof(
   }),
 );
 
-async function send(messages) {
-  const model = scriptedModel([{ toolCalls: [{ name: 't', id: 'a' }] }]);
-  const { messages: added } = await runLoop('Go.', { model, messages, limits: { turns: 1 } });
-  return [model.requests[0].messages, added];
+/** One agent, whose hook puts any history in place of its own. */
+function sender() {
+  let history;
+  const model = scriptedModel(() => 'Ok.');
+  const agent = new Agent({ model, transformContext: () => history });
+  return async (messages) => {
+    history = messages;
+    await agent.prompt('Go.');
+    return model.requests.at(-1).messages;
+  };
 }
 
 test('a request is the same whether or not earlier ones shared the start of its history', async () => {
   const edit = fc.record({ keep: fc.nat(14), add: fc.array(message, { maxLength: 4 }) });
   const property = fc.asyncProperty(fc.array(edit, { minLength: 4, maxLength: 8 }), async (edits) => {
+    const send = sender();
     let history = [];
     for (const { keep, add } of edits) {
-      // A hook is shown the frozen messages, and these keep their identity from run to run.
-      const messages = [...history.slice(0, keep), ...add];
-      const shouldStopAfterTurn = (turn) => ((history = turn.messages.slice(0, -2)), true);
-      await runLoop('Freeze.', { model: scriptedModel(['Ok.']), messages, shouldStopAfterTurn });
-      expect(await send(history)).toEqual(await send(structuredClone(history)));
+      // The messages of a history keep their identity wherever they go.
+      history = new Agent({ model: scriptedModel([]), messages: [...history.slice(0, keep), ...add] }).state.messages;
+      expect(await send(history)).toEqual(await sender()(structuredClone(history)));
     }
   });
   await fc.assert(property, { seed: 3, numRuns: 150 });
+});
+
+test("starting messages that agents share do not keep a dropped agent's conversation", async () => {
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc');
+  const { messages } = new Agent({ model: scriptedModel([]), messages: [{ role: 'user', content: 'Shared.' }] }).state;
+  const converse = async () => {
+    const model = scriptedModel([{ toolCalls: [{ name: 't' }] }, { toolCalls: [{ name: 't' }] }, 'Ok.']);
+    return new WeakRef((await new Agent({ model, messages }).prompt('Private.')).messages[0]);
+  };
+  const prompt = await converse();
+  await setImmediate();
+  collect();
+  expect([prompt.deref(), messages.length]).toEqual([undefined, 1]);
 });

@@ -39,7 +39,7 @@ export const request: Step<'request'> = async (run, work) => {
     return run.cancelled ? undefined : failAttempt(run, reply, error);
   }
 
-  makeIdsUnique(callsOf(message), data.messages);
+  makeIdsUnique(callsOf(message), data.messages, env.settings);
   if (work.dropThinking) message.thinkingReset = true;
   await run.write({ type: 'message', message });
   run.reply = undefined;

@@ -67,5 +67,5 @@ export async function shapeMessages(
   if (overflows > 0)
     await through('onOverflow', (given) => options.onOverflow?.(request({ messages: given, attempt: overflows })));
   if (options.convertToLlm) await through('convertToLlm', (given) => options.convertToLlm?.(given, request({})));
-  return repairHistory(messages, dropThinking);
+  return repairHistory(messages, run.env.settings, dropThinking);
 }

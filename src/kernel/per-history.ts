@@ -1,0 +1,14 @@
+// Work that is kept from one request to the next, for as long as both its agent and its history live.
+
+export class PerHistory<T> {
+  // Agents can share their first message, so that alone would keep a dropped agent's conversation.
+  readonly #byOwner = new WeakMap<object, WeakMap<object, T>>();
+
+  get(owner: object, first: object): T | undefined {
+    return this.#byOwner.get(owner)?.get(first);
+  }
+
+  set(owner: object, first: object, value: T): void {
+    this.#byOwner.set(owner, (this.#byOwner.get(owner) ?? new WeakMap<object, T>()).set(first, value));
+  }
+}
