@@ -73,5 +73,5 @@ export interface Outcome extends News {
 
 export interface Activities extends Record<TaskType, (task: Task) => Promise<Outcome>> {
   load(id: string): Promise<Loaded>;
-  read(id: string, seq: number): Promise<News>;
+  read(id: string, seq: number): Promise<News & { mark: string }>;
 }

@@ -78,6 +78,15 @@ export class SharedLog {
     return this.#channel.subscribe(`live:${this.journal.id}`, (text) => listener(JSON.parse(text) as LiveEvents));
   }
 
+  /** Asks any worker that is still running the tool of this call to say so in the log. */
+  callRoll(call: number): Promise<void> {
+    return this.#channel.publish(`roll:${this.journal.id}`, String(call));
+  }
+
+  onRollCall(listener: (call: number) => void): Promise<() => Promise<void>> {
+    return this.#channel.subscribe(`roll:${this.journal.id}`, (call) => listener(Number(call)));
+  }
+
   async #announce(): Promise<void> {
     while (this.#announcing > 0) {
       const covered = this.#announcing;

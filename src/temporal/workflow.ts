@@ -57,8 +57,9 @@ export async function loopchartConversation(id: string): Promise<void> {
     }
   }).catch((error: unknown) => {
     // Activities are retried without end, so one fails only for good: its conversation has been deleted.
-    if (error instanceof ApplicationFailure || error instanceof ActivityFailure)
-      throw ApplicationFailure.nonRetryable(rootCause(error));
-    throw error;
+    if (!(error instanceof ApplicationFailure || error instanceof ActivityFailure)) throw error;
+    // The signal may have come from a new conversation with the same id.
+    if (nudged) return continueAsNew(id);
+    throw ApplicationFailure.nonRetryable(rootCause(error));
   });
 }

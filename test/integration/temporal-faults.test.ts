@@ -63,7 +63,7 @@ describe('a worker that goes away', () => {
 });
 
 describe('a worker that Temporal has given up on', () => {
-  /** Once cut off, it sends no heartbeat and reads nothing until it has tried to write. */
+  /** Once cut off, it sends no heartbeat, and hears and reads nothing until it has tried to write. */
   async function startZombie(options) {
     const [id, finished] = [randomUUID(), deferred()];
     let state = 'connected';
@@ -82,6 +82,7 @@ describe('a worker that Temporal has given up on', () => {
     const worker = await work(id, {
       ...options,
       store: zombieStore,
+      channel: { ...channel, subscribe: async () => async () => {} },
       leaseMs: 1_000,
       onError() {},
       temporal: { ...temporal, shutdownGraceTime: '1 minute' },

@@ -34,6 +34,8 @@ export class RemoteConversation<Context = unknown> {
   readonly #results: Results;
   /** The verbs that are on their way to the store or the workflow. */
   readonly #requests = new Pending();
+  /** Each ends an iterator that `events()` gave. */
+  readonly #streams = new Set<() => void>();
   #inOrder: Promise<unknown> = Promise.resolve();
   #hasCaller = false;
   #closing: Promise<void> | undefined;
@@ -117,9 +119,17 @@ export class RemoteConversation<Context = unknown> {
     return this.#parts.view.listeners.add(listener);
   }
 
-  /** The events of the open or the next run, up to its `agent_end`. */
+  /** The events of the open or the next run, up to its `agent_end` or to `close()`. */
   events(): AsyncIterableIterator<AgentEvent> {
-    return eventsUntilEnd((listener) => this.subscribe(listener));
+    this.#refuseIfClosed();
+    return eventsUntilEnd((listener, end) => {
+      const unsubscribe = this.subscribe(listener);
+      this.#streams.add(end);
+      return () => {
+        this.#streams.delete(end);
+        unsubscribe();
+      };
+    });
   }
 
   /** Calls `listener` whenever `state` has changed, also between runs. */
@@ -133,6 +143,7 @@ export class RemoteConversation<Context = unknown> {
       await this.#requests.none();
       this.#results.close();
       await this.#parts.follower.stop();
+      for (const end of this.#streams) end();
     };
     return (this.#closing ??= close());
   }
@@ -141,6 +152,7 @@ export class RemoteConversation<Context = unknown> {
     if (this.#hasCaller) throw this.#busy(method);
     const ledger = this.#ledger;
     const start = async (): Promise<string> => {
+      await this.#parts.workflow.refuseIfElsewhere();
       const runId = (!prompt && ledger.run?.runId) || randomId();
       this.#results.expect(runId, output);
       if (runId === ledger.run?.runId) return runId;
@@ -174,6 +186,7 @@ export class RemoteConversation<Context = unknown> {
     const { view, report } = this.#parts;
     const store = async (): Promise<boolean> => {
       const ledger = this.#ledger;
+      if (wake && !ledger.run) await this.#parts.workflow.refuseIfElsewhere();
       const { run } = ledger;
       await this.#write({ records: [{ type: 'queued', ...input, wake }], anywhere: true });
       // A run that was open both before and after the write hears of the message before it ends.

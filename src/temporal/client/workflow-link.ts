@@ -8,6 +8,7 @@ export interface WorkflowState {
   isRunning: boolean;
   /** The log entry at which its run last came to wait for a person. */
   suspendedAt: number;
+  taskQueue?: string;
 }
 
 export class WorkflowLink {
@@ -31,11 +32,21 @@ export class WorkflowLink {
     });
   }
 
+  /** A workflow stays on the queue that it began on, so another agent would answer, or nobody. */
+  async refuseIfElsewhere(): Promise<void> {
+    // If Temporal cannot be reached, the input is stored all the same, and telling it says so.
+    const found = await this.describe().catch(() => undefined);
+    if (!found?.isRunning || found.taskQueue === this.#taskQueue) return;
+    throw new Error(
+      `Conversation "${this.#id}" has a workflow on task queue "${found.taskQueue}", not "${this.#taskQueue}". Connect with that taskQueue, or terminate the workflow "${workflowIdOf(this.#id)}" and try again. An idle one ends by itself after a minute.`,
+    );
+  }
+
   /** The server answers this by itself, so it needs no worker. */
   async describe(): Promise<WorkflowState> {
     try {
-      const { status, memo } = await this.#handle().describe();
-      return { isRunning: status.name === 'RUNNING', suspendedAt: Number(memo?.[SUSPENDED_AT] ?? 0) };
+      const { status, memo, taskQueue } = await this.#handle().describe();
+      return { isRunning: status.name === 'RUNNING', suspendedAt: Number(memo?.[SUSPENDED_AT] ?? 0), taskQueue };
     } catch (error) {
       // By name, as the client may come from another copy of its package.
       if ((error as Error).name === 'WorkflowNotFoundError') return { isRunning: false, suspendedAt: 0 };

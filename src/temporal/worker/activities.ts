@@ -1,5 +1,6 @@
 // The activities: load a conversation, read its news, and do one piece of the charts' work.
 
+import { setTimeout as pause } from 'node:timers/promises';
 import type { Context } from '@temporalio/activity';
 import type { Work } from '../../../machines/effects.ts';
 import { callHook, Fatal } from '../../kernel/errors.ts';
@@ -24,6 +25,9 @@ export interface WorkerSetup {
 /** The work that reads the model or the tools. */
 const CONFIGURED: readonly Work['type'][] = ['request', 'check', 'execute', 'reconcile', 'refuse'];
 
+/** How long a worker that has lost only Temporal gets to say that its tool is still running. */
+const ROLL_CALL_MS = 1_000;
+
 const newsOf = ({ log, progress }: Replica, after: number): News => ({
   seq: log.journal.seq,
   notices: progress.noticesAfter(after),
@@ -33,7 +37,7 @@ export function activitiesFor(setup: WorkerSetup): Activities {
   const work = (task: Task): Promise<Outcome> => perform(setup, task);
   return {
     load: (id) => setup.replicas.use(id, (replica) => load(setup, replica)),
-    read: (id, seq) => setup.replicas.use(id, (replica) => newsOf(replica, seq)),
+    read: (id, seq) => setup.replicas.use(id, (replica) => ({ ...newsOf(replica, seq), mark: replica.progress.mark })),
     begin: work,
     admit: work,
     request: work,
@@ -130,6 +134,15 @@ const isStaleDeadline = ({ progress }: Replica, { seq, work }: Task): boolean =>
   work.type === 'expire' &&
   progress.noticesAfter(seq).some(({ event }) => event.type === 'call.decided' && event.call === work.call);
 
+/** Temporal gives up on a worker that it cannot hear. If that one can still reach the log, its tool is noted as adrift. */
+async function callRoll({ ledger, log }: Replica, call: number, { toolsByName }: Config): Promise<void> {
+  const data = ledger.run?.calls[call];
+  if (!data || data.adrift || data.result || !toolsByName.get(data.toolCall.name)?.reconcile) return;
+  await log.callRoll(call);
+  await pause(ROLL_CALL_MS);
+  await log.pull();
+}
+
 /** Undefined if another writer got in between, so that the task has to look at the log again. */
 async function attempt(
   setup: WorkerSetup,
@@ -142,6 +155,7 @@ async function attempt(
   const config = CONFIGURED.includes(work.type)
     ? await configOf(setup, replica).catch((error: unknown) => error as Fatal)
     : setup.config;
+  if (work.type === 'reconcile' && !(config instanceof Fatal)) await callRoll(replica, work.call, config);
   if (!isInStep(replica, task)) return undefined;
   if (isStaleDeadline(replica, task)) return { mark: task.mark };
 

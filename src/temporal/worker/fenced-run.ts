@@ -56,7 +56,11 @@ export class FencedRun {
       ledger.forkRun() ?? newRunData(ledger.messages.slice(), ledger.notes),
     );
     if (ledger.run && ledger.asked.abort) this.run.cancel();
-    this.#unfollow = replica.follow((record) => this.#hear(record));
+    this.#unfollow = replica.follow({
+      hear: (record) => this.#hear(record),
+      answerRoll: (call) => void (this.run.live[call]?.executing && this.leaveAdrift()),
+      lose: (error) => this.interrupt({ error }),
+    });
   }
 
   /** Fires the signals. Whatever the task still does changes nothing. */

@@ -7,6 +7,15 @@ import { Poller } from '../../durable/poller.ts';
 import { POLL_MS, SharedLog, type Storage } from '../shared-log.ts';
 import { Progress } from './progress.ts';
 
+/** A task that is at work on a replica. */
+export interface Follower {
+  hear(record: LogRecord): void;
+  /** Another worker wants to know if this call's tool is still running. */
+  answerRoll(call: number): void;
+  /** The conversation has been deleted. */
+  lose(error: Error): void;
+}
+
 export class Replica {
   readonly log: SharedLog;
   readonly ledger: Ledger;
@@ -15,9 +24,9 @@ export class Replica {
   /** How many activities are using it. */
   users = 0;
   readonly #report: (error: unknown) => void;
-  readonly #followers = new Set<(record: LogRecord) => void>();
+  readonly #followers = new Set<Follower>();
   #poller: Poller | undefined;
-  #unsubscribe: (() => Promise<void>) | undefined;
+  readonly #unsubscribe: (() => Promise<void>)[] = [];
 
   constructor(storage: Storage, id: string, report: (error: unknown) => void) {
     this.#report = report;
@@ -26,16 +35,16 @@ export class Replica {
     this.progress = new Progress(this.ledger);
     this.log.journal.onRecord = (record, _events, seq) => {
       this.progress.hear(record, seq);
-      for (const follower of this.#followers) follower(record);
+      for (const follower of this.#followers) follower.hear(record);
     };
     this.opened = this.#open();
   }
 
   /** Keeps the replica up to date, and gives `follower` each new record. Gives a function that ends that. */
-  follow(follower: (record: LogRecord) => void): () => void {
+  follow(follower: Follower): () => void {
     this.#followers.add(follower);
     this.#poller ??= new Poller(
-      () => this.log.pull(),
+      () => this.#pull(),
       () => POLL_MS,
       this.#report,
     );
@@ -49,12 +58,23 @@ export class Replica {
 
   async close(): Promise<void> {
     await this.opened.catch(() => {});
-    await this.#unsubscribe?.();
+    await Promise.all(this.#unsubscribe.map((unsubscribe) => unsubscribe()));
+  }
+
+  async #pull(): Promise<void> {
+    try {
+      await this.log.pull();
+    } catch (error) {
+      if (!(error instanceof ConversationDeleted)) throw error;
+      for (const follower of this.#followers) follower.lose(error);
+    }
   }
 
   async #open(): Promise<void> {
     // A read that fails is made again by the poller, which also reports it.
-    this.#unsubscribe = await this.log.onWritten(() => this.#poller && void this.log.pull().catch(() => {}));
+    this.#unsubscribe.push(await this.log.onWritten(() => this.#poller && void this.#pull().catch(() => {})));
+    const answerRoll = (call: number): void => this.#followers.forEach((follower) => follower.answerRoll(call));
+    this.#unsubscribe.push(await this.log.onRollCall(answerRoll));
     await this.log.journal.open();
   }
 }

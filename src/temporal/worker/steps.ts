@@ -8,6 +8,7 @@ import { Reply } from '../../kernel/reply.ts';
 import { approvalOf, callAt } from '../../kernel/run-data.ts';
 import type { Run } from '../../kernel/run.ts';
 import { Timers } from '../../kernel/timers.ts';
+import { liveCall } from '../../kernel/work/call.ts';
 import { doWork, type Answer } from '../../kernel/work/index.ts';
 import { failAttempt } from '../../kernel/work/request.ts';
 import { openTurn } from '../../kernel/work/turn.ts';
@@ -67,11 +68,22 @@ function timerOpFor(event: RunEvent): TimerEffect['op'] | undefined {
   return event.type === 'call.returned' ? 'stop' : undefined;
 }
 
+/** An aborted run is closed by another task, which cannot know what a tool that it abandons has spent. */
+function storeUsage(run: Run, call: number): void {
+  const live = liveCall(run, call);
+  const { usage } = live;
+  if (!usage || live.answering || run.closed) return;
+  live.usage = undefined;
+  // A write that fails cuts the task short by itself.
+  run.write({ type: 'note', key: 'temporal.usage', value: null, usage })?.catch(() => {});
+}
+
 /** Commits the call's start, runs its tool, and keeps its time. */
 async function execute(run: Run, call: number, delivery: Delivery): Promise<Answer> {
   const started = await doWork(run, { type: 'start', call });
   if (started?.type !== 'started') return started;
   const { timeoutMs: ms } = started;
+  run.onCancel.add(() => storeUsage(run, call));
   const timers = new Timers();
   const elapsed = new Promise<'elapsed'>((resolve) => {
     const time = (op: TimerEffect['op'] | undefined): void =>

@@ -78,7 +78,7 @@ export class WorkflowHost {
         actor.send({ type: 'abort' });
       } else if (this.#nudged) {
         this.#nudged = false;
-        this.#hear(await this.#locally(() => local.read(this.#id, this.#seq)));
+        await this.#locally(() => this.#read());
       } else if (this.#activities.size === 0 && isHistoryLong(this.#loaded.maxHistoryEvents)) break;
       else {
         if (announced < this.#seq) upsertMemo({ [SUSPENDED_AT]: (announced = this.#seq) });
@@ -186,6 +186,14 @@ export class WorkflowHost {
     } finally {
       this.#localCount--;
     }
+  }
+
+  /** A suspended run has no task that could find out that the log has gone on without it. */
+  async #read(): Promise<void> {
+    const mark = this.#mark;
+    const news = await local.read(this.#id, this.#seq);
+    if (mark === this.#mark && news.mark && news.mark !== mark) this.#refusedMark = mark;
+    this.#hear(news);
   }
 
   #doLocally(work: Task['work'], actor: AnyActorRef): Promise<Answer> {
