@@ -117,7 +117,7 @@ export class Checker {
   }
 
   async #graph({ reads }: Precision): Promise<Graph> {
-    const kept = [...reads].filter((path) => /^(message|toolResults)/.test(path) && !path.includes('#')).toSorted();
+    const kept = [...reads].filter((path) => /^(messages?|toolResults)(\.|$)/.test(path)).toSorted();
     let graph = this.#graphs.get(kept.join());
     if (!graph) {
       graph = new Graph(this.subject, this.#controls, this.#budget, new Set(kept), this.#learned);

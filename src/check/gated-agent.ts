@@ -84,7 +84,7 @@ export function awaitable(options: CheckedOptions, pending: Pending): CheckedOpt
     const standard: unknown = parameters && Reflect.get(parameters, '~standard');
     const validate = isObject(standard) && counted(standard.validate as () => unknown);
     return Object.create(tool, {
-      needsApproval: { value: typeof needsApproval === 'function' ? counted(needsApproval) : needsApproval },
+      needsApproval: { value: typeof needsApproval === 'function' ? counted(needsApproval.bind(tool)) : needsApproval },
       parameters: {
         value: validate ? { '~standard': Object.create(standard, { validate: { value: validate } }) } : parameters,
       },

@@ -68,10 +68,6 @@ function neededToRecover({ messages, reply }: RunData, most: number): AgentMessa
 /** The idempotency key of a call that repeats an abandoned one. */
 export const TWIN_KEY = 'twin';
 
-// Moments and made-up keys decide nothing.
-const timeless = (key: string, value: unknown): unknown =>
-  key === 'deadline' || key === 'idempotencyKey' ? undefined : value;
-
 export class Holdings {
   readonly none: Held;
   readonly terms: Terms;
@@ -128,7 +124,10 @@ export class Holdings {
       if (open.result) return [isOver || [open.terminate, open.abandoned], seen(open.result, 'toolResults.*')];
       // The kernel starts nothing once it is cancelled.
       const isMoot = isOver && !batch.calls[at]?.running && !kept.has('messages.*');
-      return isMoot ? 0 : [open, open.idempotencyKey === TWIN_KEY && !open.approvalId];
+      // A made-up key decides nothing, and nor does the moment of a deadline.
+      return isMoot
+        ? 0
+        : [{ ...open, idempotencyKey: undefined }, open.idempotencyKey === TWIN_KEY && !open.approvalId];
     };
     const key = {
       ...data,
@@ -138,11 +137,9 @@ export class Holdings {
       calls: data.calls.map(call),
       approvals: Object.values(data.approvals)
         .filter((approval) => !data.calls[approval.call]?.result)
-        .toSorted((a, b) => a.call - b.call),
+        .toSorted((a, b) => a.call - b.call)
+        .map((approval) => ({ ...approval, request: { ...approval.request, deadline: undefined } })),
     };
-    return JSON.stringify(
-      [Object.values(key), batch, prompted, isOver, recoveries, cancelled, closed, fatal?.code],
-      timeless,
-    );
+    return JSON.stringify([Object.values(key), batch, prompted, isOver, recoveries, cancelled, closed, fatal?.code]);
   }
 }

@@ -8,7 +8,7 @@ import { allowance } from './bounds.ts';
 import { Inconclusive } from './budget.ts';
 import { COUNTERS, type ChartSteps, type Counter, type Counts } from './chart-steps.ts';
 import type { Mark, Transition } from './control.ts';
-import { callHook, verdictOf, type Question } from './hooks.ts';
+import { callHook, guardArguments, verdictOf, type Question } from './hooks.ts';
 import { Interner } from './interner.ts';
 import type { Past } from './properties.ts';
 import { covers, project, tailOf, type Reads } from './reads.ts';
@@ -158,8 +158,10 @@ export class Ledgers {
     const { turn, usage, messages } = this.pastOf(facts);
     const past = { ...(facts.history && { messages }), ...(hook === 'shouldStopAfterTurn' && { turn, usage }) };
     const reads: Reads = new Set();
+    const needSameArguments = guardArguments(fields);
     const real = await verdictOf(hook, callHook(this.#subject.options, hook, { ...fields, ...past }, reads));
     for (const path of reads) this.#learned.add(path);
+    if (this.knows(reads)) needSameArguments();
     return real === verdict || !this.knows(reads);
   }
 

@@ -10,7 +10,8 @@ import { childOf, resolveSubject, type CheckedOptions, type Examples } from './s
 
 export interface Family {
   checker: Checker;
-  children: Map<string, Family>;
+  /** With its tool's name, one for each prompt that the examples give it. */
+  children: [string, Family][];
 }
 
 /** `known` ends the descent at an agent that has itself as a tool. */
@@ -21,7 +22,7 @@ export async function familyOf(
   known: readonly unknown[] = [],
 ): Promise<Family> {
   const checker = new Checker(await resolveSubject(options, examples), budget);
-  const children = new Map<string, Family>();
+  const children: Family['children'] = [];
   for (const [name, tool] of checker.subject.tools) {
     const child = childOf(tool);
     if (!child || known.includes(child)) continue;
@@ -29,14 +30,22 @@ export async function familyOf(
     const bounds = { ...examples.bounds, steering: 0, followUps: 0, stops: 0, crashes: 0, storeFailures: 0 };
     const own = { ...examples, bounds, output: Reflect.get(tool, 'output') as Examples['output'] };
     const childOptions = { ...child, context: child.context ?? options.context, onApproval: () => false };
-    children.set(name, await familyOf(childOptions, own, budget, [...known, child]));
+    for (const call of checker.subject.calls) {
+      const prompt = call.arguments?.prompt;
+      if (call.name === name && typeof prompt === 'string' && prompt.trim())
+        children.push([name, await familyOf(childOptions, { ...own, prompt }, budget, [...known, child])]);
+    }
+    if (children.at(-1)?.[0] !== name)
+      throw new TypeError(
+        `No example call of "${name}" has a prompt, so its agent would never start. Add one to "calls".`,
+      );
   }
   return { checker, children };
 }
 
 export const toolNamesIn = ({ checker, children }: Family): string[] => [
   ...checker.subject.tools.keys(),
-  ...[...children.values()].flatMap(toolNamesIn),
+  ...children.flatMap(([, child]) => toolNamesIn(child)),
 ];
 
 /** `claimForChild` is what the claim asks of a nested agent, if anything. */
@@ -53,6 +62,6 @@ export function judgeFamily({ checker, children }: Family, claim: Claim, claimFo
   };
   return allOf([
     () => claim.judge(checker),
-    ...(claimForChild ? [...children].map(([name, child]) => ofChild(name, child, claimForChild)) : []),
+    ...(claimForChild ? children.map(([name, child]) => ofChild(name, child, claimForChild)) : []),
   ]);
 }

@@ -6,6 +6,7 @@ import { ModelError, type Model, type ReplyEnd, type ReplyWriter } from '../kern
 import type { AgentOptions } from '../kernel/options.ts';
 import { fromValue } from '../kernel/tool-output.ts';
 import { toolResult, type Tool, type ToolContext } from '../kernel/tool.ts';
+import { FAILURE } from './outcomes.ts';
 import type { Fact } from './rules.ts';
 import type { Cue, Reply } from './steps.ts';
 import type { CheckedOptions } from './subject.ts';
@@ -69,14 +70,15 @@ async function execute(stage: Stage, { name }: Tool, args: unknown, context: Too
       if (value instanceof Error) throw value;
       return is === 'terminate' ? toolResult({ ...fromValue(value), terminate: true }) : value;
     }
-    if (outcome.is === 'fail') throw new Error('The tool failed.');
+    if (outcome.is === 'fail') throw new Error(FAILURE);
     if (outcome.is === 'lost') {
       stage.note({ type: 'lost', call });
       stage.lose(call);
       return never();
     }
     // A tool need not wait for the decision. It may ask again, or end.
-    context.requestApproval({ toolName: name, args: {} }).catch(() => {});
+    const about = outcome.is === 'ask' ? outcome.about : undefined;
+    context.requestApproval({ toolName: about?.name ?? name, args: about?.arguments ?? {} }).catch(() => {});
   }
 }
 
@@ -94,7 +96,7 @@ function standInTool(stage: Stage, tool: Tool): Tool {
     description,
     parameters,
     executionMode,
-    needsApproval,
+    needsApproval: typeof needsApproval === 'function' ? needsApproval.bind(tool) : needsApproval,
     repeatable,
     timeoutMs: postpone(timeoutMs),
     execute: (args, context) => execute(stage, tool, args, context),

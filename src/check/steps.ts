@@ -16,7 +16,9 @@ export interface Reply {
 
 export type ToolOutcome =
   | { is: 'succeed' | 'terminate'; value: unknown; tokens?: number }
-  | { is: 'fail' | 'ask' | 'lost' };
+  /** `about` is the call of a nested agent whose approval is passed up. */
+  | { is: 'ask'; about?: ScriptedCall }
+  | { is: 'fail' | 'lost' };
 
 /** What a stand-in is waiting to be told. */
 export type Cue =

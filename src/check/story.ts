@@ -48,6 +48,7 @@ function replyText({ text = '', toolCalls = [], stopReason, error }: Reply): str
 }
 
 function outcomeText(outcome: ToolOutcome): string {
+  if (outcome.is === 'ask' && outcome.about) return `asks for the approval of ${callText(outcome.about)}`;
   if (!('value' in outcome))
     return { fail: 'throws', ask: 'asks for an approval of its own', lost: 'is lost with its worker' }[outcome.is];
   if (outcome.value instanceof Error) return `throws ${quoted(describe(outcome.value))}`;
@@ -71,8 +72,10 @@ export function tellStep(step: Step, data: RunData | undefined, countsTokens: bo
       return undefined;
     case 'reply':
       return `${replyText(step.reply)}${countsTokens ? `, for ${step.reply.tokens.toLocaleString('en')} tokens` : ''}.`;
-    case 'tool':
-      return `${name} ${outcomeText(step.outcome)}.`;
+    case 'tool': {
+      const tokens = 'value' in step.outcome && step.outcome.tokens;
+      return `${name} ${outcomeText(step.outcome)}${tokens ? `, for ${tokens.toLocaleString('en')} tokens` : ''}.`;
+    }
     case 'reconcile':
       return `reconcile of ${name} answers "${step.found.outcome}".`;
     case 'decide':

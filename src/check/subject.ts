@@ -7,11 +7,11 @@ import type { Model, ModelErrorCode } from '../kernel/model.ts';
 import type { AgentOptions } from '../kernel/options.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../kernel/schema.ts';
 import { resolveConfig, resolveMessages, resolveSettings, type Settings } from '../kernel/settings.ts';
-import { isToolResult, schemaOf, type Tool } from '../kernel/tool.ts';
+import { schemaOf, type Tool } from '../kernel/tool.ts';
 import { scriptedModel, type ScriptedCall } from '../testing/index.ts';
 import { resolveBounds, type Bounds } from './bounds.ts';
 import { Inconclusive } from './budget.ts';
-import type { Reply, ToolOutcome } from './steps.ts';
+import type { Reply } from './steps.ts';
 
 /** The options of `new Agent`. The model is never called, so it may be left out. */
 export type CheckedOptions<Context = unknown> = Omit<AgentOptions<Context>, 'model'> & { model?: Model };
@@ -46,6 +46,8 @@ export interface Subject {
   prompt: AgentMessage;
   output: CompiledSchema | undefined;
   calls: readonly ExampleCall[];
+  /** With those of nested agents. */
+  allCalls: readonly ExampleCall[];
   /** For each tool, a call that its schema refuses. */
   invalid: readonly ScriptedCall[];
   texts: readonly string[];
@@ -77,7 +79,7 @@ async function invalidCall(tool: Tool, example: JsonObject): Promise<ScriptedCal
 
 export async function resolveSubject(options: CheckedOptions, examples: Examples): Promise<Subject> {
   const settings = resolveSettings(options as AgentOptions);
-  const tools = resolveConfig({ ...options, model: scriptedModel([]) }).toolsByName;
+  const tools = resolveConfig({ ...options, tools: options.tools, model: scriptedModel([]) }).toolsByName;
   const given = (examples.calls ?? []).map(({ name, arguments: args = {} }) => ({
     name,
     arguments: toJson(args) as JsonObject,
@@ -104,7 +106,8 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
   if (output && !(await Promise.all(texts.map((text) => accepts(output, () => JSON.parse(text))))).includes(true))
     throw new TypeError('No example answer fits "output". Add one to "texts", as JSON text.');
   return {
-    options,
+    // As the kernel takes them, so that no hook counts here that a real Agent would not call.
+    options: { ...settings.options, tools: options.tools, messages: options.messages },
     settings,
     chart: examples.chart ?? agentMachine,
     tools,
@@ -113,6 +116,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     prompt: toInputMessage(examples.prompt ?? 'Do the task.'),
     output,
     calls,
+    allCalls: given,
     invalid,
     texts,
     results: Object.assign(Object.create(null) as object, examples.results),
@@ -167,23 +171,3 @@ export function repliesOf({ bounds, calls, invalid, tools, texts, settings }: Su
 const MAX_BATCHES = 100_000;
 const tooManyBatches = ({ callsPerReply }: Bounds): Error =>
   new Inconclusive(`there are over ${MAX_BATCHES.toLocaleString('en')} batches of up to ${callsPerReply} calls`);
-
-export function outcomesOf({ bounds, results, tools }: Subject, name: string): ToolOutcome[] {
-  const values = results[name] ?? ['ok'];
-  const nests = childOf(tools.get(name) as Tool) !== undefined;
-  // A nested agent spends its parent's tokens, and passes its approvals up.
-  const costs = nests ? bounds.tokens : [undefined];
-  return [...new Set([...bounds.tools, ...(nests ? (['ask'] as const) : [])])].flatMap((is): ToolOutcome[] => {
-    if (is === 'timeout') return [];
-    if (is !== 'succeed' && is !== 'terminate') return [{ is }];
-    return values.flatMap((value) => costs.map((tokens) => ({ is, value, tokens })));
-  });
-}
-
-/** Whether a call of this tool can be left with an unknown outcome. */
-export function mayBeAbandoned({ bounds, results, settings }: Subject, tool: Tool | undefined): boolean {
-  if (!tool || tool.repeatable) return false;
-  const timesOut = bounds.tools.includes('timeout') && (tool.timeoutMs ?? settings.toolMs) !== Infinity;
-  const saysSo = results[tool.name]?.some((value) => isToolResult(value) && value.abandoned) ?? false;
-  return timesOut || saysSo || bounds.crashes > 0 || bounds.tools.includes('lost');
-}

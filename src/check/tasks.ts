@@ -20,15 +20,16 @@ import { Choices } from './choices.ts';
 import type { Controls, Waiting } from './control.ts';
 import type { Answer, Reaction } from './draft.ts';
 import { thaw, TWIN_KEY, type Held, type Holdings } from './held.ts';
-import { answerFor, callHook, verdictOf, VERDICTS } from './hooks.ts';
+import { answerFor, callHook, guardArguments, verdictOf, VERDICTS } from './hooks.ts';
 import { Interner } from './interner.ts';
 import type { Entry } from './ledger.ts';
 import type { Task } from './moves.ts';
+import { mayBeAbandoned, outcomesOf } from './outcomes.ts';
 import { covers, project, readsGrowing, type Reads } from './reads.ts';
 import { inputFactOf, watchBatch, type Fact, type Finding } from './rules.ts';
 import { never, withStandIns, type HookName, type Stage } from './stand-ins.ts';
 import { INPUT_TEXT, type Cue, type Step } from './steps.ts';
-import { mayBeAbandoned, outcomesOf, repliesOf, type Subject } from './subject.ts';
+import { repliesOf, type Subject } from './subject.ts';
 
 export interface Done {
   readonly step: Step | undefined;
@@ -49,6 +50,7 @@ interface Attempt {
   answers: Answer[];
   entry: Entry;
   stop(parked: boolean): void;
+  fail: (error: unknown) => void;
 }
 
 // The ledger keeps the token count. A deadline and the jitter only say when a timer runs out, which is at any moment.
@@ -136,7 +138,7 @@ export class Tasks implements Stage {
     if (cue?.type === 'tool') run.asked = Object.values(data.approvals).filter(({ call }) => call === cue.call).length;
     if (!cue) [run.cancelled, run.closed] = [held.cancelled, held.closed];
     const parked = await new Promise<boolean>((stop, fail) => {
-      this.#now = { held, run, choices, cue, facts: [], answers: [], entry, stop };
+      this.#now = { held, run, choices, cue, facts: [], answers: [], entry, stop, fail };
       this.#start(task, step).then(() => stop(false), fail);
     });
 
@@ -294,7 +296,7 @@ export class Tasks implements Stage {
   }
 
   async hook(hook: HookName, given: object): Promise<unknown> {
-    const { run, choices, entry } = this.#now;
+    const { run, choices, entry, fail } = this.#now;
     const { options, history, prompt } = this.#subject;
     const { reply } = run.data;
     // A past that could be true, for as long as the hook does not look.
@@ -302,10 +304,13 @@ export class Tasks implements Stage {
     const fields: Record<string, unknown> = { ...past, signal: QUIET, ...('turn' in given && { turn: 1 }) };
     for (const key of Object.keys(given)) if (!(key in fields)) fields[key] = Reflect.get(given, key);
     const reads: Reads = new Set();
+    const needSameArguments = guardArguments(fields);
     const answer = callHook(options, hook, fields, reads);
     await verdictOf(hook, answer);
     for (const path of reads) this.#learned.add(path);
     if (covers(this.#kept, reads) && !readsGrowing(reads)) return answer;
+    // Thrown from here, it would pass for the hook's own error.
+    await Promise.resolve().then(needSameArguments).catch(fail);
     const verdict = choices.pick(VERDICTS[hook]);
     entry.questions.push({ hook, fields, verdict });
     return answerFor(hook, verdict);
