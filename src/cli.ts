@@ -6,7 +6,7 @@ import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { Reader } from './inspect/log.ts';
-import { parseTrace, TraceError } from './inspect/parse.ts';
+import { decodeTrace, parseTrace, TraceError } from './inspect/parse.ts';
 import { serve } from './inspect/server.ts';
 import { toText, type Trace } from './inspect/trace.ts';
 import { describe } from './kernel/errors.ts';
@@ -28,11 +28,11 @@ const OPTIONS = {
 } as const;
 
 async function readTrace(path: string, partial = false): Promise<Trace> {
-  const text = await readFile(path, 'utf8').catch((cause: unknown) => {
+  const bytes = await readFile(path).catch((cause: unknown) => {
     throw new Error(`Cannot read ${path}: ${describe(cause)}`, { cause });
   });
   try {
-    return parseTrace(text);
+    return parseTrace(decodeTrace(bytes));
   } catch (cause) {
     if (!(cause instanceof TraceError)) throw cause;
     const problem = `${path}, ${cause.message}`;

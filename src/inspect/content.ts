@@ -2,7 +2,13 @@
 // `context`, image data, or anything of a model but its name.
 
 import { stringify } from '../kernel/json.ts';
-import { isModelMessage, type AgentMessage, type AssistantBlock, type ContentBlock } from '../kernel/messages.ts';
+import {
+  isModelMessage,
+  type AgentMessage,
+  type AssistantBlock,
+  type ContentBlock,
+  type ToolResultMessage,
+} from '../kernel/messages.ts';
 import type { Failure } from '../kernel/errors.ts';
 import type { Block } from './trace.ts';
 
@@ -17,6 +23,9 @@ const CREDENTIALS = [
   /\b(?:sk-|AIza)[\w*-]+/g,
   /\b(?=[a-z_]{0,64}\d)\w{24,}/gi,
 ];
+
+const masked = (error: string): string =>
+  CREDENTIALS.reduce((text, pattern) => text.replace(pattern, '[hidden]'), error);
 
 export class Content {
   readonly shown: boolean;
@@ -43,7 +52,13 @@ export class Content {
 
   failure({ code, message }: Failure): string {
     if (!this.shown) return code;
-    return `${code}: ${CREDENTIALS.reduce((text, pattern) => text.replace(pattern, '[hidden]'), message)}`;
+    return `${code}: ${masked(message)}`;
+  }
+
+  /** An error result may quote what a tool threw, or why a nested agent's model failed. */
+  result(result: ToolResultMessage): string {
+    const text = this.joined(result);
+    return result.isError ? masked(text) : text;
   }
 
   blocks(message: AgentMessage): Block[] {

@@ -12,7 +12,7 @@ function classify(entry: Entry): [subject: string | undefined, role: Role] {
     case 'agent':
       return ['self', 'opens'];
     case 'actor':
-      return [`actor ${entry.actor}`, 'opens'];
+      return [`actor ${entry.actor}`, entry.final ? 'closes' : 'opens'];
     case 'step':
       return [`actor ${entry.actor}`, entry.final ? 'closes' : 'latest'];
     case 'run_start':
@@ -37,38 +37,63 @@ function classify(entry: Entry): [subject: string | undefined, role: Role] {
 }
 
 interface Kept {
-  entry: Entry;
+  line: string;
   position: number;
 }
 
+interface OfAgent {
+  /** By subject. */
+  open: Map<string, Kept[]>;
+  chars: number;
+}
+
+const charsOf = (kept: Kept[]): number => kept.reduce((sum, { line }) => sum + line.length, 0);
+
 export class Leftovers {
-  /** By agent and subject. */
-  readonly #kept = new Map<number, Map<string, Kept[]>>();
+  /** The agent that was quiet for longest comes first. */
+  readonly #agents = new Map<number, OfAgent>();
+  readonly #maxChars: number;
   #count = 0;
 
-  take(entries: Entry[]): void {
-    for (const entry of entries) this.#keep(entry, this.#count++);
-    const idle = [...this.#kept].filter(([, open]) => !open.has('actor run'));
-    for (const [agent] of idle.slice(0, -IDLE_AGENTS_KEPT)) this.#kept.delete(agent);
+  constructor(maxChars: number) {
+    this.#maxChars = maxChars;
+  }
+
+  take(lines: string[]): void {
+    for (const line of lines) this.#keep(JSON.parse(line) as Entry, this.#count++);
+    const all = [...this.#agents];
+    const idle = all.filter(([, { open }]) => !open.has('actor run'));
+    const busy = all.filter(([, { open }]) => open.has('actor run'));
+    let chars = all.reduce((sum, [, kept]) => sum + kept.chars, 0);
+    // Busy agents go too if need be, since a run that waits for an approval may never end. The last one stays.
+    for (const [index, [agent, kept]] of [...idle, ...busy].slice(0, -1).entries()) {
+      if (chars <= this.#maxChars && index >= idle.length - IDLE_AGENTS_KEPT) break;
+      this.#agents.delete(agent);
+      chars -= kept.chars;
+    }
   }
 
   /** The lines that stand in for all that was dropped. */
   lines(): string[] {
     if (this.#count === 0) return [];
-    const kept = [...this.#kept.values()].flatMap((open) => [...open.values()].flat());
+    const kept = [...this.#agents.values()].flatMap(({ open }) => [...open.values()].flat());
     const gap = toLine({ t: 0, agent: 0, type: 'gap', dropped: this.#count - kept.length });
-    return [gap, ...kept.toSorted((a, b) => a.position - b.position).map(({ entry }) => toLine(entry))];
+    return [gap, ...kept.toSorted((a, b) => a.position - b.position).map(({ line }) => line)];
   }
 
   #keep(entry: Entry, position: number): void {
+    if (entry.type === 'unwatched') return void this.#agents.delete(entry.agent);
     const [subject, role] = classify(entry);
     if (subject === undefined) return;
-    const open = this.#kept.get(entry.agent) ?? new Map<string, Kept[]>();
-    // Set anew, so that the agent that was quiet for longest comes first.
-    this.#kept.delete(entry.agent);
-    this.#kept.set(entry.agent, open);
-    if (role === 'closes') open.delete(subject);
-    else if (role === 'opens') open.set(subject, [{ entry, position }]);
-    else open.get(subject)?.splice(1, 1, { entry, position });
+    const kept = this.#agents.get(entry.agent) ?? { open: new Map<string, Kept[]>(), chars: 0 };
+    this.#agents.delete(entry.agent);
+    this.#agents.set(entry.agent, kept);
+    const before = kept.open.get(subject) ?? [];
+    // Written anew, since a slice of the dropped text would keep all of that text alive.
+    const after =
+      role === 'closes' ? [] : [...before.slice(0, role === 'latest' ? 1 : 0), { line: toLine(entry), position }];
+    kept.chars += charsOf(after) - charsOf(before);
+    if (role === 'closes') kept.open.delete(subject);
+    else kept.open.set(subject, after);
   }
 }

@@ -2,7 +2,7 @@
 // takes as it is.
 
 import { Leftovers } from './leftovers.ts';
-import { FORMAT, toLine, VERSION, type Entry, type Fact, type Header } from './trace.ts';
+import { FORMAT, toLine, VERSION, type Fact, type Header } from './trace.ts';
 
 /** Deltas of one block that come within this time share an entry. */
 const MERGE_MS = 40;
@@ -28,7 +28,7 @@ export class Log {
   readonly #header: Header;
   readonly #maxBytes: number;
   readonly #origin = performance.now();
-  readonly #leftovers = new Leftovers();
+  readonly #leftovers: Leftovers;
   readonly #chunks: Uint8Array[] = [];
   #bytes = 0;
   /** How many chunks were dropped, which is the position of the first that is left, and their size. */
@@ -40,6 +40,7 @@ export class Log {
 
   constructor(maxBytes: number, title?: string) {
     this.#maxBytes = maxBytes;
+    this.#leftovers = new Leftovers(maxBytes);
     this.#header = { format: FORMAT, version: VERSION, startedAt: new Date().toISOString(), title };
   }
 
@@ -105,7 +106,7 @@ export class Log {
     for (let oldest; this.#bytes > this.#maxBytes && (oldest = this.#chunks.shift()); this.#first++) {
       this.#bytes -= oldest.length + CHUNK_OVERHEAD;
       this.#droppedBytes += oldest.length;
-      this.#leftovers.take(linesOf(oldest).map((line) => JSON.parse(line) as Entry));
+      this.#leftovers.take(linesOf(oldest));
     }
   }
 }

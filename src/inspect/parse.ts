@@ -25,7 +25,7 @@ const HEADER: Shape = { version: number, startedAt: text, title: maybe(text), en
 const COMMON: Shape = { t: number, agent: number };
 const ENTRIES: Record<Entry['type'], Shape> = {
   agent: { name: text, model: text, systemPrompt: text, parent: maybe(number), call: maybe(text) },
-  actor: { actor: text, chart: text, state: text, call: maybe(text), earlier: maybe(flag) },
+  actor: { actor: text, chart: text, state: text, call: maybe(text), earlier: maybe(flag), final: maybe(flag) },
   step: { actor: text, from: text, to: text, event: text, guard: maybe(text), final: maybe(flag) },
   run_start: { earlier: maybe(flag) },
   run_end: { reason: text, detail: maybe(text), usage },
@@ -41,6 +41,7 @@ const ENTRIES: Record<Entry['type'], Shape> = {
   queued: { id: text, queue: text, text },
   unqueued: { id: text },
   reset: {},
+  unwatched: {},
   note: { text },
   gap: { dropped: number },
 };
@@ -84,6 +85,12 @@ function entryProblem(value: unknown, previous: Entry | undefined): string | und
   const field = misfit(COMMON, value) ?? misfit(ENTRIES[value.type as Entry['type']], value);
   if (field) return `This "${value.type}" entry has no valid "${field}".`;
   return (value.t as number) < (previous?.t ?? 0) ? 'This entry is older than the one before it.' : undefined;
+}
+
+/** UTF-8, unless a byte order mark says UTF-16, which is what a redirect in Windows PowerShell writes. */
+export function decodeTrace(bytes: Uint8Array): string {
+  const mark = bytes.subarray(0, 2).join();
+  return new TextDecoder({ '255,254': 'utf-16le', '254,255': 'utf-16be' }[mark]).decode(bytes);
 }
 
 /** Throws a `TraceError` that names the line. */

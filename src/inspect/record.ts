@@ -55,7 +55,7 @@ export class Recorder implements Recording {
   }
 
   nest(child: Agent, parent: Tap, call: string, name: string): void {
-    this.#tap(child, { name, parent: parent.identity.id, call });
+    this.#tap(child, { name, parent, call });
   }
 
   async save(path: string | URL): Promise<void> {

@@ -11,6 +11,7 @@ import { guardName } from './guards.ts';
 import type { Fact } from './trace.ts';
 
 export type ChartFact = Extract<Fact, { type: 'actor' | 'step' }>;
+type ActorFact = Extract<Fact, { type: 'actor' }>;
 
 const pathOf = (value: StateValue): string =>
   typeof value === 'string'
@@ -29,17 +30,19 @@ export interface Follower {
   guard: <Event>(observer: (event: Event) => void) => (event: Event) => void;
 }
 
-/** Reports the actors that are alive now, then each new one and each transition. Gives a function that stops. */
+/** Reports the actors that there are now, then each new one and each transition. Gives a function that stops. */
 export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: guarded }: Follower): () => void {
   const known = new WeakSet<object>();
-  const announce = (actor: AnyActorRef, snapshot: AnyMachineSnapshot, state: string, earlier?: true): ChartFact => {
+  const announce = (actor: AnyActorRef, snapshot: AnyMachineSnapshot, state: string): ActorFact => {
     known.add(actor);
-    return { type: 'actor', actor: actor.id, chart: snapshot.machine.id, state, earlier };
+    return { type: 'actor', actor: actor.id, chart: snapshot.machine.id, state };
   };
   const discover = (actor: AnyActorRef): void => {
     const snapshot = actor.getSnapshot() as AnyMachineSnapshot;
-    if (snapshot.status !== 'active') return;
-    report(announce(actor, snapshot, stateOf(snapshot), true));
+    // A call that has finished stays a child until its batch ends, and only then does its result reach the history.
+    const final = snapshot.status === 'done' || undefined;
+    if (snapshot.status !== 'active' && !(final && snapshot.machine.id === 'tool')) return;
+    report({ ...announce(actor, snapshot, stateOf(snapshot)), earlier: true, final });
     for (const child of Object.values(snapshot.children as Record<string, AnyActorRef>)) discover(child);
   };
   discover(root);

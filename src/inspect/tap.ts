@@ -14,7 +14,7 @@ export interface Identity {
   id: number;
   name: string;
   /** For a nested agent: the agent and the call that started it. */
-  parent?: number;
+  parent?: Tap;
   call?: string;
 }
 
@@ -64,7 +64,7 @@ export class Tap {
       // Nearly all events are deltas. On a path of their own, they do not make the engine optimise all the rest.
       agent.subscribe((event) => {
         if (event.type !== 'message_update') addEvent(event);
-        else if (!recording.stopped) this.#addDelta(event.delta.type, event.delta.index, event.delta.text);
+        else if (!this.stopped) this.#addDelta(event.delta.type, event.delta.index, event.delta.text);
       }),
       () => this.#unfollow?.(),
       agent.onNested(this.#guarded((child, call) => recording.nest(child, this, call, this.#nameOf(call)))),
@@ -72,10 +72,12 @@ export class Tap {
   }
 
   get stopped(): boolean {
-    return this.#stopped || this.#recording.stopped;
+    return this.#stopped || this.#recording.stopped || this.identity.parent?.stopped === true;
   }
 
   stop(): void {
+    // Without this, the page would go on showing the agent in the state that it was last seen in.
+    if (!this.#stopped && !this.#recording.stopped) this.#add({ type: 'unwatched' });
     this.#stopped = true;
     for (const detach of this.#detach.splice(0)) detach();
   }
@@ -107,7 +109,8 @@ export class Tap {
 
   #describe(again = false): void {
     const { model, systemPrompt } = this.#agent.state;
-    const { name, parent, call } = this.identity;
+    const { name, call } = this.identity;
+    const parent = this.identity.parent?.identity.id;
     const described = `${model.id} ${systemPrompt}`;
     if (!again && described === this.#described) return;
     this.#described = described;
@@ -190,7 +193,7 @@ export class Tap {
   #addResult(result: ToolResultMessage): void {
     if (this.#answered.has(result.toolCallId)) return;
     this.#answered.add(result.toolCallId);
-    const text = this.#content.joined(result);
+    const text = this.#content.result(result);
     this.#add({ type: 'call_end', call: result.toolCallId, isError: Boolean(result.isError), text });
   }
 

@@ -28,7 +28,7 @@ export interface Block {
 /** `earlier` marks what had begun before the recording did, so that its time is only that of its discovery. */
 export type Fact =
   | { type: 'agent'; name: string; model: string; systemPrompt: string; parent?: number; call?: string }
-  | { type: 'actor'; actor: string; chart: string; state: string; call?: string; earlier?: boolean }
+  | { type: 'actor'; actor: string; chart: string; state: string; call?: string; earlier?: boolean; final?: boolean }
   | { type: 'step'; actor: string; from: string; to: string; event: string; guard?: string; final?: boolean }
   | { type: 'run_start'; earlier?: boolean }
   | { type: 'run_end'; reason: string; detail?: string; usage: Usage }
@@ -44,6 +44,7 @@ export type Fact =
   | { type: 'queued'; id: string; queue: string; text: string }
   | { type: 'unqueued'; id: string }
   | { type: 'reset' }
+  | { type: 'unwatched' }
   | { type: 'note'; text: string }
   | { type: 'gap'; dropped: number };
 

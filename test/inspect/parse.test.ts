@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { recordTrace } from 'loopchart/inspect';
 import { expect, test } from 'vitest';
-import { parseTrace } from '../../src/inspect/parse.ts';
+import { decodeTrace, parseTrace } from '../../src/inspect/parse.ts';
 import { toText } from '../../src/inspect/trace.ts';
 import { readingAgent } from './entries.ts';
 
@@ -11,6 +11,14 @@ await agent.prompt('Go');
 const text = recorder.text();
 const lines = text.trimEnd().split('\n');
 const withLine = (number, line) => lines.with(number - 1, line).join('\n');
+
+test.each([
+  ['UTF-8', Buffer.from(`\uFEFF${text}`)],
+  ['UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le')],
+  ['big-endian UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le').swap16()],
+])('decodes %s by its byte order mark', (_, bytes) => {
+  expect(decodeTrace(bytes)).toBe(text);
+});
 
 test('writes back what it read', () => {
   expect(toText(parseTrace(text))).toBe(text);

@@ -67,6 +67,22 @@ describe('a trace', () => {
     expect(entriesOf(trace, 'unqueued')).toHaveLength(1);
   });
 
+  test('begun in the middle of a batch has the calls that had finished', async () => {
+    const [ended, finish] = [gate(), gate()];
+    const model = scriptedModel([{ toolCalls: [{ name: 'fast' }, { name: 'slow' }] }, 'Done.']);
+    const tools = [toolThat('fast', () => 'ok'), toolThat('slow', () => finish.opened)];
+    const agent = new Agent({ model, tools });
+    agent.actor.system.inspect(({ event }) => event?.type === 'answered' && setImmediate(() => ended.open()));
+    const result = agent.prompt('Go');
+    await ended.opened;
+    expect(entriesOf(recordTrace(agent), 'actor').slice(2)).toMatchObject([
+      { call: 'call_0_0', state: 'done', final: true },
+      { call: 'call_0_1', state: 'executing' },
+    ]);
+    finish.open('ok');
+    await result;
+  });
+
   test('follows a nested agent, and names the call that started it', async () => {
     const tools = [agentTool({ name: 'research', description: 'Research', model: scriptedModel(['Found.']) })];
     const model = scriptedModel([{ toolCalls: [{ name: 'research', arguments: { prompt: 'Look' } }] }, 'Done.']);
@@ -178,6 +194,20 @@ describe('secrets', () => {
     const trace = recordTrace(agent);
     await agent.prompt('Go').catch(() => {});
     expect(entriesOf(trace, 'run_end')[0].detail).toBe(`invalid_request: ${recorded}`);
+  });
+
+  test('a key stays out when a nested agent’s error or a tool’s quotes it', async () => {
+    const tools = [
+      agentTool({ name: 'ask', description: 'Ask', model: scriptedModel([new Error('Refused sk-made-up')]) }),
+      toolThat('get', () => new Headers({ authorization: 'made-up\nkey' })),
+    ];
+    const toolCalls = [{ name: 'ask', arguments: { prompt: 'Well?' } }, { name: 'get' }];
+    const agent = new Agent({ model: scriptedModel([{ toolCalls }, 'Done.']), tools });
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    const hidden = { isError: true, text: expect.stringContaining('[hidden]') };
+    expect(entriesOf(trace, 'call_end')).toMatchObject([hidden, hidden]);
+    expect(trace.text()).not.toContain('made-up');
   });
 
   test('context, details and image data stay out', async () => {

@@ -203,6 +203,52 @@ describe('a live agent', () => {
     await result;
   });
 
+  test('is shown again when it runs after a full log has forgotten it', async () => {
+    const inspector = await startInspector({ maxBytes: 5_000 });
+    onTestFinished(inspector.close);
+    const agent = readingAgent();
+    inspector.watch(agent, { name: 'early' });
+    for (let count = 0; count < 150; count++) inspector.watch(readingAgent());
+    await agent.prompt('Go');
+    const page = await visit(inspector.url);
+    await page.locator('[data-actor=agent]', { hasText: 'early' }).click();
+    await expectText(page, '.headline', 'Run ended: completed');
+    await expectActive(page, 'agent', 'idle');
+  });
+
+  test('is not shown as still running once it is no longer watched', async () => {
+    const finish = gate();
+    const agent = readingAgent(() => finish.opened);
+    const { page, inspector } = await watching(agent);
+    const result = agent.prompt('Go');
+    await expectText(page, '.headline', 'Running read');
+    inspector.watch(agent)();
+    finish.open('ok');
+    await result;
+    await expectText(page, '.headline', 'No longer watched');
+    await expectText(page, '[data-actor=agent] .chip', 'unwatched');
+  });
+
+  test('stands out in the list when it has failed', async () => {
+    const { page, inspector } = await watching(readingAgent());
+    const failing = new Agent({ model: scriptedModel([new Error('Broken.')]) });
+    inspector.watch(failing);
+    await expect(failing.prompt('Go')).rejects.toThrow('Broken.');
+    await expectText(page, '[data-actor=agent] .chip', 'idle\nerror');
+  });
+
+  test('has the open calls of a wide batch in the tree, before those that are done', async () => {
+    const finish = gate();
+    const toolCalls = Array.from({ length: 70 }, (_, index) => ({ name: index < 67 ? 'fast' : 'slow' }));
+    const tools = [toolThat('fast', () => 'ok'), toolThat('slow', () => finish.opened)];
+    const agent = new Agent({ model: scriptedModel([{ toolCalls }, 'Done.']), tools });
+    const { page } = await watching(agent);
+    const result = agent.prompt('Go');
+    await expectText(page, '[data-actor=tool]', 'fastdoneok\nslowexecuting\nslowexecuting\nslowexecuting');
+    finish.open('ok');
+    await result;
+  });
+
   test('shows markup from the user, the model and a tool as text', async () => {
     const markup = '</script><img src=/x onerror="window.ran=1"><b id=made>bold</b>';
     const toolCalls = [{ name: 'read', arguments: { path: markup } }, { name: markup }];

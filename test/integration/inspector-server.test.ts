@@ -3,9 +3,11 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
+import { Agent, agentTool } from 'loopchart';
 import { startInspector } from 'loopchart/inspect';
+import { scriptedModel } from 'loopchart/testing';
 import { expect, onTestFinished, test } from 'vitest';
-import { readingAgent } from '../inspect/entries.ts';
+import { readingAgent, toolThat } from '../inspect/entries.ts';
 
 async function started(options?) {
   const inspector = await startInspector(options);
@@ -70,6 +72,32 @@ test('records an agent once however often it is watched, and sends the last entr
   await inspector.close();
   expect((await received).match(/"run_end"/g)).toHaveLength(1);
   expect(() => inspector.watch(agent)).toThrow('closed');
+});
+
+test('does not grow with the number of agents whose run never ends', async () => {
+  const inspector = await startInspector({ maxBytes: 20_000 });
+  onTestFinished(inspector.close);
+  for (let count = 0; count < 100; count++) {
+    const agent = readingAgent(undefined, { tools: [toolThat('read', () => 'ok', { needsApproval: true })] });
+    inspector.watch(agent);
+    expect((await agent.prompt('Go')).reason).toBe('suspended');
+  }
+  const received = text(await respond(inspector.url.replace('/?', '/trace?')));
+  await inspector.close();
+  expect((await received).length).toBeLessThan(41_000);
+});
+
+test('records no more of a nested agent once its parent is no longer watched', async () => {
+  const { inspector, stream } = await started();
+  const child = scriptedModel([() => (unwatch(), 'Private.')]);
+  const model = scriptedModel([{ toolCalls: [{ name: 'ask', arguments: { prompt: 'Well?' } }] }, 'Done.']);
+  const agent = new Agent({ model, tools: [agentTool({ name: 'ask', description: 'Ask', model: child })] });
+  const unwatch = inspector.watch(agent);
+  const received = text(await respond(stream));
+  await agent.prompt('Go');
+  await inspector.close();
+  expect(await received).toContain('Well?');
+  expect(await received).not.toContain('Private');
 });
 
 test('buffers nothing for a page that does not read, which catches up once it does', async () => {

@@ -25,6 +25,15 @@ interface Line {
 const isUnder = (agent: AgentLog | undefined, ancestor: AgentLog): boolean =>
   agent !== undefined && (agent === ancestor || isUnder(agent.parent, ancestor));
 
+/** A folded agent speaks for its run too, so that one that waits or has failed stands out in the list. */
+function agentStatus(agent: AgentLog, at: number, isOpen: boolean): Pick<Line, 'word' | 'tone'> {
+  if (ifPast(agent.unwatched, at)) return { word: 'unwatched', tone: 'idle' };
+  const word = (isOpen ? visitAt(agent.root, at) : statusAt(agent, at))?.state.split('.')[0] ?? '';
+  const reason = !isOpen && word === 'idle' && ifPast(latest(agent.runs, at)?.end, at)?.reason;
+  if (reason && toneOfEnding(reason) !== 'good') return { word: reason, tone: toneOfEnding(reason) };
+  return { word, tone: toneOfState(word) };
+}
+
 export class ActorsPanel {
   readonly #list = div('tree');
   readonly element = html('section', { class: 'actors' }, html('h2', { class: 'title' }, 'Actors'), this.#list);
@@ -60,10 +69,9 @@ export class ActorsPanel {
     const { at } = view;
     const run = latest(agent.runs, at);
     const isOpen = depth > 0 || isUnder(view.agent, agent);
-    const word = (isOpen ? visitAt(agent.root, at) : statusAt(agent, at))?.state.split('.')[0] ?? '';
     const about = latest(agent.descriptions, at)?.model ?? '';
     const rows = [
-      this.#row({ kind: 'agent', agent, depth, name: agent.name, about, word, tone: toneOfState(word) }, view),
+      this.#row({ kind: 'agent', agent, depth, name: agent.name, about, ...agentStatus(agent, at, isOpen) }, view),
     ];
     const visit = visitAt(run, at);
     if (!isOpen || !run || !visit) return rows;
@@ -73,7 +81,10 @@ export class ActorsPanel {
     const status = reason ? { word: reason, tone: toneOfEnding(reason) } : { word: state, tone: toneOfState(state) };
     rows.push(this.#row({ kind: 'run', agent, depth: depth + 1, name: 'run', about: '', ...status }, view));
     const tools = toolsAt(run, at);
-    const shown = tools.filter((tool, index) => index < this.#limit || tool === view.tool);
+    // In a wide batch, the calls that are still open are the ones that hold the run up.
+    const isDone = (tool: ActorLog): number => Number(visitAt(tool, at)?.final === true);
+    const chosen = new Set(tools.toSorted((a, b) => isDone(a) - isDone(b)).slice(0, this.#limit));
+    const shown = tools.filter((tool) => chosen.has(tool) || tool === view.tool);
     for (const tool of shown) {
       const { call } = tool;
       if (!call) continue;

@@ -74,8 +74,8 @@ export function barsOf(agent: AgentLog, from: number, to: number): Bar[] {
   const bars: Bar[] = [];
 
   for (const { visits } of runs.slice(Math.max(0, runsBy(from) - 1), runsBy(to)))
-    for (const [index, { state, since, left, step }] of visits.entries()) {
-      if (step?.final || visits[index - 1]?.left === left || !isShown(since, left.t)) continue;
+    for (const [index, { state, since, left, final }] of visits.entries()) {
+      if (final || visits[index - 1]?.left === left || !isShown(since, left.t)) continue;
       const label = state.split('.')[0] ?? '';
       bars.push({ lane: 'state', row: 0, kind: 'state', start: since, end: left.t, label, tone: toneOfState(state) });
     }

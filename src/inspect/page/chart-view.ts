@@ -108,7 +108,7 @@ export class ChartView {
 
     for (const [{ path }, element] of this.#states) {
       const isHere = ({ state }: Visit): boolean => isWithin(state, path);
-      const isCurrent = (active && isHere(active)) || others.some((other) => isHere(other) && !other.step?.final);
+      const isCurrent = (active && isHere(active)) || others.some((other) => isHere(other) && !other.final);
       set(element, 'aria-current', isCurrent && 'true');
       set(element, 'data-lit', active && isHere(active) && toneOfState(active.state));
       set(element, 'data-passed', (trail.some(isHere) || taken.some(({ from }) => from === path)) && '');
@@ -150,7 +150,7 @@ export class ChartView {
         const width = Math.max(16, textWidth(`${count}`, 10) + 8);
         tags.push(['count', { x: state.x - 7, y: state.y - 7, width, height: 16 }, `${count}`]);
       }
-      if (!active || active.step?.final || state.path !== active.state.split('.')[0]) continue;
+      if (!active || active.final || state.path !== active.state.split('.')[0]) continue;
       const text = stayOf(active, moment);
       const width = text.length * 5.6 + 10;
       tags.push(['time', { x: state.x + state.width - width + 14, y: state.y - 10, width, height: 15 }, text]);

@@ -24,19 +24,30 @@ export class Cursor implements Controls {
     return this.#held?.at ?? (this.#session?.entries.length ?? 0) - 1;
   }
 
-  view(session: Session, now: number): View | undefined {
+  view(session: Session, clock: number): View | undefined {
     if (session !== this.#session) this.#moveTo(session);
     const [agent, at] = [this.#agent, this.#at];
     if (!agent) return undefined;
+    const now = agent.unwatched?.t ?? clock;
     const run = latest(agent.runs, at);
     const tools = toolsAt(run, at);
     const tool =
       tools.find((one) => one === this.#tool) ??
       tools.find((one) => this.#held && visitAt(one, at)?.at === at) ??
       tools.find(({ call }) => openApproval(call, at)) ??
-      tools.find((one) => !visitAt(one, at)?.step?.final) ??
+      tools.find((one) => !visitAt(one, at)?.final) ??
       tools.at(-1);
-    return { session, agent, run, tools, tool, at, now, t: this.#held?.t ?? now, following: !this.#held };
+    return {
+      session,
+      agent,
+      run,
+      tools,
+      tool,
+      at,
+      now,
+      t: Math.min(this.#held?.t ?? now, now),
+      following: !this.#held,
+    };
   }
 
   select(agent: AgentLog, tool?: ActorLog): void {

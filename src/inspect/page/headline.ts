@@ -36,6 +36,7 @@ function activity({ agent, tools, at }: View, state: string): string | undefined
 export function headlineOf(view: View, describe: (chart: string, state: string) => string): Headline {
   const { agent, run, at } = view;
   const visit = statusAt(agent, at);
+  if (ifPast(agent.unwatched, at)) return { tone: 'idle', text: 'No longer watched', time: '' };
   if (!visit) return { tone: 'idle', text: 'Not watched yet', time: '' };
   const { state } = visit;
   const end = ifPast(run?.end, at);

@@ -36,7 +36,7 @@ export const visitAt = (actor: ActorLog | undefined, at: number): Visit | undefi
   actor && latest(actor.visits, at);
 
 /** A final state is active only at the very step that enters it. */
-export const isOver = (visit: Visit, at: number): boolean => visit.step?.final === true && visit.at < at;
+export const isOver = (visit: Visit, at: number): boolean => visit.final === true && visit.at < at;
 
 /** The whole stay in a state, or as much of it as there has been. */
 export function stayOf({ since, left, earlier }: Visit, { now }: Moment): string {
@@ -86,5 +86,6 @@ export function callStatus(call: CallLog, at: number): { word: string; tone: Ton
   const end = ifPast(call.end, at);
   if (end) return end.isError ? { word: 'error', tone: 'bad' } : { word: 'done', tone: 'good' };
   const state = visitAt(call.actor, at)?.state ?? (openApproval(call, at) && 'awaiting-approval');
+  if (state === 'done') return { word: 'finished', tone: 'idle' };
   return state ? { word: state, tone: toneOfState(state) } : { word: 'pending', tone: 'idle' };
 }

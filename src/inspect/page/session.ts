@@ -17,6 +17,7 @@ export interface Visit {
   left: { t?: number };
   /** It was entered before the recording began. */
   earlier?: boolean;
+  final?: boolean;
   step?: At<'step'>;
 }
 
@@ -86,6 +87,7 @@ export class AgentLog {
   readonly #approvals = new Map<string, ApprovalLog>();
   readonly #waiting = new Map<string, { until: number }>();
   #usageBeforeRun: Usage | undefined;
+  #unwatched: At | undefined;
 
   constructor(id: number, at: number, parent?: AgentLog) {
     this.id = id;
@@ -95,6 +97,11 @@ export class AgentLog {
 
   get name(): string {
     return this.descriptions[0]?.name ?? 'agent';
+  }
+
+  /** Where the recording of this agent ends, if it does. A nested agent's ends with its parent's. */
+  get unwatched(): At | undefined {
+    return this.parent?.unwatched ?? this.#unwatched;
   }
 
   /** A call whose reply is not in the trace is made up from what its own entries say. */
@@ -155,6 +162,9 @@ export class AgentLog {
       case 'reset':
         this.usage.push({ at: entry.at, total: NO_USAGE });
         return void this.resets.push(entry);
+      case 'unwatched':
+        this.#unwatched = entry;
+        return;
       case 'note':
         this.stops.push(entry);
         return void this.items.push(entry);
@@ -205,8 +215,8 @@ export class AgentLog {
   }
 
   #addActor(entry: At<'actor'>): void {
-    const { at, t, state, earlier, chart } = entry;
-    let actor: ActorLog = { at, visits: [{ at, t, state, since: t, left: {}, earlier }] };
+    const { at, t, state, earlier, final, chart } = entry;
+    let actor: ActorLog = { at, visits: [{ at, t, state, since: t, left: {}, earlier, final }] };
     if (chart === 'agent') this.root = actor;
     else if (chart === 'run') this.runs.push((actor = { ...actor, batches: [], replies: [] } as RunLog) as RunLog);
     else {
@@ -223,14 +233,17 @@ export class AgentLog {
   }
 
   #addStep(step: At<'step'>): void {
+    // A full log forgets the agents that were quiet for longest, and one of them may go on.
+    if (!this.#actors.has(step.actor) && (step.actor === 'agent' || step.actor === 'run'))
+      this.#addActor({ ...step, type: 'actor', chart: step.actor, state: step.from, earlier: true, final: false });
     const actor = this.#actors.get(step.actor);
     const before = actor?.visits.at(-1);
     if (!actor || !before) return;
-    const { at, t, to: state } = step;
-    if (state === before.state) actor.visits.push({ ...before, at, t, step });
+    const { at, t, to: state, final } = step;
+    if (state === before.state) actor.visits.push({ ...before, at, t, step, final });
     else {
       before.left.t = t;
-      actor.visits.push({ at, t, state, since: t, left: {}, step });
+      actor.visits.push({ at, t, state, since: t, left: {}, step, final });
     }
     if (actor.call && state === 'executing') actor.call.began ??= t;
     this.stops.push(step);

@@ -1,6 +1,6 @@
 // Where the page's trace comes from: the server's stream, or a file that the user opens.
 
-import { parseTrace } from '../parse.ts';
+import { decodeTrace, parseTrace } from '../parse.ts';
 import { toText, type Entry, type Header } from '../trace.ts';
 import { html } from './dom.ts';
 import { Session } from './session.ts';
@@ -48,7 +48,7 @@ export class Source {
 
   /** Throws, and leaves the page as it is, if the file is no whole trace. */
   async open(file: File): Promise<void> {
-    const { header, entries } = parseTrace(await file.text());
+    const { header, entries } = parseTrace(decodeTrace(new Uint8Array(await file.arrayBuffer())));
     this.#connection.abort();
     this.#take({ ...header, title: header.title ?? file.name, now: undefined });
     for (const entry of entries) this.#take(entry);

@@ -80,7 +80,7 @@ export class TimelinePanel {
     const run = view.run ?? agent.runs[0];
     const start = run?.visits[0]?.t ?? 0;
     const last = run?.visits.at(-1);
-    const end = !last ? start : last.step?.final ? last.t : now;
+    const end = !last ? start : last.final ? last.t : now;
     if (agent !== this.#view?.agent) this.#zoomed = false;
     // A run that still grows gets room in steps, so that its bars hold still.
     const whole = Math.max(end - start, 0.1);
