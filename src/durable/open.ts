@@ -5,7 +5,7 @@ import { describe } from '../kernel/errors.ts';
 import { sameJson, toJson, type Json } from '../kernel/json.ts';
 import type { AgentOptions } from '../kernel/options.ts';
 import type { Schema } from '../kernel/schema.ts';
-import { resolveConfig, resolveMessages, resolveSettings } from '../kernel/settings.ts';
+import { ownOptions, resolveConfig, resolveMessages, resolveSettings } from '../kernel/settings.ts';
 import { Conversation, type Timing } from './conversation.ts';
 import { checkAddress } from './format.ts';
 import { Journal } from './journal.ts';
@@ -32,15 +32,10 @@ export function contextAsJson(context: unknown): Json | undefined {
 }
 
 /** Gives an Agent with the conversation's history, context, queues and open run. Opening runs nothing. */
-export async function openConversation<Context = unknown>({
-  store,
-  id,
-  leaseMs = 15_000,
-  pollMs = 250,
-  messages,
-  output,
-  ...options
-}: ConversationOptions<Context>): Promise<Conversation<Context>> {
+export async function openConversation<Context = unknown>(
+  given: ConversationOptions<Context>,
+): Promise<Conversation<Context>> {
+  const { store, id, leaseMs = 15_000, pollMs = 250, messages, output, ...options } = ownOptions(given);
   checkAddress(store, id);
   const timing: Timing = { leaseMs, pollMs };
   for (const [name, value] of Object.entries(timing))

@@ -16,7 +16,7 @@ import { newRunData } from './run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
 import type { Tool } from './tool.ts';
 import type { Infer, Schema } from './schema.ts';
-import { resolveConfig, resolveMessages, resolveSettings } from './settings.ts';
+import { ownOptions, resolveConfig, resolveMessages, resolveSettings } from './settings.ts';
 
 /** Your own queues. Looking is apart from taking, so that a run that ends on a limit or an abort takes nothing. */
 export interface InputQueues {
@@ -56,7 +56,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
   input: Input,
   given: RunLoopOptions<Context, S>,
 ): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
-  const { queues, onEvent, signal, output, ...rest } = { ...given };
+  const { queues, onEvent, signal, output, ...rest } = ownOptions(given);
   const options = rest as AgentOptions;
   const { commit } = options;
   const config = resolveConfig(options);

@@ -122,9 +122,19 @@ export function resolveMessages(messages: AgentOptions['messages'] = []): AgentM
   });
 }
 
+/** A copy of the options. A plain spread would drop a hook that is a method of their class, and with it a guard. */
+export function ownOptions<T extends object>(given: T): T {
+  const own = { ...given };
+  for (const name of FUNCTIONS.split(' ')) {
+    const inherited: unknown = isObject(given) && !Object.hasOwn(given, name) && given[name];
+    if (typeof inherited === 'function') Reflect.set(own, name, inherited.bind(given));
+  }
+  return own;
+}
+
 export function resolveSettings(given: AgentOptions): Settings {
   checkKeys(given, OPTIONS);
-  const { messages: _history, ...options } = given;
+  const { messages: _history, ...options } = ownOptions(given);
   for (const name of FUNCTIONS.split(' '))
     if (!['undefined', 'function'].includes(typeof Reflect.get(options, name)))
       throw new TypeError(`The option "${name}" must be a function.`);

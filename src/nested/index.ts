@@ -7,7 +7,7 @@ import { addUsage, NO_USAGE, textBlock, textOf, type ContentBlock, type Usage } 
 import type { AgentOptions } from '../kernel/options.ts';
 import type { RunResult } from '../kernel/result.ts';
 import { compileSchema, type Schema } from '../kernel/schema.ts';
-import { resolveConfig, resolveSettings } from '../kernel/settings.ts';
+import { ownOptions, resolveConfig, resolveSettings } from '../kernel/settings.ts';
 import { REFUSALS } from '../kernel/tool-output.ts';
 import {
   checkTool,
@@ -51,7 +51,7 @@ type Nested<Context> = ToolContext<Context> & { readonly [LEVELS_LEFT]?: number 
 
 /** A tool that gives `{ prompt }` to a new agent, and returns its answer. */
 export function agentTool<Context = unknown>(options: AgentToolOptions<Context>): AgentTool<Context> {
-  const { name, description, executionMode, needsApproval, timeoutMs, repeatable, ...rest } = options;
+  const { name, description, executionMode, needsApproval, timeoutMs, repeatable, ...rest } = ownOptions(options);
   const { maxDepth = 3, output, ...agent } = rest;
   const definition: AgentTool<Context> = {
     name,

@@ -187,3 +187,16 @@ test('names a misplaced schema and an unknown queue option', () => {
   expect(() => pay({ schema: parameters })).toThrow('not in "schema"');
   expect(() => new Agent({ model: scriptedModel([]) }).steer('x', { wakeUp: false })).toThrow('no option "wakeUp"');
 });
+
+test("a hook that is a method of the options' class guards too", async () => {
+  class Options {
+    model = scriptedModel(({ messages }) => (messages.length === 1 ? calling({}) : 'Ok'));
+    tools = [pay()];
+    #reason = 'Not today';
+    beforeToolCall() {
+      return { block: true, reason: this.#reason };
+    }
+  }
+  const results = [await new Agent(new Options()).prompt('Go'), await runLoop('Go', new Options())];
+  expect(results.map(resultText)).toEqual(['Not today', 'Not today']);
+});

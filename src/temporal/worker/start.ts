@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import type { WorkerOptions } from '@temporalio/worker';
 import { describe } from '../../kernel/errors.ts';
 import type { AgentOptions, Configuration } from '../../kernel/options.ts';
-import { resolveConfig, resolveSettings, type Config } from '../../kernel/settings.ts';
+import { ownOptions, resolveConfig, resolveSettings, type Config } from '../../kernel/settings.ts';
 import { DEFAULT_TASK_QUEUE, WORKFLOW } from '../protocol.ts';
 import { checkShared, type Storage } from '../shared-log.ts';
 import { activitiesFor } from './activities.ts';
@@ -67,7 +67,7 @@ export async function startWorker<Context = unknown>(given: AgentWorkerOptions<C
     temporal = {},
     configure,
     ...rest
-  } = given as AgentWorkerOptions;
+  } = ownOptions(given as AgentWorkerOptions);
   const { leaseMs = 15_000, maxHistoryEvents = 2_000, cachedConversations = 200, ...options } = rest;
   checkShared({ store, channel }, taskQueue);
   for (const [name, advice] of Object.entries(ELSEWHERE))
