@@ -1,18 +1,22 @@
 import { Agent, tool } from 'loopchart';
 import { API_KEY, MODELS, SYSTEM_PROMPT, TOOL } from '../harness/workloads.js';
 
-export async function modelFor(wire, origin) {
+export async function modelFor(wire, origin, options) {
   if (wire === 'anthropic') {
     const { anthropic } = await import('loopchart/anthropic');
-    return anthropic(MODELS[wire], { apiKey: API_KEY, baseURL: origin });
+    return anthropic(MODELS[wire], { apiKey: API_KEY, baseURL: origin, ...options });
   }
   const { openai, openaiChat } = await import('loopchart/openai');
-  return (wire === 'chat' ? openaiChat : openai)(MODELS[wire], { apiKey: API_KEY, baseURL: `${origin}/v1` });
+  return (wire === 'chat' ? openaiChat : openai)(MODELS[wire], {
+    apiKey: API_KEY,
+    baseURL: `${origin}/v1`,
+    ...options,
+  });
 }
 
-export async function connect({ wire, origin, database, execute, onText, parameters = TOOL.parameters }) {
+export async function connect({ wire, origin, database, execute, onText, modelOptions, parameters = TOOL.parameters }) {
   const options = {
-    model: await modelFor(wire, origin),
+    model: await modelFor(wire, origin, modelOptions),
     systemPrompt: SYSTEM_PROMPT,
     tools: [tool({ ...TOOL, parameters, execute })],
     limits: { turns: Infinity },
