@@ -14,6 +14,9 @@ async function queue(agent: Handle, verb: 'steer' | 'followUp', text: string, op
 
 const queuedIn = async (agent: Handle) => (await agent.state).queued.map(({ message }) => line(message));
 
+/** A handle in another process answers with a promise. */
+const cancel = async (ticket) => ticket.cancel();
+
 export function queueBehaviours(start: Start, lacks: Lacks): void {
   /** A run that is held in its first tool call. Later requests get `rest`, and then "Ok". */
   async function startHeld(options: Partial<AgentOptions> = {}, rest = []) {
@@ -129,11 +132,11 @@ export function queueBehaviours(start: Start, lacks: Lacks): void {
   test('rule 10: a ticket can be cancelled until its message is delivered', async () => {
     const { agent, work, run } = await startHeld();
     const [dropped, kept] = [await queue(agent, 'steer', 'Oops'), await queue(agent, 'steer', 'Now')];
-    expect(await dropped.cancel()).toBe(true);
+    expect(await cancel(dropped)).toBe(true);
     expect(await dropped.delivered).toBe(false);
     work.finish();
     expect(lines((await run).messages).slice(3)).toEqual(['user: Now', 'assistant: Ok']);
-    expect([await kept.cancel(), await kept.delivered, await dropped.cancel()]).toEqual([false, true, false]);
+    expect([await cancel(kept), await kept.delivered, await cancel(dropped)]).toEqual([false, true, false]);
   });
 
   test('rule 10: input sent when a run is seen to end reaches the model once', async () => {
