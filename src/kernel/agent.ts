@@ -4,7 +4,7 @@ import { createActor, type Actor, type AnyActorRef, type AnyMachineSnapshot } fr
 import { agentMachine } from '../../machines/agent.ts';
 import { supplyEffects, type Effect } from '../../machines/effects.ts';
 import type { Owed, Queue, ResumePoint } from '../../machines/run-context.ts';
-import { RunError } from './errors.ts';
+import { RunError, shield } from './errors.ts';
 import type { AgentEvent, Listener } from './events.ts';
 import { owedBy } from './facts.ts';
 import { RunHost } from './host.ts';
@@ -203,9 +203,15 @@ export class Agent<Context = unknown> {
     return this.#watchers.add(listener);
   }
 
-  /** Calls `listener` when a tool call starts another agent. */
+  /** Calls `listener` when a tool call starts another agent, and at once for those that are running. */
   onNested(listener: (child: Agent, toolCallId: string) => void): () => void {
-    return this.#nesters.add(listener as (child: object, toolCallId: string) => void);
+    const unsubscribe = this.#nesters.add(listener as (child: object, toolCallId: string) => void);
+    const { data, live = [] } = this.host?.run ?? {};
+    for (const [call, { toolCall, result }] of data?.calls.entries() ?? []) {
+      const child = result ? undefined : live[call]?.child;
+      if (child) void shield(() => listener(child as Agent, toolCall.id), this.settings.report);
+    }
+    return unsubscribe;
   }
 
   /** @internal */

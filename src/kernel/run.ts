@@ -48,6 +48,8 @@ export interface LiveCall {
   /** The commit of the latest approval that the tool asked for. */
   asking?: Promise<unknown>;
   executing?: boolean;
+  /** The latest agent that the tool started. */
+  child?: object;
   /** The tool has returned, and afterToolCall has not. */
   returned?: boolean;
   usage?: Usage;

@@ -93,6 +93,17 @@ describe('a trace', () => {
     expect(entriesOf(trace, 'run_end').map((entry) => entry.agent)).toEqual([2, 1]);
   });
 
+  test('finds a nested agent that was running before it was asked to watch', async () => {
+    let trace;
+    const child = scriptedModel([() => ((trace = recordTrace(agent)), 'Found.')]);
+    const tools = [agentTool({ name: 'research', description: 'Research', model: child })];
+    const model = scriptedModel([{ toolCalls: [{ name: 'research', arguments: { prompt: 'Look' } }] }, 'Done.']);
+    const agent = new Agent({ model, tools });
+    await agent.prompt('Go');
+    expect(entriesOf(trace, 'agent').at(-1)).toMatchObject({ agent: 2, name: 'research', parent: 1, call: 'call_0_0' });
+    expect(entriesOf(trace, 'run_end').map((entry) => entry.agent)).toEqual([2, 1]);
+  });
+
   test('notes a reset, and nothing after stop()', async () => {
     const agent = new Agent({ model: scriptedModel(() => 'Hello.') });
     const trace = recordTrace(agent);

@@ -46,7 +46,7 @@ function toolContext(run: Run, call: number): ToolContext {
     addUsage: (usage) => void (live.usage = addUsage(live.usage ?? NO_USAGE, usage)),
     tokensLeft: () =>
       (run.env.settings.policy.limits.tokens ?? Infinity) - run.data.usage.total - (live.usage?.total ?? 0),
-    nest: (child) => run.env.nest?.(toolCallId, child),
+    nest: (child) => run.env.nest?.(toolCallId, (live.child = child)),
   };
 }
 

@@ -94,7 +94,8 @@ async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
   const { ledger, progress, log } = replica;
   const { journal } = log;
   // If it fails, so does the run's next piece of work, and that ends the run with the reason.
-  const config = ledger.run ? await configOf(setup, replica).catch(() => setup.config) : setup.config;
+  const configured = ledger.run ? await configOf(setup, replica).catch(() => undefined) : setup.config;
+  const config = configured ?? setup.config;
   const isFree = (): boolean => ledger.run !== undefined && !journal.hasRival;
   for (let claimed = false; !claimed && isFree();) {
     const { mark } = progress;
@@ -119,6 +120,8 @@ async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
   if (journal.hasRival) return { ...loaded, rivalMs: Math.max(1, Math.ceil(journal.rivalUntil - Date.now())) };
   const owed = owedBy(run.messages);
   const resume = resumePoint(run, settings, config);
+  // Without the conversation's own tools, nothing says that its calls may run together.
+  if (!configured && resume.reply) resume.reply.sequential = true;
   return { ...loaded, run: { owed, wantsOutput: run.outputSchema !== undefined, resume, ...asked } };
 }
 
