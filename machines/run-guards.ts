@@ -37,7 +37,7 @@ const onlyWaits = ({ context: { calls } }: Facts): boolean => !calls.includes('a
 
 const hasSteering = ({ event }: Facts): boolean => event.type === 'peeked' && event.steering.length > 0;
 const hasFollowUp = ({ event }: Facts): boolean => event.type === 'peeked' && event.followUp.length > 0;
-const isInvalid = ({ event }: Facts): boolean => event.type === 'output.checked' && !event.valid;
+
 const failure = ({ event }: Facts) => (event.type === 'attempt.failed' ? event : undefined);
 
 const canShrink = (facts: Facts): boolean =>
@@ -94,7 +94,7 @@ export const runGuards = {
   wasAborted: ({ context }: Facts): boolean => context.abortRequested,
 
   wantsOutput: ({ context }: Facts): boolean => context.wantsOutput === true,
-  isValid: (facts: Facts): boolean => !isInvalid(facts),
+  isValid: ({ event }: Facts): boolean => event.type === 'output.checked' && event.valid,
   outOfCorrections: ({ context }: Facts): boolean => isSpent(context, 'corrections'),
   correctionWouldPassLimit: ({ context }: Facts): boolean => spentLimit(context) !== undefined,
 };

@@ -1,5 +1,5 @@
 export type { Limit, Queue } from '../machines/run-context.ts';
-export { Agent, type PromptOptions, type QueueOptions } from './kernel/agent.ts';
+export { Agent } from './kernel/agent.ts';
 export { RunError, type ErrorCode, type Failure } from './kernel/errors.ts';
 export type * from './kernel/events.ts';
 export type { Ticket } from './kernel/inbox.ts';

@@ -8,7 +8,7 @@ import type { BeforeToolCall, TurnContext } from '../kernel/options.ts';
 export type Reads = Set<string>;
 
 /** The fields that grow with the run. The graph leaves them out, and the ledger keeps them. */
-export const GROWING = ['turn', 'usage', 'messages', 'ran', 'succeeded'];
+const GROWING = ['turn', 'usage', 'messages', 'ran', 'succeeded'];
 
 /** Stands for the reason that a `beforeToolCall` would have given, had it been asked. To read it is to know nothing. */
 export const UNKNOWN_REASON = '\uFFFC';

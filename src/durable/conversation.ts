@@ -1,17 +1,18 @@
 // An Agent whose records go to a log that other processes share. Any process may add input and decisions; only the
 // holder of the lease drives the run.
 
-import { resolvePromptOptions, type Launch, type PromptOptions } from '../kernel/agent.ts';
+import type { Launch } from '../kernel/agent.ts';
 import { describe } from '../kernel/errors.ts';
 import type { AgentEvent } from '../kernel/events.ts';
 import { owedBy, resumePoint } from '../kernel/facts.ts';
 import type { Input } from '../kernel/messages.ts';
-import type { AgentOptions } from '../kernel/options.ts';
+import type { AgentOptions, PromptOptions } from '../kernel/options.ts';
 import type { AgentRecord } from '../kernel/records.ts';
 import { resultOf, type RunResult } from '../kernel/result.ts';
 import type { RunData } from '../kernel/run-data.ts';
 import type { Run } from '../kernel/run.ts';
 import type { CompiledSchema, Infer, Schema } from '../kernel/schema.ts';
+import { resolvePromptOptions } from '../kernel/settings.ts';
 import { alarm } from '../kernel/timers.ts';
 import type { Decision } from '../kernel/tool.ts';
 import { passOn, unlessExpired, type DecisionOutcome } from '../kernel/work/approval.ts';

@@ -1,11 +1,16 @@
 // Opening a stored conversation.
 
-import { resolvePromptOptions } from '../kernel/agent.ts';
 import { describe } from '../kernel/errors.ts';
 import { sameJson, toJson, type Json } from '../kernel/json.ts';
 import type { AgentOptions } from '../kernel/options.ts';
 import type { Schema } from '../kernel/schema.ts';
-import { ownOptions, resolveConfig, resolveMessages, resolveSettings } from '../kernel/settings.ts';
+import {
+  ownOptions,
+  resolveConfig,
+  resolveMessages,
+  resolvePromptOptions,
+  resolveSettings,
+} from '../kernel/settings.ts';
 import { Conversation, type Timing } from './conversation.ts';
 import { checkAddress } from './format.ts';
 import { Journal } from './journal.ts';

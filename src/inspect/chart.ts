@@ -51,7 +51,7 @@ export interface Chart {
 
 export const STUB_LENGTH = 13;
 
-export const eventLabel = (event: string): string =>
+const eventLabel = (event: string): string =>
   event.startsWith('xstate.done.actor.') ? `${event.slice('xstate.done.actor.'.length)} done` : event;
 
 /** The shortest words that tell a transition from its siblings. */

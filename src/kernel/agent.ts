@@ -12,35 +12,24 @@ import { Inbox, type Ticket } from './inbox.ts';
 import { randomId } from './json.ts';
 import { eventsUntilEnd, Listeners } from './listeners.ts';
 import { toInputMessage, type Input } from './messages.ts';
-import type { AgentOptions, Configuration } from './options.ts';
+import type { AgentOptions, Configuration, PromptOptions, QueueOptions } from './options.ts';
 import { commitEach, type AgentRecord, type QueuedInput, type RunRecord } from './records.ts';
 import { resultOf, type RunResult } from './result.ts';
 import { newRunData, type Notes, type RunData } from './run-data.ts';
 import { Run, type RunStart } from './run.ts';
-import { compileSchema, type Infer, type Schema } from './schema.ts';
-import { checkKeys, resolveConfig, resolveMessages, resolveSettings, type Config, type Settings } from './settings.ts';
+import type { Infer, Schema } from './schema.ts';
+import {
+  checkKeys,
+  resolveConfig,
+  resolveMessages,
+  resolvePromptOptions,
+  resolveSettings,
+  type Config,
+  type Settings,
+} from './settings.ts';
 import { Projection, type AgentState, type Status } from './state.ts';
 import { decide, type DecisionOutcome } from './work/approval.ts';
 import type { Decision } from './tool.ts';
-
-export interface PromptOptions<S extends Schema | undefined = undefined> {
-  /** Aborts the run. */
-  signal?: AbortSignal;
-  /** A schema for the final answer, which becomes `result.output`. */
-  output?: S;
-}
-
-export function resolvePromptOptions(options: PromptOptions<Schema | undefined>): Pick<Launch, 'signal' | 'output'> {
-  checkKeys(options, ['signal', 'output']);
-  const { signal, output } = options;
-  if (signal && typeof signal.addEventListener !== 'function') throw new TypeError('"signal" must be an AbortSignal.');
-  return { signal, output: output && compileSchema(output, 'The output schema') };
-}
-
-export interface QueueOptions {
-  /** False leaves an idle agent idle. */
-  wake?: boolean;
-}
 
 /** A run that a caller asked for. One that input woke has none. */
 export interface Launch extends RunStart {

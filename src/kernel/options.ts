@@ -7,6 +7,7 @@ import type { AgentMessage, AssistantMessage, Input, Message, ToolCall, ToolResu
 import type { Model, ThinkingLevel, ToolDefinition } from './model.ts';
 import type { Commit } from './records.ts';
 import type { Notes } from './run-data.ts';
+import type { Schema } from './schema.ts';
 import type { Tool, ToolResult, ToolResultFields } from './tool.ts';
 
 type Awaitable<T> = T | PromiseLike<T>;
@@ -128,4 +129,16 @@ export interface AgentOptions<Context = unknown> extends Configuration<Context>,
   inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
   /** Takes the errors that have no caller: those of listeners, and of runs that nobody awaits. */
   onError?: (error: unknown) => void;
+}
+
+export interface PromptOptions<S extends Schema | undefined = undefined> {
+  /** Aborts the run. */
+  signal?: AbortSignal;
+  /** A schema for the final answer, which becomes `result.output`. */
+  output?: S;
+}
+
+export interface QueueOptions {
+  /** False leaves an idle agent idle. */
+  wake?: boolean;
 }

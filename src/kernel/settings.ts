@@ -6,7 +6,8 @@ import { describe, shield } from './errors.ts';
 import { isObject } from './json.ts';
 import { toMessage, type AgentMessage } from './messages.ts';
 import { THINKING_LEVELS, type Model, type ThinkingLevel, type ToolDefinition } from './model.ts';
-import type { AgentOptions, Configuration } from './options.ts';
+import type { AgentOptions, Configuration, PromptOptions } from './options.ts';
+import { compileSchema, type CompiledSchema, type Schema } from './schema.ts';
 import { checkTool, schemaOf, type Tool } from './tool.ts';
 
 export interface Config {
@@ -109,6 +110,16 @@ export function resolveConfig(given: Partial<Configuration<never>>, before?: Con
     systemPrompt: systemPrompt.toWellFormed(),
     thinkingLevel: oneOf('thinkingLevel', thinkingLevel, THINKING_LEVELS),
   };
+}
+
+export function resolvePromptOptions(options: PromptOptions<Schema | undefined>): {
+  signal?: AbortSignal;
+  output?: CompiledSchema;
+} {
+  checkKeys(options, ['signal', 'output']);
+  const { signal, output } = options;
+  if (signal && typeof signal.addEventListener !== 'function') throw new TypeError('"signal" must be an AbortSignal.');
+  return { signal, output: output && compileSchema(output, 'The output schema') };
 }
 
 export function resolveMessages(messages: AgentOptions['messages'] = []): AgentMessage[] {
