@@ -14,9 +14,9 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { anthropic } from 'loopchart/anthropic';
 import { openai, openaiChat } from 'loopchart/openai';
-import { callsOf, textOf, type AssistantMessage, type Usage } from '../src/kernel/messages.ts';
-import { ModelError, type Model } from '../src/kernel/model.ts';
-import { Reply } from '../src/kernel/reply.ts';
+import { callsOf, textOf, type AssistantMessage, type Usage } from '../src/kernel/messages/messages.ts';
+import { ModelError, type Model } from '../src/kernel/model/model.ts';
+import { Reply } from '../src/kernel/model/reply.ts';
 
 interface Expected {
   text: string;

@@ -1,13 +1,13 @@
 // A run of an agent as an actor in a user's own machine.
 
 import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
-import type { Agent } from '../kernel/agent.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
 import { RunError } from '../kernel/errors.ts';
-import type { AgentEvent } from '../kernel/events.ts';
-import type { Input } from '../kernel/messages.ts';
-import { resultOf, type RunResult } from '../kernel/result.ts';
-import { newRunData } from '../kernel/run-data.ts';
-import { compileSchema, type Infer, type Schema } from '../kernel/schema.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
+import type { Input } from '../kernel/messages/messages.ts';
+import { resultOf, type RunResult } from '../kernel/records/result.ts';
+import { newRunData } from '../kernel/records/run-data.ts';
+import { compileSchema, type Infer, type Schema } from '../kernel/schema/schema.ts';
 import { validateOutput } from '../kernel/work/output.ts';
 
 export interface AgentActorInput {

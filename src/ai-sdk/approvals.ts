@@ -1,7 +1,7 @@
 // Carries decisions from a chat back to the agent.
 
 import type { UIMessage } from 'ai';
-import type { Agent } from '../kernel/agent.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
 import type { DecisionOutcome } from '../kernel/work/approval.ts';
 
 interface ToolPart {

@@ -2,7 +2,7 @@
 
 import type { LanguageModelV3, LanguageModelV4, LanguageModelV4CallOptions } from '@ai-sdk/provider';
 import { isObject } from '../kernel/json.ts';
-import { ModelError, type Model } from '../kernel/model.ts';
+import { ModelError, type Model } from '../kernel/model/model.ts';
 import { describe, providerError } from '../providers/errors.ts';
 import { toPrompt } from './prompt.ts';
 import { readParts } from './reader.ts';

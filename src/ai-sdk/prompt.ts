@@ -2,8 +2,8 @@
 
 import type { LanguageModelV4Message, LanguageModelV4Prompt, SharedV4ProviderOptions } from '@ai-sdk/provider';
 import { copy, type JsonObject } from '../kernel/json.ts';
-import type { AssistantMessage, ContentBlock } from '../kernel/messages.ts';
-import type { ModelRequest } from '../kernel/model.ts';
+import type { AssistantMessage, ContentBlock } from '../kernel/messages/messages.ts';
+import type { ModelRequest } from '../kernel/model/model.ts';
 import { fitId } from '../providers/call-ids.ts';
 import { endWithInput, liftImages, sendable, wrote, type Author } from '../providers/exchanges.ts';
 

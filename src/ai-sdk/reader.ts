@@ -2,7 +2,7 @@
 
 import type { LanguageModelV4FinishReason, LanguageModelV4StreamPart } from '@ai-sdk/provider';
 import { toJson, type JsonObject } from '../kernel/json.ts';
-import { ModelError, type BlockFields, type ReplyEnd, type ReplyWriter } from '../kernel/model.ts';
+import { ModelError, type BlockFields, type ReplyEnd, type ReplyWriter } from '../kernel/model/model.ts';
 import { badReply } from '../providers/errors.ts';
 
 type Part = LanguageModelV4StreamPart;

@@ -1,10 +1,16 @@
 // Spells replies, calls and approvals as the chunks of one UI message.
 
 import type { UIMessageChunk } from 'ai';
-import type { AgentEvent, ApprovalRequest } from '../kernel/events.ts';
+import type { AgentEvent, ApprovalRequest } from '../kernel/records/events.ts';
 import type { Json } from '../kernel/json.ts';
-import type { AssistantBlock, AssistantMessage, ToolCall, ToolResultMessage, UserMessage } from '../kernel/messages.ts';
-import type { Delta } from '../kernel/reply.ts';
+import type {
+  AssistantBlock,
+  AssistantMessage,
+  ToolCall,
+  ToolResultMessage,
+  UserMessage,
+} from '../kernel/messages/messages.ts';
+import type { Delta } from '../kernel/model/reply.ts';
 import { dataUrl, joinText } from '../providers/exchanges.ts';
 
 export type Send = (chunk: UIMessageChunk) => void;

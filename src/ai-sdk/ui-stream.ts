@@ -1,12 +1,12 @@
 // A run as a stream of UI message chunks, for useChat.
 
 import type { FinishReason, UIMessageChunk } from 'ai';
-import type { Agent } from '../kernel/agent.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
 import type { Failure } from '../kernel/errors.ts';
-import type { AgentEvent } from '../kernel/events.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
 import { randomId, toJson } from '../kernel/json.ts';
-import { callsOf, type AgentMessage, type ToolCall } from '../kernel/messages.ts';
-import type { RunResult } from '../kernel/result.ts';
+import { callsOf, type AgentMessage, type ToolCall } from '../kernel/messages/messages.ts';
+import type { RunResult } from '../kernel/records/result.ts';
 import { CallChunks, StepChunks, steeringChunk, type Send } from './ui-chunks.ts';
 
 export interface UIStreamOptions {

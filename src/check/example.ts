@@ -1,8 +1,8 @@
 // A path that the search found, as something to confirm, to read and to run again.
 
 import { Recorder } from '../inspect/record.ts';
-import type { Agent } from '../kernel/agent.ts';
-import type { RunResult } from '../kernel/result.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
+import type { RunResult } from '../kernel/records/result.ts';
 import { readsGrowing, type Reads } from './reads.ts';
 import { Replay, type ReplayListener } from './replay.ts';
 import { isLoopStep, type Step } from './steps.ts';

@@ -2,15 +2,15 @@
 
 import type { AnyActorRef } from 'xstate';
 import type { Effect } from '../../machines/effects.ts';
-import { Agent } from '../kernel/agent.ts';
-import { owedBy, resumePoint } from '../kernel/facts.ts';
+import { Agent } from '../kernel/handle/agent.ts';
+import { owedBy, resumePoint } from '../kernel/records/facts.ts';
 import { isObject } from '../kernel/json.ts';
-import type { Pending } from '../kernel/pending.ts';
-import type { AgentRecord } from '../kernel/records.ts';
-import type { RunResult } from '../kernel/result.ts';
-import type { RunData } from '../kernel/run-data.ts';
-import type { Run } from '../kernel/run.ts';
-import type { CompiledSchema } from '../kernel/schema.ts';
+import type { Pending } from '../kernel/run/pending.ts';
+import type { AgentRecord } from '../kernel/records/records.ts';
+import type { RunResult } from '../kernel/records/result.ts';
+import type { RunData } from '../kernel/records/run-data.ts';
+import type { Run } from '../kernel/run/run.ts';
+import type { CompiledSchema } from '../kernel/schema/schema.ts';
 import type { Terms } from './rules.ts';
 import type { CheckedOptions } from './subject.ts';
 

@@ -2,9 +2,9 @@
 // only in what nothing will look at again. The one that came first then stands for both.
 
 import { freeze } from '../kernel/json.ts';
-import { NO_USAGE, textOf, type AgentMessage, type AssistantMessage } from '../kernel/messages.ts';
-import { newRunData, type CallData, type RunData } from '../kernel/run-data.ts';
-import type { LiveCall, Run } from '../kernel/run.ts';
+import { NO_USAGE, textOf, type AgentMessage, type AssistantMessage } from '../kernel/messages/messages.ts';
+import { newRunData, type CallData, type RunData } from '../kernel/records/run-data.ts';
+import type { LiveCall, Run } from '../kernel/run/run.ts';
 import type { Change } from './draft.ts';
 import { Interner } from './interner.ts';
 import type { Task } from './moves.ts';

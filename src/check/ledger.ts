@@ -3,7 +3,7 @@
 
 import type { Spent } from '../../machines/run-context.ts';
 import { copy } from '../kernel/json.ts';
-import { addUsage, NO_USAGE, type AgentMessage, type Usage } from '../kernel/messages.ts';
+import { addUsage, NO_USAGE, type AgentMessage, type Usage } from '../kernel/messages/messages.ts';
 import { allowance } from './bounds.ts';
 import { Inconclusive } from './budget.ts';
 import { COUNTERS, type ChartSteps, type Counter, type Counts } from './chart-steps.ts';

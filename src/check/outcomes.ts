@@ -1,8 +1,8 @@
 // How a call may end. One that runs a nested agent also passes up what that agent spends, asks and abandons.
 
-import type { AgentOptions } from '../kernel/options.ts';
-import { resolveSettings, type Settings } from '../kernel/settings.ts';
-import { isToolResult, toolResult, type Tool } from '../kernel/tool.ts';
+import type { AgentOptions } from '../kernel/options/options.ts';
+import { resolveSettings, type Settings } from '../kernel/options/settings.ts';
+import { isToolResult, toolResult, type Tool } from '../kernel/tools/tool.ts';
 import type { Bounds } from './bounds.ts';
 import type { ToolOutcome } from './steps.ts';
 import { childOf, type CheckedOptions, type Subject } from './subject.ts';

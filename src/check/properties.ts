@@ -2,8 +2,8 @@
 
 import type { Ending, Queue } from '../../machines/run-context.ts';
 import type { Json } from '../kernel/json.ts';
-import type { AgentMessage, Usage } from '../kernel/messages.ts';
-import type { Status } from '../kernel/state.ts';
+import type { AgentMessage, Usage } from '../kernel/messages/messages.ts';
+import type { Status } from '../kernel/handle/state.ts';
 
 export interface Past {
   /** The replies that this run has had. */

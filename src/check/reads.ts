@@ -2,7 +2,7 @@
 // on all that it read, so only those parts have to be remembered.
 
 import { isObject } from '../kernel/json.ts';
-import type { BeforeToolCall, TurnContext } from '../kernel/options.ts';
+import type { BeforeToolCall, TurnContext } from '../kernel/options/options.ts';
 
 /** Paths such as `toolResults.*.toolName`. To reach an object or an array is to read its keys or its length. */
 export type Reads = Set<string>;

@@ -4,9 +4,9 @@
 import { parksInput } from '../../machines/agent.ts';
 import type { Ending, Policy, Queue } from '../../machines/run-context.ts';
 import { canonical, type Json } from '../kernel/json.ts';
-import { callsOf, type AgentMessage } from '../kernel/messages.ts';
-import type { RunRecord } from '../kernel/records.ts';
-import type { Reconciled, Tool } from '../kernel/tool.ts';
+import { callsOf, type AgentMessage } from '../kernel/messages/messages.ts';
+import type { RunRecord } from '../kernel/records/records.ts';
+import type { Reconciled, Tool } from '../kernel/tools/tool.ts';
 
 export const RULES = {
   paired: "every call gets one result, in the model's order",

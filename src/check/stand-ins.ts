@@ -2,10 +2,10 @@
 // use the same ones.
 
 import { toJson } from '../kernel/json.ts';
-import { ModelError, type Model, type ReplyEnd, type ReplyWriter } from '../kernel/model.ts';
-import type { AgentOptions } from '../kernel/options.ts';
-import { fromValue } from '../kernel/tool-output.ts';
-import { toolResult, type Tool, type ToolContext } from '../kernel/tool.ts';
+import { ModelError, type Model, type ReplyEnd, type ReplyWriter } from '../kernel/model/model.ts';
+import type { AgentOptions } from '../kernel/options/options.ts';
+import { fromValue } from '../kernel/tools/tool-output.ts';
+import { toolResult, type Tool, type ToolContext } from '../kernel/tools/tool.ts';
 import { FAILURE } from './outcomes.ts';
 import type { Fact } from './rules.ts';
 import type { Cue, Reply } from './steps.ts';

@@ -2,8 +2,8 @@
 
 import type { Queue } from '../../machines/run-context.ts';
 import type { TimerEffect } from '../../machines/effects.ts';
-import type { ModelErrorCode } from '../kernel/model.ts';
-import type { Reconciled } from '../kernel/tool.ts';
+import type { ModelErrorCode } from '../kernel/model/model.ts';
+import type { Reconciled } from '../kernel/tools/tool.ts';
 import type { ScriptedCall } from '../testing/index.ts';
 
 export interface Reply {

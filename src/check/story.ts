@@ -2,9 +2,9 @@
 
 import type { Queue } from '../../machines/run-context.ts';
 import { describe } from '../kernel/errors.ts';
-import { textOf } from '../kernel/messages.ts';
-import type { RunData } from '../kernel/run-data.ts';
-import { fromValue } from '../kernel/tool-output.ts';
+import { textOf } from '../kernel/messages/messages.ts';
+import type { RunData } from '../kernel/records/run-data.ts';
+import { fromValue } from '../kernel/tools/tool-output.ts';
 import type { ScriptedCall } from '../testing/index.ts';
 import type { Fact } from './rules.ts';
 import type { Reply, Step, ToolOutcome } from './steps.ts';

@@ -2,12 +2,12 @@
 
 import { agentMachine } from '../../machines/agent.ts';
 import { canonical, isObject, toJson, type JsonObject } from '../kernel/json.ts';
-import { toInputMessage, type AgentMessage, type Input } from '../kernel/messages.ts';
-import type { Model, ModelErrorCode } from '../kernel/model.ts';
-import type { AgentOptions } from '../kernel/options.ts';
-import { compileSchema, type CompiledSchema, type Schema } from '../kernel/schema.ts';
-import { resolveConfig, resolveMessages, resolveSettings, type Settings } from '../kernel/settings.ts';
-import { schemaOf, type Tool } from '../kernel/tool.ts';
+import { toInputMessage, type AgentMessage, type Input } from '../kernel/messages/messages.ts';
+import type { Model, ModelErrorCode } from '../kernel/model/model.ts';
+import type { AgentOptions } from '../kernel/options/options.ts';
+import { compileSchema, type CompiledSchema, type Schema } from '../kernel/schema/schema.ts';
+import { resolveConfig, resolveMessages, resolveSettings, type Settings } from '../kernel/options/settings.ts';
+import { schemaOf, type Tool } from '../kernel/tools/tool.ts';
 import { scriptedModel, type ScriptedCall } from '../testing/index.ts';
 import { resolveBounds, type Bounds } from './bounds.ts';
 import { Inconclusive } from './budget.ts';

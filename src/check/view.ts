@@ -3,8 +3,8 @@
 import type { Queue } from '../../machines/run-context.ts';
 import { describe } from '../kernel/errors.ts';
 import { copy, freeze } from '../kernel/json.ts';
-import type { RunData } from '../kernel/run-data.ts';
-import type { Status } from '../kernel/state.ts';
+import type { RunData } from '../kernel/records/run-data.ts';
+import type { Status } from '../kernel/handle/state.ts';
 import type { Past, Present, Property } from './properties.ts';
 import { watched, type Reads } from './reads.ts';
 import type { BatchMemory, InputMemory } from './rules.ts';

@@ -1,9 +1,9 @@
 // Hooks that keep requests within the context window, by sending a summary in place of old turns.
 
 import { RunError } from '../kernel/errors.ts';
-import { addUsage, isModelMessage, NO_USAGE, type AgentMessage, type Usage } from '../kernel/messages.ts';
-import type { Model } from '../kernel/model.ts';
-import type { Hooks, OverflowContext, RequestContext, RetryOptions } from '../kernel/options.ts';
+import { addUsage, isModelMessage, NO_USAGE, type AgentMessage, type Usage } from '../kernel/messages/messages.ts';
+import type { Model } from '../kernel/model/model.ts';
+import type { Hooks, OverflowContext, RequestContext, RetryOptions } from '../kernel/options/options.ts';
 import { onCopies, readsOnly } from '../kernel/work/shape.ts';
 import { summarise } from './summarise.ts';
 import { overheadOf, reportedTokens, tokensOf, tokensOfMessage } from './tokens.ts';

@@ -1,10 +1,17 @@
 // Asks a model for a summary, in as many parts as its context window needs.
 
 import { RunError } from '../kernel/errors.ts';
-import { isModelMessage, textOf, toMessage, type AgentMessage, type Message, type Usage } from '../kernel/messages.ts';
-import type { Model } from '../kernel/model.ts';
-import type { RetryOptions } from '../kernel/options.ts';
-import { runLoop } from '../kernel/run-loop.ts';
+import {
+  isModelMessage,
+  textOf,
+  toMessage,
+  type AgentMessage,
+  type Message,
+  type Usage,
+} from '../kernel/messages/messages.ts';
+import type { Model } from '../kernel/model/model.ts';
+import type { RetryOptions } from '../kernel/options/options.ts';
+import { runLoop } from '../kernel/run/run-loop.ts';
 import { tokensOfText } from './tokens.ts';
 
 export interface Job {

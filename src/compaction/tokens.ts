@@ -1,8 +1,14 @@
 // How large a request is, with no tokenizer.
 
 import type { Json } from '../kernel/json.ts';
-import { isModelMessage, isSealed, isUnfinished, type AgentMessage, type Message } from '../kernel/messages.ts';
-import type { RequestContext } from '../kernel/options.ts';
+import {
+  isModelMessage,
+  isSealed,
+  isUnfinished,
+  type AgentMessage,
+  type Message,
+} from '../kernel/messages/messages.ts';
+import type { RequestContext } from '../kernel/options/options.ts';
 
 const PER_IMAGE = 1_500;
 const PER_MESSAGE = 4;

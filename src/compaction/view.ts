@@ -1,7 +1,7 @@
 // Where a history may be cut, and what the model sees of it afterwards.
 
 import { isObject } from '../kernel/json.ts';
-import { isUnfinished, toMessage, type AgentMessage } from '../kernel/messages.ts';
+import { isUnfinished, toMessage, type AgentMessage } from '../kernel/messages/messages.ts';
 import { tokensOfMessage } from './tokens.ts';
 
 /** The note that is committed with the conversation. The numbers are positions in the full history. */

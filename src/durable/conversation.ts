@@ -1,20 +1,20 @@
 // An Agent whose records go to a log that other processes share. Any process may add input and decisions; only the
 // holder of the lease drives the run.
 
-import type { Launch } from '../kernel/agent.ts';
+import type { Launch } from '../kernel/handle/agent.ts';
 import { describe } from '../kernel/errors.ts';
-import type { AgentEvent } from '../kernel/events.ts';
-import { owedBy, resumePoint } from '../kernel/facts.ts';
-import type { Input } from '../kernel/messages.ts';
-import type { AgentOptions, PromptOptions } from '../kernel/options.ts';
-import type { AgentRecord } from '../kernel/records.ts';
-import { resultOf, type RunResult } from '../kernel/result.ts';
-import type { RunData } from '../kernel/run-data.ts';
-import type { Run } from '../kernel/run.ts';
-import type { CompiledSchema, Infer, Schema } from '../kernel/schema.ts';
-import { resolvePromptOptions } from '../kernel/settings.ts';
-import { alarm } from '../kernel/timers.ts';
-import type { Decision } from '../kernel/tool.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
+import { owedBy, resumePoint } from '../kernel/records/facts.ts';
+import type { Input } from '../kernel/messages/messages.ts';
+import type { AgentOptions, PromptOptions } from '../kernel/options/options.ts';
+import type { AgentRecord } from '../kernel/records/records.ts';
+import { resultOf, type RunResult } from '../kernel/records/result.ts';
+import type { RunData } from '../kernel/records/run-data.ts';
+import type { Run } from '../kernel/run/run.ts';
+import type { CompiledSchema, Infer, Schema } from '../kernel/schema/schema.ts';
+import { resolvePromptOptions } from '../kernel/options/settings.ts';
+import { alarm } from '../kernel/run/timers.ts';
+import type { Decision } from '../kernel/tools/tool.ts';
 import { passOn, unlessExpired, type DecisionOutcome } from '../kernel/work/approval.ts';
 import { Follower } from './follower.ts';
 import type { LogRecord } from './format.ts';

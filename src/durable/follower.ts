@@ -1,13 +1,13 @@
 // The half of a conversation that needs no lease: it keeps an Agent's state in step with the log, and adds input to it.
 
-import { Agent } from '../kernel/agent.ts';
-import type { AgentEvent } from '../kernel/events.ts';
-import { eventsUntilEnd } from '../kernel/listeners.ts';
-import type { AgentOptions } from '../kernel/options.ts';
-import { Pending } from '../kernel/pending.ts';
-import type { AgentRecord } from '../kernel/records.ts';
-import type { RunData } from '../kernel/run-data.ts';
-import { Projection } from '../kernel/state.ts';
+import { Agent } from '../kernel/handle/agent.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
+import { eventsUntilEnd } from '../kernel/handle/listeners.ts';
+import type { AgentOptions } from '../kernel/options/options.ts';
+import { Pending } from '../kernel/run/pending.ts';
+import type { AgentRecord } from '../kernel/records/records.ts';
+import type { RunData } from '../kernel/records/run-data.ts';
+import { Projection } from '../kernel/handle/state.ts';
 import type { LogRecord } from './format.ts';
 import type { Journal } from './journal.ts';
 

@@ -2,8 +2,8 @@
 // reader for every earlier one.
 
 import { randomId, type Json } from '../kernel/json.ts';
-import type { AgentMessage } from '../kernel/messages.ts';
-import type { AgentRecord } from '../kernel/records.ts';
+import type { AgentMessage } from '../kernel/messages/messages.ts';
+import type { AgentRecord } from '../kernel/records/records.ts';
 import type { ConversationStore, StoredEntry } from './store.ts';
 
 export const FORMAT = 1;

@@ -2,9 +2,9 @@
 // process has seen everything before it. After a refusal it reads on, asks whether the write still makes sense, and
 // tries again.
 
-import type { AgentEvent } from '../kernel/events.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
 import { randomId, type Json } from '../kernel/json.ts';
-import type { AgentMessage } from '../kernel/messages.ts';
+import type { AgentMessage } from '../kernel/messages/messages.ts';
 import { decode, encode, FORMAT, type LogRecord } from './format.ts';
 import { Ledger } from './ledger.ts';
 import type { Append, ConversationStore, StoredLog } from './store.ts';

@@ -1,12 +1,12 @@
 // What a log adds up to.
 
 import type { Ending } from '../../machines/run-context.ts';
-import type { AgentEvent, ApprovalRequest } from '../kernel/events.ts';
+import type { AgentEvent, ApprovalRequest } from '../kernel/records/events.ts';
 import { copy, type Json } from '../kernel/json.ts';
-import { seal, type AgentMessage } from '../kernel/messages.ts';
-import type { QueuedInput } from '../kernel/records.ts';
-import { resultOf, type RunResult } from '../kernel/result.ts';
-import { apply, newRunData, pendingApprovals, type Notes, type RunData } from '../kernel/run-data.ts';
+import { seal, type AgentMessage } from '../kernel/messages/messages.ts';
+import type { QueuedInput } from '../kernel/records/records.ts';
+import { resultOf, type RunResult } from '../kernel/records/result.ts';
+import { apply, newRunData, pendingApprovals, type Notes, type RunData } from '../kernel/records/run-data.ts';
 import type { LogRecord } from './format.ts';
 
 export class Ledger {

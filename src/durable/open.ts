@@ -2,15 +2,15 @@
 
 import { describe } from '../kernel/errors.ts';
 import { sameJson, toJson, type Json } from '../kernel/json.ts';
-import type { AgentOptions } from '../kernel/options.ts';
-import type { Schema } from '../kernel/schema.ts';
+import type { AgentOptions } from '../kernel/options/options.ts';
+import type { Schema } from '../kernel/schema/schema.ts';
 import {
   ownOptions,
   resolveConfig,
   resolveMessages,
   resolvePromptOptions,
   resolveSettings,
-} from '../kernel/settings.ts';
+} from '../kernel/options/settings.ts';
 import { Conversation, type Timing } from './conversation.ts';
 import { checkAddress } from './format.ts';
 import { Journal } from './journal.ts';

@@ -1,8 +1,8 @@
 // How each of a run's records goes to the log: on what condition, and whether the run waits for it.
 
-import type { AgentRecord } from '../kernel/records.ts';
-import type { RunData } from '../kernel/run-data.ts';
-import type { Run } from '../kernel/run.ts';
+import type { AgentRecord } from '../kernel/records/records.ts';
+import type { RunData } from '../kernel/records/run-data.ts';
+import type { Run } from '../kernel/run/run.ts';
 import type { Journal } from './journal.ts';
 import type { Ledger } from './ledger.ts';
 

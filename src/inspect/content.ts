@@ -8,7 +8,7 @@ import {
   type AssistantBlock,
   type ContentBlock,
   type ToolResultMessage,
-} from '../kernel/messages.ts';
+} from '../kernel/messages/messages.ts';
 import type { Failure } from '../kernel/errors.ts';
 import type { Block } from './trace.ts';
 

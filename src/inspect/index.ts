@@ -1,6 +1,6 @@
 // The inspector: a local page that shows agents' charts as they run.
 
-import type { Agent } from '../kernel/agent.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
 import { Recorder, type RecordOptions, type WatchOptions } from './record.ts';
 import { serve } from './server.ts';
 

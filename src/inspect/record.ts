@@ -1,6 +1,6 @@
 // Recording agents, for a trace file or for the live page.
 
-import type { Agent } from '../kernel/agent.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
 import { Content } from './content.ts';
 import { Log } from './log.ts';
 import { Tap, type Identity, type Recording } from './tap.ts';

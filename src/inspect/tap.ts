@@ -1,10 +1,10 @@
 // Listens to one agent and writes what it does to a log, starting with how it finds it.
 
-import type { Agent } from '../kernel/agent.ts';
-import type { AgentEvent, ApprovalRequest } from '../kernel/events.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
+import type { AgentEvent, ApprovalRequest } from '../kernel/records/events.ts';
 import { sameJson } from '../kernel/json.ts';
-import { addUsage, callsOf, NO_USAGE } from '../kernel/messages.ts';
-import type { AgentMessage, ToolCall, ToolResultMessage } from '../kernel/messages.ts';
+import { addUsage, callsOf, NO_USAGE } from '../kernel/messages/messages.ts';
+import type { AgentMessage, ToolCall, ToolResultMessage } from '../kernel/messages/messages.ts';
 import type { Content } from './content.ts';
 import type { Log } from './log.ts';
 import { followSteps, type ChartFact } from './steps.ts';

@@ -1,6 +1,6 @@
 // The trace format: a header line, then one entry a line. The live page is fed the same lines.
 
-import type { Usage } from '../kernel/messages.ts';
+import type { Usage } from '../kernel/messages/messages.ts';
 
 export const FORMAT = 'loopchart-trace';
 export const VERSION = 1;

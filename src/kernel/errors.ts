@@ -1,8 +1,8 @@
 // How a run fails.
 
 import { isObject } from './json.ts';
-import type { ModelErrorCode } from './model.ts';
-import type { FailedResult } from './result.ts';
+import type { ModelErrorCode } from './model/model.ts';
+import type { FailedResult } from './records/result.ts';
 
 export type ErrorCode = ModelErrorCode | 'hook_error' | 'commit_failed' | 'invalid_output' | 'internal';
 

@@ -1,8 +1,8 @@
 // An MCP result as a tool result.
 
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { textBlock, type ContentBlock } from '../kernel/messages.ts';
-import { toolResult, type ToolResultFields } from '../kernel/tool.ts';
+import { textBlock, type ContentBlock } from '../kernel/messages/messages.ts';
+import { toolResult, type ToolResultFields } from '../kernel/tools/tool.ts';
 import { sendable } from '../providers/exchanges.ts';
 
 function binary(data: string, mimeType = 'application/octet-stream', uri?: string): ContentBlock {

@@ -3,8 +3,8 @@
 import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import type { CallToolRequestParams, CallToolResult, Tool as McpTool } from '@modelcontextprotocol/sdk/types.js';
 import { describe } from '../kernel/errors.ts';
-import { REFUSALS } from '../kernel/tool-output.ts';
-import { tool, toolResult, type Tool, type ToolContext } from '../kernel/tool.ts';
+import { REFUSALS } from '../kernel/tools/tool-output.ts';
+import { tool, toolResult, type Tool, type ToolContext } from '../kernel/tools/tool.ts';
 import { fromMcp } from './content.ts';
 import { legalNames } from './names.ts';
 import { parametersOf } from './schema.ts';

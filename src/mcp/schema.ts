@@ -2,7 +2,7 @@
 
 import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js';
 import { isObject } from '../kernel/json.ts';
-import { compileSchema } from '../kernel/schema.ts';
+import { compileSchema } from '../kernel/schema/schema.ts';
 
 function isUsable(schema: object): boolean {
   try {

@@ -1,14 +1,14 @@
 // An agent as a tool of another agent.
 
-import { Agent } from '../kernel/agent.ts';
+import { Agent } from '../kernel/handle/agent.ts';
 import { RunError } from '../kernel/errors.ts';
 import { stringify } from '../kernel/json.ts';
-import { addUsage, NO_USAGE, textBlock, textOf, type ContentBlock, type Usage } from '../kernel/messages.ts';
-import type { AgentOptions } from '../kernel/options.ts';
-import type { RunResult } from '../kernel/result.ts';
-import { compileSchema, type Schema } from '../kernel/schema.ts';
-import { ownOptions, resolveConfig, resolveSettings } from '../kernel/settings.ts';
-import { REFUSALS } from '../kernel/tool-output.ts';
+import { addUsage, NO_USAGE, textBlock, textOf, type ContentBlock, type Usage } from '../kernel/messages/messages.ts';
+import type { AgentOptions } from '../kernel/options/options.ts';
+import type { RunResult } from '../kernel/records/result.ts';
+import { compileSchema, type Schema } from '../kernel/schema/schema.ts';
+import { ownOptions, resolveConfig, resolveSettings } from '../kernel/options/settings.ts';
+import { REFUSALS } from '../kernel/tools/tool-output.ts';
 import {
   checkTool,
   isToolResult,
@@ -16,7 +16,7 @@ import {
   type Tool,
   type ToolContext,
   type ToolResultFields,
-} from '../kernel/tool.ts';
+} from '../kernel/tools/tool.ts';
 
 type Task = { prompt: string };
 type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';

@@ -1,7 +1,13 @@
 // Our data under the names of OpenTelemetry's GenAI conventions.
 
 import type { Attributes } from '@opentelemetry/api';
-import { isModelMessage, type AgentMessage, type Message, type StopReason, type Usage } from '../kernel/messages.ts';
+import {
+  isModelMessage,
+  type AgentMessage,
+  type Message,
+  type StopReason,
+  type Usage,
+} from '../kernel/messages/messages.ts';
 import { joinText } from '../providers/exchanges.ts';
 
 /** The conventions' names for the providers that we call something else. */

@@ -2,9 +2,9 @@
 
 import { context, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, Context, Span, Tracer } from '@opentelemetry/api';
-import type { Agent } from '../kernel/agent.ts';
-import type { AgentEvent } from '../kernel/events.ts';
-import type { AgentMessage, AssistantMessage } from '../kernel/messages.ts';
+import type { Agent } from '../kernel/handle/agent.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
+import type { AgentMessage, AssistantMessage } from '../kernel/messages/messages.ts';
 import { joinText } from '../providers/exchanges.ts';
 import { finishReasonOf, messagesJson, modelAttributes, usageAttributes } from './attributes.ts';
 

@@ -1,8 +1,8 @@
 // A request's body. Each request repeats the whole history, so each part of it is encoded once and its bytes are kept.
 
 import { isObject } from '../kernel/json.ts';
-import { isSealed, type ContentBlock, type Message, type ToolResultMessage } from '../kernel/messages.ts';
-import type { ModelRequest, ToolDefinition } from '../kernel/model.ts';
+import { isSealed, type ContentBlock, type Message, type ToolResultMessage } from '../kernel/messages/messages.ts';
+import type { ModelRequest, ToolDefinition } from '../kernel/model/model.ts';
 import { sendable, withinSize, wrote, type Author, type Exchange } from './exchanges.ts';
 import { withPlainRoot } from './tool-schema.ts';
 

@@ -1,7 +1,7 @@
 // Turns whatever went wrong into a ModelError. Codes and status decide; wording only tells one bad request from another.
 
 import { isObject } from '../kernel/json.ts';
-import { ModelError, type ModelErrorCode } from '../kernel/model.ts';
+import { ModelError, type ModelErrorCode } from '../kernel/model/model.ts';
 
 type Rules = readonly (readonly [ModelErrorCode, RegExp])[];
 

@@ -2,7 +2,7 @@
 
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { isObject } from '../kernel/json.ts';
-import { ModelError, type ReplyEnd } from '../kernel/model.ts';
+import { ModelError, type ReplyEnd } from '../kernel/model/model.ts';
 import type { DeltaForm } from './deltas.ts';
 import { badReply, describe, providerError } from './errors.ts';
 import { chunksOf } from './transport.ts';

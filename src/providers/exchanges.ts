@@ -9,8 +9,8 @@ import {
   type Message,
   type ToolResultMessage,
   type UserMessage,
-} from '../kernel/messages.ts';
-import type { Model } from '../kernel/model.ts';
+} from '../kernel/messages/messages.ts';
+import type { Model } from '../kernel/model/model.ts';
 
 export type Author = Pick<Model, 'provider' | 'id'>;
 

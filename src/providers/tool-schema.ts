@@ -1,7 +1,7 @@
 // The APIs refuse a tool whose schema has `anyOf`, `oneOf` or `allOf` at its root.
 
 import { isObject, type JsonObject } from '../kernel/json.ts';
-import type { ToolDefinition } from '../kernel/model.ts';
+import type { ToolDefinition } from '../kernel/model/model.ts';
 
 /** Lifts the branches' properties to the root, and moves the rule to the description. The agent still enforces it. */
 export function withPlainRoot(tool: ToolDefinition): ToolDefinition {

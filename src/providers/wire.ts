@@ -1,7 +1,7 @@
 // What differs between provider APIs, and the one Model that is built from it.
 
-import type { Message } from '../kernel/messages.ts';
-import type { Model, ModelRequest, ReplyWriter } from '../kernel/model.ts';
+import type { Message } from '../kernel/messages/messages.ts';
+import type { Model, ModelRequest, ReplyWriter } from '../kernel/model/model.ts';
 import { bodyWriter, type BodyFormat, type Fields } from './body.ts';
 import { requestError, withoutSecrets } from './errors.ts';
 import { readEvents, type EventReader } from './events.ts';

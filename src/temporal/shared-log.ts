@@ -2,7 +2,7 @@
 
 import { Journal, type Write } from '../durable/journal.ts';
 import type { ConversationStore } from '../durable/store.ts';
-import type { AgentEvent } from '../kernel/events.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
 import type { Channel } from './channel.ts';
 
 export interface Storage {

@@ -12,7 +12,7 @@ import {
   rootCause,
   setHandler,
 } from '@temporalio/workflow';
-import type { Status } from '../kernel/state.ts';
+import type { Status } from '../kernel/handle/state.ts';
 import { NUDGE, STATUS } from './protocol.ts';
 import { isHistoryLong, local } from './workflow/dispatch.ts';
 import { WorkflowHost } from './workflow/host.ts';

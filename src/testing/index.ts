@@ -1,8 +1,8 @@
 // A model that follows a script, for tests that need no network.
 
 import type { JsonObject } from '../kernel/json.ts';
-import type { Usage } from '../kernel/messages.ts';
-import { ModelError, type Model, type ModelRequest, type ReplyEnd, type ReplyWriter } from '../kernel/model.ts';
+import type { Usage } from '../kernel/messages/messages.ts';
+import { ModelError, type Model, type ModelRequest, type ReplyEnd, type ReplyWriter } from '../kernel/model/model.ts';
 
 export interface ScriptedCall {
   name: string;

@@ -1,7 +1,7 @@
 // Indexes a trace as it arrives. Everything notes the entries at which it begins and ends, so that any moment can be
 // shown by looking it up, with no replay.
 
-import { addUsage, NO_USAGE, type Usage } from '../../kernel/messages.ts';
+import { addUsage, NO_USAGE, type Usage } from '../../kernel/messages/messages.ts';
 import type { Entry, EntryOf, Header } from '../trace.ts';
 
 /** An entry, and its position in the trace. */

@@ -2,11 +2,11 @@
 
 import type { CallEvent } from '../../../machines/tool.ts';
 import { describe } from '../errors.ts';
-import type { ApprovalRequest } from '../events.ts';
+import type { ApprovalRequest } from '../records/events.ts';
 import { copy, toJson, type Json } from '../json.ts';
-import { approvalOf, callAt, pendingApprovals, type RunData } from '../run-data.ts';
-import type { Run } from '../run.ts';
-import type { Decision } from '../tool.ts';
+import { approvalOf, callAt, pendingApprovals, type RunData } from '../records/run-data.ts';
+import type { Run } from '../run/run.ts';
+import type { Decision } from '../tools/tool.ts';
 import { liveCall } from './call.ts';
 import type { Step } from './index.ts';
 

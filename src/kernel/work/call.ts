@@ -1,14 +1,14 @@
 // A call's preflight, and the storing of its one result.
 
 import { describe } from '../errors.ts';
-import { signatureOf } from '../facts.ts';
+import { signatureOf } from '../records/facts.ts';
 import { canonical, isObject, sameJson, toJson } from '../json.ts';
-import type { ToolCall } from '../messages.ts';
-import type { RunRecord } from '../records.ts';
-import { approvalOf, callAt, pendingApprovals, type CallData, type RunData } from '../run-data.ts';
-import type { LiveCall, Run } from '../run.ts';
-import { capText, errorResult, REFUSALS } from '../tool-output.ts';
-import { schemaOf, type Tool, type ToolResult } from '../tool.ts';
+import type { ToolCall } from '../messages/messages.ts';
+import type { RunRecord } from '../records/records.ts';
+import { approvalOf, callAt, pendingApprovals, type CallData, type RunData } from '../records/run-data.ts';
+import type { LiveCall, Run } from '../run/run.ts';
+import { capText, errorResult, REFUSALS } from '../tools/tool-output.ts';
+import { schemaOf, type Tool, type ToolResult } from '../tools/tool.ts';
 import type { Answer, Step } from './index.ts';
 
 export const liveCall = (run: Run, call: number): LiveCall => (run.live[call] ??= {});

@@ -1,11 +1,11 @@
 // Closes whatever a run has left open, so that the history stays whole however it ended.
 
 import type { Ending } from '../../../machines/run-context.ts';
-import { NO_USAGE, type AssistantMessage } from '../messages.ts';
-import type { RunRecord } from '../records.ts';
-import { resultOf } from '../result.ts';
-import type { Run } from '../run.ts';
-import { errorResult, REFUSALS } from '../tool-output.ts';
+import { NO_USAGE, type AssistantMessage } from '../messages/messages.ts';
+import type { RunRecord } from '../records/records.ts';
+import { resultOf } from '../records/result.ts';
+import type { Run } from '../run/run.ts';
+import { errorResult, REFUSALS } from '../tools/tool-output.ts';
 import { answerRecords } from './call.ts';
 import type { Step } from './index.ts';
 

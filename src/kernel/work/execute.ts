@@ -1,13 +1,13 @@
 // Running a tool, or finding out what became of one that ran before a crash.
 
 import { describe } from '../errors.ts';
-import { addUsage, NO_USAGE } from '../messages.ts';
-import { callAt, pendingApprovals } from '../run-data.ts';
-import type { Run } from '../run.ts';
-import { finite } from '../settings.ts';
-import { alarm } from '../timers.ts';
-import { errorResult, fromFields, fromValue, REFUSALS } from '../tool-output.ts';
-import { isToolResult, type Reconciled, type Tool, type ToolContext, type ToolResult } from '../tool.ts';
+import { addUsage, NO_USAGE } from '../messages/messages.ts';
+import { callAt, pendingApprovals } from '../records/run-data.ts';
+import type { Run } from '../run/run.ts';
+import { finite } from '../options/settings.ts';
+import { alarm } from '../run/timers.ts';
+import { errorResult, fromFields, fromValue, REFUSALS } from '../tools/tool-output.ts';
+import { isToolResult, type Reconciled, type Tool, type ToolContext, type ToolResult } from '../tools/tool.ts';
 import { askFromTool } from './approval.ts';
 import { abandonedTwin, answer, liveCall, prepare, refuse, toolOf } from './call.ts';
 import type { Step } from './index.ts';

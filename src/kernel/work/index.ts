@@ -5,7 +5,7 @@ import type { Work } from '../../../machines/effects.ts';
 import type { RunEvent } from '../../../machines/run-context.ts';
 import type { ToolEvent } from '../../../machines/tool.ts';
 
-import type { Run } from '../run.ts';
+import type { Run } from '../run/run.ts';
 import { ask, expire, settle } from './approval.ts';
 import { check, refuse } from './call.ts';
 import { end } from './end.ts';

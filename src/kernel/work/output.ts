@@ -2,11 +2,11 @@
 
 import { callHook, describe } from '../errors.ts';
 import { parseJson, type JsonObject } from '../json.ts';
-import { toMessage } from '../messages.ts';
+import { toMessage } from '../messages/messages.ts';
 
-import { answerOf } from '../result.ts';
-import type { Run } from '../run.ts';
-import { compileSchema, type Validation } from '../schema.ts';
+import { answerOf } from '../records/result.ts';
+import type { Run } from '../run/run.ts';
+import { compileSchema, type Validation } from '../schema/schema.ts';
 import type { Step } from './index.ts';
 import { openTurn } from './turn.ts';
 

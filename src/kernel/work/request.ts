@@ -1,13 +1,13 @@
 // One attempt at the model's reply.
 
-import { makeIdsUnique } from '../call-ids.ts';
+import { makeIdsUnique } from '../messages/call-ids.ts';
 import { describe } from '../errors.ts';
-import { replyFacts } from '../facts.ts';
-import { callsOf, type AssistantMessage, type Message } from '../messages.ts';
-import { ModelError, type Model, type ReplyEnd } from '../model.ts';
-import { Reply } from '../reply.ts';
-import type { Run } from '../run.ts';
-import { alarm } from '../timers.ts';
+import { replyFacts } from '../records/facts.ts';
+import { callsOf, type AssistantMessage, type Message } from '../messages/messages.ts';
+import { ModelError, type Model, type ReplyEnd } from '../model/model.ts';
+import { Reply } from '../model/reply.ts';
+import type { Run } from '../run/run.ts';
+import { alarm } from '../run/timers.ts';
 import type { Answer, Step } from './index.ts';
 import { outputInstruction } from './output.ts';
 import { shapeMessages } from './shape.ts';

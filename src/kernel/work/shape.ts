@@ -3,11 +3,11 @@
 import type { Work } from '../../../machines/effects.ts';
 import { callHook } from '../errors.ts';
 import { copy, sameJson, toJson } from '../json.ts';
-import { toMessage, type AgentMessage, type Message } from '../messages.ts';
-import type { Model } from '../model.ts';
-import type { Hooks, RequestContext } from '../options.ts';
-import { repairHistory } from '../repair.ts';
-import type { Run } from '../run.ts';
+import { toMessage, type AgentMessage, type Message } from '../messages/messages.ts';
+import type { Model } from '../model/model.ts';
+import type { Hooks, RequestContext } from '../options/options.ts';
+import { repairHistory } from '../messages/repair.ts';
+import type { Run } from '../run/run.ts';
 
 type Shaper = (messages: AgentMessage[]) => unknown;
 

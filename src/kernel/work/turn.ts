@@ -2,10 +2,10 @@
 
 import { callHook } from '../errors.ts';
 import { randomId } from '../json.ts';
-import type { AssistantMessage } from '../messages.ts';
-import type { RunRecord } from '../records.ts';
-import { resultsOf } from '../run-data.ts';
-import type { Run } from '../run.ts';
+import type { AssistantMessage } from '../messages/messages.ts';
+import type { RunRecord } from '../records/records.ts';
+import { resultsOf } from '../records/run-data.ts';
+import type { Run } from '../run/run.ts';
 import type { Step } from './index.ts';
 
 /** The record that starts a turn, unless one is open. */

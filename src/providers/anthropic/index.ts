@@ -1,7 +1,7 @@
 // Claude, through the Messages API.
 
 import Anthropic, { type ClientOptions } from '@anthropic-ai/sdk';
-import type { Model } from '../../kernel/model.ts';
+import type { Model } from '../../kernel/model/model.ts';
 import { connect, type ModelOptions, type Sdk } from '../options.ts';
 import { wireModel } from '../wire.ts';
 import { messagesReader } from './reader.ts';

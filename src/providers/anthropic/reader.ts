@@ -2,7 +2,7 @@
 
 import type Anthropic from '@anthropic-ai/sdk';
 import { isObject, type Json, type JsonObject } from '../../kernel/json.ts';
-import type { ReplyEnd, ReplyWriter } from '../../kernel/model.ts';
+import type { ReplyEnd, ReplyWriter } from '../../kernel/model/model.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
 import { messagesDeltas } from './deltas.ts';

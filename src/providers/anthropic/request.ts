@@ -1,7 +1,7 @@
 // A request to the Messages API.
 
-import type { AssistantBlock, ContentBlock } from '../../kernel/messages.ts';
-import type { ModelRequest } from '../../kernel/model.ts';
+import type { AssistantBlock, ContentBlock } from '../../kernel/messages/messages.ts';
+import type { ModelRequest } from '../../kernel/model/model.ts';
 import type { BodyFormat, Fields } from '../body.ts';
 import { fitId } from '../call-ids.ts';
 import { liftImages, sendable, wrote, type Author, type Exchange } from '../exchanges.ts';

@@ -1,7 +1,7 @@
 // A server tool's call and its result may lie in different replies. The API refuses either without the other.
 
 import { isObject } from '../../kernel/json.ts';
-import type { AssistantBlock, Message } from '../../kernel/messages.ts';
+import type { AssistantBlock, Message } from '../../kernel/messages/messages.ts';
 import { wrote, type Author } from '../exchanges.ts';
 
 /** Leaves out the halves that an abort, a cut reply, a switch of model or a trimmed history left alone. */

@@ -1,6 +1,6 @@
 // What each generation of Claude accepts for thinking and for the length of a reply.
 
-import { ModelError, type ThinkingLevel } from '../../kernel/model.ts';
+import { ModelError, type ThinkingLevel } from '../../kernel/model/model.ts';
 import type { Fields } from '../body.ts';
 
 /** 4.5 for `claude-opus-4-5-20251101`, 3.7 for `claude-3-7-sonnet`, and undefined for an id that names no version. */

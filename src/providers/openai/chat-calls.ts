@@ -1,7 +1,7 @@
 // Joins the fragments of Chat Completions tool calls. Servers disagree on what `index` and `id` mean.
 
 import { isObject, type JsonObject } from '../../kernel/json.ts';
-import type { ReplyWriter } from '../../kernel/model.ts';
+import type { ReplyWriter } from '../../kernel/model/model.ts';
 import { badReply } from '../errors.ts';
 import { optionalText } from '../events.ts';
 

@@ -1,7 +1,7 @@
 // Reads the chunks of Chat Completions, as OpenAI and the compatible servers send them.
 
 import type { Json, JsonObject } from '../../kernel/json.ts';
-import { ModelError, type ReplyEnd, type ReplyWriter } from '../../kernel/model.ts';
+import { ModelError, type ReplyEnd, type ReplyWriter } from '../../kernel/model/model.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
 import { callJoiner, type Fragment } from './chat-calls.ts';

@@ -9,7 +9,7 @@ import {
   type AssistantMessage,
   type ContentBlock,
   type Message,
-} from '../../kernel/messages.ts';
+} from '../../kernel/messages/messages.ts';
 import type { Fields } from '../body.ts';
 import { fitId, nineCharacterId } from '../call-ids.ts';
 import { dataUrl, joinText, liftImages, withErrorInText, type Exchange } from '../exchanges.ts';

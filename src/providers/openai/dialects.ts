@@ -1,6 +1,6 @@
 // What a model's id and a server's address say about the requests that they accept.
 
-import type { ThinkingLevel } from '../../kernel/model.ts';
+import type { ThinkingLevel } from '../../kernel/model/model.ts';
 import { isOnDomain } from '../options.ts';
 
 export const DIALECTS = ['openai', 'deepseek', 'mistral', 'generic'] as const;

@@ -1,7 +1,7 @@
 // OpenAI's Responses API, and Chat Completions with the servers that copy it.
 
 import type { ClientOptions, OpenAI } from 'openai';
-import type { Model } from '../../kernel/model.ts';
+import type { Model } from '../../kernel/model/model.ts';
 import { connect, type ModelOptions, type Sdk } from '../options.ts';
 import { wireModel } from '../wire.ts';
 import { chatReader } from './chat-reader.ts';

@@ -2,8 +2,8 @@
 
 import type OpenAI from 'openai';
 import { isObject, type JsonObject } from '../../kernel/json.ts';
-import type { AssistantBlock } from '../../kernel/messages.ts';
-import type { ReplyEnd, ReplyWriter } from '../../kernel/model.ts';
+import type { AssistantBlock } from '../../kernel/messages/messages.ts';
+import type { ReplyEnd, ReplyWriter } from '../../kernel/model/model.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
 import { responsesDeltas } from './deltas.ts';

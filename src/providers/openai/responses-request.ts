@@ -1,8 +1,8 @@
 // A request to the Responses API. Nothing is stored there by default, so every item goes back with each request.
 
 import type { JsonObject } from '../../kernel/json.ts';
-import type { AssistantBlock, ContentBlock, ToolResultMessage } from '../../kernel/messages.ts';
-import type { ModelRequest } from '../../kernel/model.ts';
+import type { AssistantBlock, ContentBlock, ToolResultMessage } from '../../kernel/messages/messages.ts';
+import type { ModelRequest } from '../../kernel/model/model.ts';
 import type { BodyFormat, Fields } from '../body.ts';
 import { fitId } from '../call-ids.ts';
 import { dataUrl, joinText, sendable, withErrorInText, type Exchange } from '../exchanges.ts';

@@ -2,10 +2,10 @@
 
 import { ConversationDeleted } from '../../durable/journal.ts';
 import { describe, type Failure } from '../../kernel/errors.ts';
-import type { Pending } from '../../kernel/pending.ts';
-import { resultOf, type RunResult } from '../../kernel/result.ts';
-import { newRunData, type RunData } from '../../kernel/run-data.ts';
-import type { CompiledSchema } from '../../kernel/schema.ts';
+import type { Pending } from '../../kernel/run/pending.ts';
+import { resultOf, type RunResult } from '../../kernel/records/result.ts';
+import { newRunData, type RunData } from '../../kernel/records/run-data.ts';
+import type { CompiledSchema } from '../../kernel/schema/schema.ts';
 import { validateOutput } from '../../kernel/work/output.ts';
 import { POLL_MS, type SharedLog } from '../shared-log.ts';
 import type { Follower } from './follower.ts';

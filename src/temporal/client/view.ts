@@ -3,15 +3,15 @@
 import type { LogRecord } from '../../durable/format.ts';
 import type { Journal } from '../../durable/journal.ts';
 import type { Ledger } from '../../durable/ledger.ts';
-import type { AgentEvent } from '../../kernel/events.ts';
-import { Inbox } from '../../kernel/inbox.ts';
+import type { AgentEvent } from '../../kernel/records/events.ts';
+import { Inbox } from '../../kernel/handle/inbox.ts';
 import type { JsonObject } from '../../kernel/json.ts';
-import { Listeners } from '../../kernel/listeners.ts';
-import type { AssistantMessage } from '../../kernel/messages.ts';
-import { Pending } from '../../kernel/pending.ts';
-import type { Delta } from '../../kernel/reply.ts';
-import type { RunResult } from '../../kernel/result.ts';
-import { Projection, type AgentState } from '../../kernel/state.ts';
+import { Listeners } from '../../kernel/handle/listeners.ts';
+import type { AssistantMessage } from '../../kernel/messages/messages.ts';
+import { Pending } from '../../kernel/run/pending.ts';
+import type { Delta } from '../../kernel/model/reply.ts';
+import type { RunResult } from '../../kernel/records/result.ts';
+import { Projection, type AgentState } from '../../kernel/handle/state.ts';
 import type { LiveEvents } from '../shared-log.ts';
 import { trackWaking } from '../waking.ts';
 

@@ -1,7 +1,7 @@
 // A client's line to a conversation's workflow.
 
 import type { Client } from '@temporalio/client';
-import type { Status } from '../../kernel/state.ts';
+import type { Status } from '../../kernel/handle/state.ts';
 import { NUDGE, STATUS, SUSPENDED_AT, WORKFLOW, workflowIdOf } from '../protocol.ts';
 
 export interface WorkflowState {

@@ -1,7 +1,7 @@
 // Sends deltas and tool updates to the clients, in order and in few messages.
 
 import { setTimeout as pause } from 'node:timers/promises';
-import type { AgentEvent } from '../../kernel/events.ts';
+import type { AgentEvent } from '../../kernel/records/events.ts';
 import { toJson } from '../../kernel/json.ts';
 import type { SharedLog } from '../shared-log.ts';
 

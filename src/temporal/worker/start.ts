@@ -3,8 +3,8 @@
 import { createRequire } from 'node:module';
 import type { WorkerOptions } from '@temporalio/worker';
 import { describe } from '../../kernel/errors.ts';
-import type { AgentOptions, Configuration } from '../../kernel/options.ts';
-import { ownOptions, resolveConfig, resolveSettings, type Config } from '../../kernel/settings.ts';
+import type { AgentOptions, Configuration } from '../../kernel/options/options.ts';
+import { ownOptions, resolveConfig, resolveSettings, type Config } from '../../kernel/options/settings.ts';
 import { DEFAULT_TASK_QUEUE, WORKFLOW } from '../protocol.ts';
 import { checkShared, type Storage } from '../shared-log.ts';
 import { activitiesFor } from './activities.ts';

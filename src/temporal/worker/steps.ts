@@ -3,11 +3,11 @@
 
 import type { TimerEffect, Work } from '../../../machines/effects.ts';
 import type { RunEvent } from '../../../machines/run-context.ts';
-import { ModelError } from '../../kernel/model.ts';
-import { Reply } from '../../kernel/reply.ts';
-import { approvalOf, callAt } from '../../kernel/run-data.ts';
-import type { Run } from '../../kernel/run.ts';
-import { Timers } from '../../kernel/timers.ts';
+import { ModelError } from '../../kernel/model/model.ts';
+import { Reply } from '../../kernel/model/reply.ts';
+import { approvalOf, callAt } from '../../kernel/records/run-data.ts';
+import type { Run } from '../../kernel/run/run.ts';
+import { Timers } from '../../kernel/run/timers.ts';
 import { liveCall } from '../../kernel/work/call.ts';
 import { doWork, type Answer } from '../../kernel/work/index.ts';
 import { failAttempt } from '../../kernel/work/request.ts';

@@ -4,9 +4,9 @@ import { CancellationScope, condition, isCancellation, upsertMemo } from '@tempo
 import { createActor, type Actor, type AnyActorRef, type AnyMachineSnapshot } from 'xstate';
 import { agentMachine } from '../../../machines/agent.ts';
 import { supplyEffects, type Effect, type Work } from '../../../machines/effects.ts';
-import { Pending } from '../../kernel/pending.ts';
-import type { Status } from '../../kernel/state.ts';
-import { Timers } from '../../kernel/timers.ts';
+import { Pending } from '../../kernel/run/pending.ts';
+import type { Status } from '../../kernel/handle/state.ts';
+import { Timers } from '../../kernel/run/timers.ts';
 import type { Answer } from '../../kernel/work/index.ts';
 import { SUSPENDED_AT, type Activities, type Loaded, type News, type Outcome, type Task } from '../protocol.ts';
 import { isHistoryLong, isHistoryNearItsEnd, local, remote } from './dispatch.ts';

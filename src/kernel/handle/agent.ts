@@ -1,23 +1,23 @@
 // The Agent: turns method calls into events for the agent chart, and the run's events into state.
 
 import { createActor, type Actor, type AnyActorRef, type AnyMachineSnapshot } from 'xstate';
-import { agentMachine } from '../../machines/agent.ts';
-import { supplyEffects, type Effect } from '../../machines/effects.ts';
-import type { Owed, Queue, ResumePoint } from '../../machines/run-context.ts';
-import { RunError, shield } from './errors.ts';
-import type { AgentEvent, Listener } from './events.ts';
-import { owedBy } from './facts.ts';
-import { RunHost } from './host.ts';
+import { agentMachine } from '../../../machines/agent.ts';
+import { supplyEffects, type Effect } from '../../../machines/effects.ts';
+import type { Owed, Queue, ResumePoint } from '../../../machines/run-context.ts';
+import { RunError, shield } from '../errors.ts';
+import type { AgentEvent, Listener } from '../records/events.ts';
+import { owedBy } from '../records/facts.ts';
+import { RunHost } from '../run/host.ts';
 import { Inbox, type Ticket } from './inbox.ts';
-import { randomId } from './json.ts';
+import { randomId } from '../json.ts';
 import { eventsUntilEnd, Listeners } from './listeners.ts';
-import { toInputMessage, type Input } from './messages.ts';
-import type { AgentOptions, Configuration, PromptOptions, QueueOptions } from './options.ts';
-import { commitEach, type AgentRecord, type QueuedInput, type RunRecord } from './records.ts';
-import { resultOf, type RunResult } from './result.ts';
-import { newRunData, type Notes, type RunData } from './run-data.ts';
-import { Run, type RunStart } from './run.ts';
-import type { Infer, Schema } from './schema.ts';
+import { toInputMessage, type Input } from '../messages/messages.ts';
+import type { AgentOptions, Configuration, PromptOptions, QueueOptions } from '../options/options.ts';
+import { commitEach, type AgentRecord, type QueuedInput, type RunRecord } from '../records/records.ts';
+import { resultOf, type RunResult } from '../records/result.ts';
+import { newRunData, type Notes, type RunData } from '../records/run-data.ts';
+import { Run, type RunStart } from '../run/run.ts';
+import type { Infer, Schema } from '../schema/schema.ts';
 import {
   checkKeys,
   resolveConfig,
@@ -26,10 +26,10 @@ import {
   resolveSettings,
   type Config,
   type Settings,
-} from './settings.ts';
+} from '../options/settings.ts';
 import { Projection, type AgentState, type Status } from './state.ts';
-import { decide, type DecisionOutcome } from './work/approval.ts';
-import type { Decision } from './tool.ts';
+import { decide, type DecisionOutcome } from '../work/approval.ts';
+import type { Decision } from '../tools/tool.ts';
 
 /** A run that a caller asked for. One that input woke has none. */
 export interface Launch extends RunStart {

@@ -1,10 +1,10 @@
 // What a run reports.
 
-import type { Ending } from '../../machines/run-context.ts';
-import type { Failure } from './errors.ts';
-import type { Json } from './json.ts';
-import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from './messages.ts';
-import type { Delta } from './reply.ts';
+import type { Ending } from '../../../machines/run-context.ts';
+import type { Failure } from '../errors.ts';
+import type { Json } from '../json.ts';
+import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
+import type { Delta } from '../model/reply.ts';
 
 export interface ApprovalRequest {
   approvalId: string;

@@ -1,6 +1,6 @@
 // The conversation's data. Every message is plain JSON, and frozen once it is in a history.
 
-import { freeze, isObject, toJson, type Json, type JsonObject } from './json.ts';
+import { freeze, isObject, toJson, type Json, type JsonObject } from '../json.ts';
 
 export interface TextBlock {
   type: 'text';

@@ -1,7 +1,7 @@
 // The messages behind the ticket ids in the agent chart's queues.
 
-import type { AgentMessage } from './messages.ts';
-import type { QueuedInput } from './records.ts';
+import type { AgentMessage } from '../messages/messages.ts';
+import type { QueuedInput } from '../records/records.ts';
 
 export interface Ticket {
   readonly id: string;

@@ -1,12 +1,12 @@
 // Every change to a conversation is one of these records. Each is committed first and applied after.
 
-import type { Ending, Queue } from '../../machines/run-context.ts';
-import type { CallOutcome } from '../../machines/tool.ts';
-import type { Failure } from './errors.ts';
+import type { Ending, Queue } from '../../../machines/run-context.ts';
+import type { CallOutcome } from '../../../machines/tool.ts';
+import type { Failure } from '../errors.ts';
 import type { ApprovalRequest } from './events.ts';
-import type { Json, JsonObject } from './json.ts';
-import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from './messages.ts';
-import type { Decision } from './tool.ts';
+import type { Json, JsonObject } from '../json.ts';
+import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
+import type { Decision } from '../tools/tool.ts';
 
 /** `call` is a position in the latest reply's calls. */
 export type RunRecord =

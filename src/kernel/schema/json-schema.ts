@@ -1,7 +1,7 @@
 // Readies a plain JSON Schema for the validator. Its mistakes are found now, or they would fail every call later.
 
 import { dereference, schemaArrayKeyword, schemaKeyword, schemaMapKeyword } from '@cfworker/json-schema';
-import { isObject, toJson } from './json.ts';
+import { isObject, toJson } from '../json.ts';
 
 type Node = Record<string, unknown>;
 

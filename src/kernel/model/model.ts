@@ -1,7 +1,7 @@
 // What the loop needs from a model. Providers implement this, and so can users.
 
-import type { JsonObject } from './json.ts';
-import type { AssistantBlock, Message, StopReason, Usage } from './messages.ts';
+import type { JsonObject } from '../json.ts';
+import type { AssistantBlock, Message, StopReason, Usage } from '../messages/messages.ts';
 
 export const THINKING_LEVELS = ['off', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 export type ThinkingLevel = (typeof THINKING_LEVELS)[number];

@@ -1,12 +1,12 @@
 // The last step before a request: makes any history one that providers accept. Healthy messages pass through as they are.
 
 import { uniqueId } from './call-ids.ts';
-import { copy } from './json.ts';
+import { copy } from '../json.ts';
 import { callsOf, isModelMessage, isUnfinished, seal, textBlock } from './messages.ts';
 import type { AgentMessage, AssistantMessage, Message, ToolCall, ToolResultMessage } from './messages.ts';
 import { PerHistory } from './per-history.ts';
-import { REFUSALS } from './tool-output.ts';
-import { TOOL_NAME } from './tool.ts';
+import { REFUSALS } from '../tools/tool-output.ts';
+import { TOOL_NAME } from '../tools/tool.ts';
 
 const CONTINUE: Message = seal({ role: 'user', content: [textBlock('Continue.')] });
 const NO_OUTPUT = [textBlock('(no output)')];

@@ -1,19 +1,19 @@
 // What a run's effects work on: its data, the one way to change it, and the signals and listeners of this process.
 
-import type { Queue, RunEvent } from '../../machines/run-context.ts';
-import { describe, Fatal, type Failure } from './errors.ts';
-import type { AgentEvent } from './events.ts';
-import type { AgentMessage, Usage } from './messages.ts';
-import type { Model } from './model.ts';
-import type { HookContext } from './options.ts';
+import type { Queue, RunEvent } from '../../../machines/run-context.ts';
+import { describe, Fatal, type Failure } from '../errors.ts';
+import type { AgentEvent } from '../records/events.ts';
+import type { AgentMessage, Usage } from '../messages/messages.ts';
+import type { Model } from '../model/model.ts';
+import type { HookContext } from '../options/options.ts';
 import { Pending } from './pending.ts';
-import type { RunRecord } from './records.ts';
-import type { Reply } from './reply.ts';
-import type { RunResult } from './result.ts';
-import { apply, type RunData } from './run-data.ts';
-import type { CompiledSchema } from './schema.ts';
-import type { Config, Settings } from './settings.ts';
-import type { Decision } from './tool.ts';
+import type { RunRecord } from '../records/records.ts';
+import type { Reply } from '../model/reply.ts';
+import type { RunResult } from '../records/result.ts';
+import { apply, type RunData } from '../records/run-data.ts';
+import type { CompiledSchema } from '../schema/schema.ts';
+import type { Config, Settings } from '../options/settings.ts';
+import type { Decision } from '../tools/tool.ts';
 
 /** Queued input, by ticket id. A message leaves its queue at the `message_end` that names its ticket. */
 export interface Queues {

@@ -1,12 +1,12 @@
 // Supplies a run's effects in this process.
 
 import type { AnyActorRef } from 'xstate';
-import type { Effect, Work } from '../../machines/effects.ts';
+import type { Effect, Work } from '../../../machines/effects.ts';
 import { Pending } from './pending.ts';
-import { resultOf } from './result.ts';
+import { resultOf } from '../records/result.ts';
 import type { Run } from './run.ts';
 import { Timers } from './timers.ts';
-import { doWork } from './work/index.ts';
+import { doWork } from '../work/index.ts';
 
 // A finished actor may still be owed the answer to an effect.
 function send(actor: AnyActorRef, event: { type: string } | undefined): void {

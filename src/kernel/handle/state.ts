@@ -1,11 +1,11 @@
 // `agent.state`: what the run's events add up to.
 
-import type { AgentEvent, ApprovalRequest } from './events.ts';
-import { copy, freeze } from './json.ts';
-import type { AgentMessage, AssistantMessage } from './messages.ts';
-import type { Model, ThinkingLevel } from './model.ts';
-import type { QueuedInput } from './records.ts';
-import type { Tool } from './tool.ts';
+import type { AgentEvent, ApprovalRequest } from '../records/events.ts';
+import { copy, freeze } from '../json.ts';
+import type { AgentMessage, AssistantMessage } from '../messages/messages.ts';
+import type { Model, ThinkingLevel } from '../model/model.ts';
+import type { QueuedInput } from '../records/records.ts';
+import type { Tool } from '../tools/tool.ts';
 
 /** The key of the run chart's state while a run is open here, and else that of the agent chart's. */
 export type Status =

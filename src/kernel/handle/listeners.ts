@@ -1,7 +1,7 @@
 // Calling listeners in order, and reading events as an iterator.
 
-import { shield } from './errors.ts';
-import type { AgentEvent, Listener } from './events.ts';
+import { shield } from '../errors.ts';
+import type { AgentEvent, Listener } from '../records/events.ts';
 
 export class Listeners<Args extends unknown[]> {
   // Replaced and never changed, so that subscribing from inside a listener does not disturb the round.

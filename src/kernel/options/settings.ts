@@ -1,14 +1,14 @@
 // Checks the options and fills in their defaults.
 
 import type { InspectionEvent } from 'xstate';
-import type { Policy } from '../../machines/run-context.ts';
-import { describe, shield } from './errors.ts';
-import { isObject } from './json.ts';
-import { toMessage, type AgentMessage } from './messages.ts';
-import { THINKING_LEVELS, type Model, type ThinkingLevel, type ToolDefinition } from './model.ts';
+import type { Policy } from '../../../machines/run-context.ts';
+import { describe, shield } from '../errors.ts';
+import { isObject } from '../json.ts';
+import { toMessage, type AgentMessage } from '../messages/messages.ts';
+import { THINKING_LEVELS, type Model, type ThinkingLevel, type ToolDefinition } from '../model/model.ts';
 import type { AgentOptions, Configuration, PromptOptions } from './options.ts';
-import { compileSchema, type CompiledSchema, type Schema } from './schema.ts';
-import { checkTool, schemaOf, type Tool } from './tool.ts';
+import { compileSchema, type CompiledSchema, type Schema } from '../schema/schema.ts';
+import { checkTool, schemaOf, type Tool } from '../tools/tool.ts';
 
 export interface Config {
   readonly model: Model;

@@ -1,14 +1,22 @@
 // Everything that a user can set.
 
 import type { InspectionEvent, Observer } from 'xstate';
-import type { ApprovalRequest } from './events.ts';
-import type { Json } from './json.ts';
-import type { AgentMessage, AssistantMessage, Input, Message, ToolCall, ToolResultMessage, Usage } from './messages.ts';
-import type { Model, ThinkingLevel, ToolDefinition } from './model.ts';
-import type { Commit } from './records.ts';
-import type { Notes } from './run-data.ts';
-import type { Schema } from './schema.ts';
-import type { Tool, ToolResult, ToolResultFields } from './tool.ts';
+import type { ApprovalRequest } from '../records/events.ts';
+import type { Json } from '../json.ts';
+import type {
+  AgentMessage,
+  AssistantMessage,
+  Input,
+  Message,
+  ToolCall,
+  ToolResultMessage,
+  Usage,
+} from '../messages/messages.ts';
+import type { Model, ThinkingLevel, ToolDefinition } from '../model/model.ts';
+import type { Commit } from '../records/records.ts';
+import type { Notes } from '../records/run-data.ts';
+import type { Schema } from '../schema/schema.ts';
+import type { Tool, ToolResult, ToolResultFields } from '../tools/tool.ts';
 
 type Awaitable<T> = T | PromiseLike<T>;
 

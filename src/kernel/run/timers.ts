@@ -1,6 +1,6 @@
 // The charts' timers. It needs only setTimeout and Date, so it also runs in a workflow sandbox.
 
-import type { TimerEffect } from '../../machines/effects.ts';
+import type { TimerEffect } from '../../../machines/effects.ts';
 
 // setTimeout fires at once when it is given more.
 const LONGEST_TIMEOUT = 2 ** 31 - 1;

@@ -1,9 +1,9 @@
 // Turns whatever a tool gave into a result that can be stored, and words the results that no tool gave.
 
-import type { Refusal } from '../../machines/tool.ts';
-import { describe } from './errors.ts';
-import { stringify, toJson } from './json.ts';
-import { textBlock, toBlocks, type ContentBlock } from './messages.ts';
+import type { Refusal } from '../../../machines/tool.ts';
+import { describe } from '../errors.ts';
+import { stringify, toJson } from '../json.ts';
+import { textBlock, toBlocks, type ContentBlock } from '../messages/messages.ts';
 import { isToolResult, type ToolResult, type ToolResultFields } from './tool.ts';
 
 export const REFUSALS: Record<Refusal | 'aborted', string> = {

@@ -1,7 +1,7 @@
 // Builds one reply from what a model writes. A delta costs one concatenation; arguments are parsed once, at the end.
 
-import { isObject, parseJson, toJson, type JsonObject } from './json.ts';
-import { addUsage, NO_USAGE, type AssistantBlock, type AssistantMessage, type Usage } from './messages.ts';
+import { isObject, parseJson, toJson, type JsonObject } from '../json.ts';
+import { addUsage, NO_USAGE, type AssistantBlock, type AssistantMessage, type Usage } from '../messages/messages.ts';
 import { ModelError, type BlockFields, type Model, type ReplyEnd, type ReplyWriter } from './model.ts';
 
 const MAX_CALLS_PER_REPLY = 2_000;

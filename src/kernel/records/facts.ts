@@ -1,10 +1,10 @@
 // What the charts are told about a run's data: about a reply, and about where an interrupted run left off.
 
-import { NOTHING_SPENT, type Owed, type ReplyFacts, type ResumePoint } from '../../machines/run-context.ts';
-import type { CallResumePoint } from '../../machines/tool.ts';
-import { canonical } from './json.ts';
-import { callsOf, isModelMessage, isUnfinished, type AgentMessage, type ToolCall } from './messages.ts';
-import type { Config, Settings } from './settings.ts';
+import { NOTHING_SPENT, type Owed, type ReplyFacts, type ResumePoint } from '../../../machines/run-context.ts';
+import type { CallResumePoint } from '../../../machines/tool.ts';
+import { canonical } from '../json.ts';
+import { callsOf, isModelMessage, isUnfinished, type AgentMessage, type ToolCall } from '../messages/messages.ts';
+import type { Config, Settings } from '../options/settings.ts';
 import { approvalOf, callAt, type RunData } from './run-data.ts';
 
 const signatures = new WeakMap<ToolCall, string>();

@@ -1,10 +1,10 @@
 // What a run gives back. Only a whole answer is called `text`.
 
-import type { Ending, Limit } from '../../machines/run-context.ts';
-import type { Failure } from './errors.ts';
+import type { Ending, Limit } from '../../../machines/run-context.ts';
+import type { Failure } from '../errors.ts';
 import type { ApprovalRequest } from './events.ts';
-import { copy } from './json.ts';
-import { textOf, type AgentMessage, type Usage } from './messages.ts';
+import { copy } from '../json.ts';
+import { textOf, type AgentMessage, type Usage } from '../messages/messages.ts';
 import { pendingApprovals, type RunData } from './run-data.ts';
 
 interface Outcome {

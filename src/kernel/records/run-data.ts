@@ -1,13 +1,13 @@
 // A run's own copy of the conversation: plain JSON, grown only by applying records. So replaying a run's records
 // rebuilds it exactly, along with the events that it reported.
 
-import type { Failure } from './errors.ts';
+import type { Failure } from '../errors.ts';
 import type { AgentEvent, ApprovalRequest } from './events.ts';
-import { copy, type Json, type JsonObject } from './json.ts';
-import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from './messages.ts';
-import type { AgentMessage, AssistantMessage, ToolCall, ToolResultMessage, Usage } from './messages.ts';
+import { copy, type Json, type JsonObject } from '../json.ts';
+import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from '../messages/messages.ts';
+import type { AgentMessage, AssistantMessage, ToolCall, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { RunRecord } from './records.ts';
-import type { Decision } from './tool.ts';
+import type { Decision } from '../tools/tool.ts';
 
 export interface CallData {
   toolCall: ToolCall;

@@ -1,6 +1,6 @@
 // Models often quote a number or send a list as JSON text. This converts such values where the schema leaves no doubt.
 
-import { isObject, parseJson } from './json.ts';
+import { isObject, parseJson } from '../json.ts';
 
 type Schema = Record<string, unknown>;
 

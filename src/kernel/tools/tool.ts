@@ -1,8 +1,8 @@
 // Declaring tools, and what they get and give.
 
-import { isObject, type Json } from './json.ts';
-import type { ContentBlock, Usage } from './messages.ts';
-import { compileSchema, type CompiledSchema, type Infer, type Schema } from './schema.ts';
+import { isObject, type Json } from '../json.ts';
+import type { ContentBlock, Usage } from '../messages/messages.ts';
+import { compileSchema, type CompiledSchema, type Infer, type Schema } from '../schema/schema.ts';
 
 export interface Decision {
   approved: boolean;

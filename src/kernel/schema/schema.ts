@@ -3,9 +3,9 @@
 import { Validator } from '@cfworker/json-schema';
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
 import { coerce } from './coerce.ts';
-import { describe } from './errors.ts';
+import { describe } from '../errors.ts';
 import { checkedCopy } from './json-schema.ts';
-import { copy, freeze, isObject, sameJson, toJson, type JsonObject } from './json.ts';
+import { copy, freeze, isObject, sameJson, toJson, type JsonObject } from '../json.ts';
 
 /** A Standard Schema (Zod, Valibot, ArkType) or a plain JSON Schema. */
 export type Schema = StandardSchemaV1 | object;

@@ -1,22 +1,28 @@
 // One run with no Agent around it.
 
 import { createActor, toPromise } from 'xstate';
-import { supplyEffects } from '../../machines/effects.ts';
-import type { Queue } from '../../machines/run-context.ts';
-import { runMachine } from '../../machines/run.ts';
+import { supplyEffects } from '../../../machines/effects.ts';
+import type { Queue } from '../../../machines/run-context.ts';
+import { runMachine } from '../../../machines/run.ts';
 
-import { Fatal, RunError, shield } from './errors.ts';
-import type { Listener } from './events.ts';
+import { Fatal, RunError, shield } from '../errors.ts';
+import type { Listener } from '../records/events.ts';
 import { RunHost } from './host.ts';
-import { toInputMessage, type Input } from './messages.ts';
-import type { AgentOptions, PromptOptions } from './options.ts';
-import { commitEach } from './records.ts';
-import type { RunResult } from './result.ts';
-import { newRunData } from './run-data.ts';
+import { toInputMessage, type Input } from '../messages/messages.ts';
+import type { AgentOptions, PromptOptions } from '../options/options.ts';
+import { commitEach } from '../records/records.ts';
+import type { RunResult } from '../records/result.ts';
+import { newRunData } from '../records/run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
-import type { Tool } from './tool.ts';
-import type { Infer, Schema } from './schema.ts';
-import { ownOptions, resolveConfig, resolveMessages, resolvePromptOptions, resolveSettings } from './settings.ts';
+import type { Tool } from '../tools/tool.ts';
+import type { Infer, Schema } from '../schema/schema.ts';
+import {
+  ownOptions,
+  resolveConfig,
+  resolveMessages,
+  resolvePromptOptions,
+  resolveSettings,
+} from '../options/settings.ts';
 
 /** Your own queues. Looking is apart from taking, so that a run that ends on a limit or an abort takes nothing. */
 export interface InputQueues {
