@@ -1,13 +1,13 @@
 // Explores everything that an agent can do within bounds, and judges properties of it.
 
 import { isObject } from '../kernel/json.ts';
-import { checkKeys } from './bounds.ts';
-import { Budget, type BudgetOptions } from './budget.ts';
-import { claimOf, RULE_CLAIMS, type Claim, type Judgement } from './judge.ts';
-import { familyOf, judgeFamily, toolNamesIn, type Family } from './nested.ts';
+import { checkKeys } from './subject/bounds.ts';
+import { Budget, type BudgetOptions } from './explore/budget.ts';
+import { claimOf, RULE_CLAIMS, type Claim, type Judgement } from './verdicts/judge.ts';
+import { familyOf, judgeFamily, toolNamesIn, type Family } from './verdicts/nested.ts';
 import { alwaysStops, type Property } from './properties.ts';
-import { reportOf, type Report } from './report.ts';
-import type { CheckedOptions, Examples } from './subject.ts';
+import { reportOf, type Report } from './verdicts/report.ts';
+import type { CheckedOptions, Examples } from './subject/subject.ts';
 
 export interface CheckOptions extends Examples {
   /** `[alwaysStops()]` by default. The loop's own rules are always checked. */
