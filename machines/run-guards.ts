@@ -54,7 +54,7 @@ const canFallBack = (facts: Facts): boolean =>
 export const runGuards = {
   resumesReply: ({ context }: Facts): boolean => context.reply !== undefined,
 
-  steeringWouldPassLimit: (facts: Facts): boolean =>
+  nextTurnWouldPassLimit: (facts: Facts): boolean =>
     (hasSteering(facts) || facts.context.owed !== 'nothing') && spentLimit(facts.context) !== undefined,
   followUpWouldPassLimit: (facts: Facts): boolean => hasFollowUp(facts) && spentLimit(facts.context) !== undefined,
   wasPaused: ({ context }: Facts): boolean => context.owed === 'rest',

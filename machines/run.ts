@@ -33,7 +33,7 @@ export const runMachine = runSetup.createMachine({
       entry: 'peek',
       on: {
         peeked: [
-          { guard: 'steeringWouldPassLimit', target: 'closing', actions: 'noteLimit' },
+          { guard: 'nextTurnWouldPassLimit', target: 'closing', actions: 'noteLimit' },
           // A paused reply has to go back with nothing after it.
           { guard: 'wasPaused', target: 'streaming' },
           { guard: 'hasSteering', ...take('steering') },

@@ -69,11 +69,11 @@ const FAULTS = {
   },
   'the limit is one too high': {
     run: {
-      guards: { steeringWouldPassLimit: withLimit(guards.steeringWouldPassLimit, 'turns', (limit) => limit + 1) },
+      guards: { nextTurnWouldPassLimit: withLimit(guards.nextTurnWouldPassLimit, 'turns', (limit) => limit + 1) },
     },
     breaks: 'stopsWithin(3)',
   },
-  'the limit is never asked': { run: { guards: { steeringWouldPassLimit: no } }, breaks: 'alwaysStops()' },
+  'the limit is never asked': { run: { guards: { nextTurnWouldPassLimit: no } }, breaks: 'alwaysStops()' },
   'attempts are not counted': {
     run: { actions: { backOff: nothing } },
     bounds: { replies: ['text', 'retryableError'] },

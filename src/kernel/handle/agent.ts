@@ -16,6 +16,7 @@ import type { AgentOptions, Configuration, PromptOptions, QueueOptions } from '.
 import { commitEach, type AgentRecord, type QueuedInput, type RunRecord } from '../records/records.ts';
 import { resultOf, type RunResult } from '../records/result.ts';
 import { newRunData, type Notes, type RunData } from '../records/run-data.ts';
+import type { Probe } from '../run/probe.ts';
 import { Run, type RunStart } from '../run/run.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
 import {
@@ -47,6 +48,8 @@ interface Caller {
 export class Agent<Context = unknown> {
   /** The agent chart's actor. Its child `run` is the open run. */
   readonly actor: Actor<typeof agentMachine>;
+  /** @internal The inspector adds itself here. */
+  readonly probes = new Set<Probe>();
   /** @internal */ protected readonly settings: Settings;
   /** @internal */ protected config: Config;
   /** @internal */ protected projection: Projection;
@@ -278,6 +281,7 @@ export class Agent<Context = unknown> {
     };
     const env = {
       settings,
+      probes: this.probes,
       config: () => this.config,
       queues: { peek, claim: (id: string) => this.inbox.claim(id) },
       sink: (event: AgentEvent) => this.receive(event),

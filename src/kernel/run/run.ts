@@ -7,6 +7,7 @@ import type { AgentMessage, Usage } from '../messages/messages.ts';
 import type { Model } from '../model/model.ts';
 import type { HookContext } from '../options/options.ts';
 import { Pending } from './pending.ts';
+import { probed, type Probe } from './probe.ts';
 import type { RunRecord } from '../records/records.ts';
 import type { Reply } from '../model/reply.ts';
 import type { RunResult } from '../records/result.ts';
@@ -32,6 +33,7 @@ export interface RunEnvironment {
   /** Gives no promise if there is nothing to wait for, and false if another process got there first. */
   commit?(records: RunRecord[]): Promise<boolean> | undefined;
   nest?(toolCallId: string, child: object): void;
+  probes?: ReadonlySet<Probe>;
 }
 
 export interface RunStart {
@@ -112,6 +114,11 @@ export class Run {
   hookContext<T extends object>(fields: T, signal = (): AbortSignal => this.signal): T & HookContext {
     Object.defineProperty(fields, 'signal', { get: signal, enumerable: true });
     return Object.assign(fields, { context: this.env.settings.options.context }) as T & HookContext;
+  }
+
+  /** Calls the user's code under a name, so that a debugger can say what the run waits for. */
+  named<T>(name: string, code: () => T, toolCallId?: string): T {
+    return probed(this.env.probes, name, code, toolCallId);
   }
 
   /** The history as it is now, for hooks. The calls of a batch share one copy. */
@@ -200,6 +207,6 @@ export class Run {
 
   #deliver(event: AgentEvent): void {
     const promise = this.env.sink(event);
-    if (promise && !this.abandoned) this.listeners.add(promise);
+    if (promise && !this.abandoned) this.listeners.add(this.named(`a listener of ${event.type}`, () => promise));
   }
 }

@@ -39,7 +39,8 @@ async function consult(run: Run, request: ApprovalRequest): Promise<void> {
   if (!options.onApproval || run.cancelled || run.data.approvals[request.approvalId]?.decision) return;
   let decision: Decision;
   try {
-    const answer: unknown = await options.onApproval(run.hookContext(copy(request)));
+    const hook = () => options.onApproval?.(run.hookContext(copy(request)));
+    const answer: unknown = await run.named('onApproval', hook, request.toolCallId);
     decision = { approved: answer === true };
   } catch (error) {
     decision = { approved: false, reason: `The approval policy failed: ${describe(error)}` };

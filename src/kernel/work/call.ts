@@ -136,12 +136,15 @@ export const check: Step<'check'> = async (run, { call }) => {
           return run.history;
         },
       };
-      const blocked = blockedBy(await options.beforeToolCall(run.hookContext(fields)));
+      const hook = () => options.beforeToolCall?.(run.hookContext(fields));
+      const blocked = blockedBy(await run.named('beforeToolCall', hook, data.toolCall.id));
       if (run.cancelled) return undefined;
       if (blocked !== undefined) return answer(run, call, errorResult(blocked));
     }
-    if (typeof needsApproval === 'function')
-      needsApproval = Boolean(await needsApproval.call(tool, args, { context: options.context }));
+    if (typeof needsApproval === 'function') {
+      const policy = needsApproval.bind(tool, args, { context: options.context });
+      needsApproval = Boolean(await run.named('needsApproval', policy, data.toolCall.id));
+    }
     if (options.beforeToolCall || needsApproval || repeatsAbandoned)
       bound = { type: 'call_bound', call, args: toJson(args) };
   } catch (error) {

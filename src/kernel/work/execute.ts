@@ -90,7 +90,8 @@ async function afterHook(
   if (options.afterToolCall)
     try {
       const { toolCall } = callAt(run.data, call);
-      const changes = await options.afterToolCall(run.hookContext({ toolCall, ...done }, () => context.signal));
+      const hook = () => options.afterToolCall?.(run.hookContext({ toolCall, ...done }, () => context.signal));
+      const changes = await run.named('afterToolCall', hook, toolCall.id);
       if (changes && 'abandoned' in changes) throw new TypeError('only a tool can say "abandoned".');
       const given = Object.entries(changes ?? {}).filter(([, value]) => value !== undefined);
       result = fromFields({ ...result, ...Object.fromEntries(given) });
@@ -126,7 +127,10 @@ export const reconcile: Step<'reconcile'> = async (run, { call }) => {
       () => resolve(undefined),
     );
     run.onCancel.add(stopAlarm);
-    Promise.resolve(tool.reconcile?.(args, context)).then(resolve, reject);
+    Promise.resolve(run.named('reconcile', () => tool.reconcile?.(args, context), context.toolCallId)).then(
+      resolve,
+      reject,
+    );
   }).catch(run.env.settings.report);
   stopAlarm?.();
   if (found?.outcome === 'done')

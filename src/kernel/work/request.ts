@@ -70,6 +70,7 @@ async function stream(run: Run, model: Model, messages: Message[], reply: Reply)
       reject = fail;
       const instructions = [systemPrompt, outputInstruction(run.data.outputSchema)].filter(Boolean).join('\n\n');
       const request = { systemPrompt: instructions, messages, tools, thinkingLevel, signal: controller.signal };
+      for (const probe of run.env.probes ?? []) probe.request(model, request);
       Promise.resolve(model.stream(request, reply)).then(resolve, giveUp);
     });
   } finally {

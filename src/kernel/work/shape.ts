@@ -46,7 +46,7 @@ export async function shapeMessages(
     if (run.cancelled) return;
     const onOriginals = async (): Promise<AgentMessage[]> => (await checked(hook(messages.slice()))).map(toMessage);
     const isReader = readers.has(Reflect.get(options, name) as object);
-    messages = await callHook(name, isReader ? onOriginals : () => onCopies(messages, hook));
+    messages = await callHook(name, () => run.named(name, isReader ? onOriginals : () => onCopies(messages, hook)));
   }
 
   const request = <T extends object>(more: T): T & RequestContext =>

@@ -60,7 +60,7 @@ export const endTurn: Step<'endTurn'> = async (run) => {
         return run.history;
       },
     });
-  const shouldStop =
-    options.shouldStopAfterTurn && (await callHook('shouldStopAfterTurn', () => options.shouldStopAfterTurn?.(turn())));
+  const hook = () => run.named('shouldStopAfterTurn', () => options.shouldStopAfterTurn?.(turn()));
+  const shouldStop = options.shouldStopAfterTurn && (await callHook('shouldStopAfterTurn', hook));
   return { type: 'turn.ended', shouldStop: Boolean(shouldStop), tokens: data.usage.total };
 };

@@ -1,0 +1,35 @@
+// What a debugger needs to know of a run, and no event tells. With no probe attached it costs one check of a size.
+
+import type { Model, ModelRequest } from '../model/model.ts';
+
+/** Its methods must not throw. */
+export interface Probe {
+  /** A request, just as it is given to the model. */
+  request(model: Model, request: ModelRequest): void;
+  /** The run begins to wait for the user's code, such as a hook. Gives the function to call when the wait is over. */
+  wait(name: string, toolCallId?: string): () => void;
+}
+
+/** Calls `code`, and tells the probes how long it takes until its result has settled. */
+export function probed<T>(probes: ReadonlySet<Probe> | undefined, name: string, code: () => T, toolCallId?: string): T {
+  if (!probes?.size) return code();
+  const endings = Array.from(probes, (probe) => probe.wait(name, toolCallId));
+  const end = (): void => {
+    for (const ending of endings) ending();
+  };
+  let result: T;
+  try {
+    result = code();
+  } catch (error) {
+    end();
+    throw error;
+  }
+  if (typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then !== 'function') {
+    end();
+    return result;
+  }
+  // A thenable may do its work each time it is awaited, so it is awaited once, here.
+  const promise = Promise.resolve(result);
+  promise.then(end, end);
+  return promise as T;
+}
