@@ -14,7 +14,8 @@ export type Work =
   | { type: 'check'; call: number }
   | { type: 'ask'; call: number }
   | { type: 'expire'; call: number }
-  | { type: 'start'; call: number }
+  /** Unless `mayRepeat`, nothing is committed for a call that repeats a guarded one. */
+  | { type: 'start'; call: number; mayRepeat: boolean }
   | { type: 'execute'; call: number; timed: boolean }
   | { type: 'reconcile'; call: number }
   | { type: 'refuse'; call: number; why: Refusal }

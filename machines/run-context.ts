@@ -109,7 +109,7 @@ export type RunEvent =
   | { type: `xstate.done.actor.${string}`; actorId: string; output: CallOutcome }
   | { type: 'turn.ended'; shouldStop: boolean; tokens: number }
   | { type: 'output.checked'; valid: boolean }
-  | { type: 'begun' | 'retry.noted' | 'delivered' | 'corrected' | 'settled' | 'wound-down' | 'ended' }
+  | { type: 'begun' | 'model.changed' | 'retry.noted' | 'delivered' | 'corrected' | 'settled' | 'wound-down' | 'ended' }
   | { type: 'backoff.elapsed' | 'grace.elapsed' };
 
 export const NOTHING_SPENT: Spent = {

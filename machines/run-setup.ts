@@ -94,6 +94,7 @@ export const runSetup = setup({
     shrink: update(({ context: { spent } }) => ({ spent: { ...spent, overflows: spent.overflows + 1 } })),
     dropThinking: update({ dropThinking: true }),
     fallBack: update(({ context: { spent } }) => ({ fallback: true, spent: { ...spent, attempts: 0 } })),
+    leaveFallback: update(({ context: { spent } }) => ({ fallback: false, spent: { ...spent, attempts: 0 } })),
     announceRetry: effect(({ spent, delayMs, fallback }) => ({
       type: 'retry',
       attempt: spent.attempts + 1,

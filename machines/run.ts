@@ -55,6 +55,8 @@ export const runMachine = runSetup.createMachine({
       entry: 'request',
       on: {
         replied: { target: 'replied', actions: 'noteReply' },
+        // The fallback stands in for the model that failed, and not for one that has taken its place since.
+        'model.changed': { target: 'streaming', reenter: true, actions: 'leaveFallback' },
         'attempt.failed': [
           { guard: 'tooManyCalls', target: 'closing', actions: as('limit', 'callsPerReply') },
           { guard: 'retryWouldPassLimit', target: 'closing', actions: as('limit', 'tokens') },

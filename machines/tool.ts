@@ -29,6 +29,7 @@ export interface ToolInput {
 
 export interface ToolChartContext extends ToolInput {
   timeoutMs?: number;
+  approved?: boolean;
 }
 
 /** News of a call that no effect was waiting for. It enters at the root and is passed down. */
@@ -39,9 +40,10 @@ export type CallEvent =
 
 export type ToolEvent =
   | CallEvent
-  | { type: 'checked'; needsApproval: boolean; repeatsAbandoned: boolean }
+  | { type: 'checked'; needsApproval: boolean; isGuardedRepeat: boolean }
   | { type: 'started'; timeoutMs?: number }
-  | { type: 'reconciled'; repeatable: boolean; neverRan: boolean }
+  | { type: 'start.stopped' }
+  | { type: 'reconciled'; repeatable: boolean; notRun: boolean; mayStillRun: boolean }
   | ({ type: 'answered' } & CallOutcome)
   | { type: 'ask' | 'asked' | 'go' | 'abort' | 'tool.elapsed' | 'approval.elapsed' };
 
@@ -56,7 +58,7 @@ export const actorIdOf = (call: number): string => String(call);
 const callOf = (self: AnyActorRef): number => Number(self.id);
 
 const work =
-  (type: 'check' | 'ask' | 'expire' | 'start' | 'reconcile') =>
+  (type: 'check' | 'ask' | 'expire' | 'reconcile') =>
   ({ self }: Acting): void =>
     perform(self, { type, call: callOf(self) });
 
@@ -90,21 +92,25 @@ export const toolMachine = setup({
     wasDenied: ({ context }) => context.resume?.at === 'denied',
     wasAsked: ({ context }) => context.resume?.at === 'asked',
     isRefused: ({ context }) => context.refusal !== undefined,
-    needsApproval: ({ event }) => event.type === 'checked' && (event.needsApproval || event.repeatsAbandoned),
+    needsApproval: ({ event }) => event.type === 'checked' && (event.needsApproval || event.isGuardedRepeat),
     isApproved: ({ event }) => event.type === 'call.decided' && event.approved,
     allDecided: ({ event }) => event.type === 'call.decided' && event.pending === 0,
-    safeToRunAgain: ({ event }) => event.type === 'reconciled' && (event.repeatable || event.neverRan),
+    isRepeatable: ({ event }) => event.type === 'reconciled' && event.repeatable,
+    // A call that is still running somewhere has not run yet, but it may.
+    neverRan: ({ event }) => event.type === 'reconciled' && event.notRun && !event.mayStillRun,
   },
   actions: {
     report: ({ self }, { status }: { status: CallStatus }) =>
       self._parent?.send({ type: 'status', call: callOf(self), status }),
     noteRefusal: assign((_, { why }: { why: Refusal }) => ({ refusal: why })),
     noteTimeout: assign(({ event }) => (event.type === 'started' ? { timeoutMs: event.timeoutMs } : {})),
+    noteApproval: assign({ approved: true }),
     forgetDeadline: assign({ resume: undefined }),
     check: work('check'),
     ask: work('ask'),
     expire: work('expire'),
-    commitStart: work('start'),
+    commitStart: ({ self, context: { approved = false } }) =>
+      perform(self, { type: 'start', call: callOf(self), mayRepeat: approved }),
     reconcile: work('reconcile'),
     execute: ({ self, context: { timeoutMs } }) =>
       perform(self, { type: 'execute', call: callOf(self), timed: timeoutMs !== undefined }),
@@ -129,7 +135,7 @@ export const toolMachine = setup({
         { guard: 'wasAnswered', target: 'done' },
         { guard: 'wasStarted', target: 'recovering' },
         { guard: 'wasDenied', target: 'refusing', actions: because('denied') },
-        { guard: 'wasApproved', target: 'ready' },
+        { guard: 'wasApproved', target: 'ready', actions: 'noteApproval' },
         { guard: 'wasAsked', target: 'held' },
         { guard: 'isRefused', target: 'refusing' },
         { target: 'checking' },
@@ -156,7 +162,7 @@ export const toolMachine = setup({
       on: {
         asked: { actions: report('waiting') },
         'call.decided': [
-          { guard: 'isApproved', target: 'ready' },
+          { guard: 'isApproved', target: 'ready', actions: 'noteApproval' },
           { target: 'refusing', actions: [because('denied'), report('asking')] },
         ],
         'approval.elapsed': { actions: 'expire' },
@@ -173,6 +179,9 @@ export const toolMachine = setup({
       entry: 'commitStart',
       on: {
         started: { target: 'executing', actions: ['noteTimeout', 'startTimeout', 'execute'] },
+        // An identical call was abandoned after this one had passed preflight, so nobody was asked.
+        'start.stopped': { target: 'refusing', actions: because('afterAbandoned') },
+        answered: 'done',
         abort: { target: 'refusing', actions: because('skipped') },
       },
     },
@@ -180,7 +189,6 @@ export const toolMachine = setup({
       description: 'The tool runs. After an abort it has the grace period to finish.',
       on: {
         answered: { target: 'done', actions: 'stopTimeout' },
-
         'call.asked': 'blocked',
         'call.lost': { target: 'recovering', actions: 'stopTimeout' },
         'tool.elapsed': { target: 'refusing', actions: because('timeout') },
@@ -205,7 +213,8 @@ export const toolMachine = setup({
       entry: 'reconcile',
       on: {
         reconciled: [
-          { guard: 'safeToRunAgain', target: 'ready' },
+          { guard: 'isRepeatable', target: 'ready' },
+          { guard: 'neverRan', target: 'ready' },
           { target: 'refusing', actions: because('unknown') },
         ],
         answered: 'done',

@@ -6,13 +6,14 @@ import { copy, type Json } from '../kernel/json.ts';
 import { seal, type AgentMessage } from '../kernel/messages/messages.ts';
 import type { QueuedInput } from '../kernel/records/records.ts';
 import { resultOf, type RunResult } from '../kernel/records/result.ts';
-import { apply, newRunData, pendingApprovals, type Notes, type RunData } from '../kernel/records/run-data.ts';
+import { carriedPastReset, copyCarried, nothingCarried, type Carried } from '../kernel/records/carried.ts';
+import { apply, newRunData, pendingApprovals, type RunData } from '../kernel/records/run-data.ts';
 import type { LogRecord } from './format.ts';
 
 export class Ledger {
   context: Json | undefined;
   messages: AgentMessage[] = [];
-  notes: Notes = {};
+  carried: Carried = nothingCarried();
   readonly queued = new Map<string, QueuedInput & { wake: boolean }>();
   /** The ids of the approvals that have been decided. */
   readonly decided = new Set<string>();
@@ -44,7 +45,7 @@ export class Ledger {
         messages: run.messages.slice(),
         calls: run.calls.map((call) => ({ ...call })),
         approvals: copy(run.approvals),
-        abandoned: run.abandoned.slice(),
+        carried: copyCarried(run.carried),
       }
     );
   }
@@ -62,14 +63,14 @@ export class Ledger {
       case 'unqueued':
         return void this.queued.delete(record.id);
       case 'reset':
-        [this.messages, this.notes, this.#ended] = [[], {}, undefined];
+        [this.messages, this.carried, this.#ended] = [[], carriedPastReset(this.carried), undefined];
         return this.queued.clear();
       case 'abort':
       case 'stop':
         this.asked[record.type] = true;
         return;
       case 'run_start':
-        this.run = newRunData(this.messages, this.notes);
+        this.run = newRunData(this.messages, this.carried);
         this.asked = { abort: false, stop: false };
         break;
       case 'message':
@@ -84,7 +85,6 @@ export class Ledger {
     if (!run)
       throw new Error(`The log has a "${record.type}" record outside a run. It is damaged, or from a newer loopchart.`);
     apply(run, record, emit);
-    this.notes = run.notes;
     if (record.type !== 'run_end') return;
     this.#ended = { data: run, ending: record, length: run.messages.length };
     this.run = undefined;

@@ -1,5 +1,6 @@
 // How each of a run's records goes to the log: on what condition, and whether the run waits for it.
 
+import { copyCarried } from '../kernel/records/carried.ts';
 import type { AgentRecord } from '../kernel/records/records.ts';
 import type { RunData } from '../kernel/records/run-data.ts';
 import type { Run } from '../kernel/run/run.ts';
@@ -31,7 +32,11 @@ function writeStart(journal: Journal, records: AgentRecord[], { data }: Run): Pr
   const { ledger } = journal;
   const onlyIf = (): boolean => {
     // Another process may have added whole runs since this one took its snapshot.
-    Object.assign(data, { messages: ledger.messages.slice(), first: ledger.messages.length, notes: ledger.notes });
+    Object.assign(data, {
+      messages: ledger.messages.slice(),
+      first: ledger.messages.length,
+      carried: copyCarried(ledger.carried),
+    });
     return !ledger.run && !journal.hasRival;
   };
   return journal.write({ records, lease: 'need', onlyIf });

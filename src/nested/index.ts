@@ -3,20 +3,13 @@
 import { Agent } from '../kernel/handle/agent.ts';
 import { RunError } from '../kernel/errors.ts';
 import { stringify } from '../kernel/json.ts';
-import { addUsage, NO_USAGE, textBlock, textOf, type ContentBlock, type Usage } from '../kernel/messages/messages.ts';
+import { addUsage, NO_USAGE, textBlock, type ContentBlock, type Usage } from '../kernel/messages/messages.ts';
 import type { AgentOptions } from '../kernel/options/options.ts';
 import type { RunResult } from '../kernel/records/result.ts';
 import { compileSchema, type Schema } from '../kernel/schema/schema.ts';
 import { ownOptions, resolveConfig, resolveSettings } from '../kernel/options/settings.ts';
 import { REFUSALS } from '../kernel/tools/tool-output.ts';
-import {
-  checkTool,
-  isToolResult,
-  toolResult,
-  type Tool,
-  type ToolContext,
-  type ToolResultFields,
-} from '../kernel/tools/tool.ts';
+import { checkTool, toolResult, type Tool, type ToolContext, type ToolResultFields } from '../kernel/tools/tool.ts';
 
 type Task = { prompt: string };
 type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';
@@ -44,10 +37,6 @@ const PARAMETERS = {
   required: ['prompt'],
   additionalProperties: false,
 };
-
-// A symbol on the tool context, so that the limit also holds when a plain tool passes its context on.
-const LEVELS_LEFT = Symbol('levels left');
-type Nested<Context> = ToolContext<Context> & { readonly [LEVELS_LEFT]?: number };
 
 /** A tool that gives `{ prompt }` to a new agent, and returns its answer. */
 export function agentTool<Context = unknown>(options: AgentToolOptions<Context>): AgentTool<Context> {
@@ -78,14 +67,36 @@ export function agentTool<Context = unknown>(options: AgentToolOptions<Context>)
   return definition;
 }
 
+/** What a child inherits from the call that starts it. */
+export type Inheritance<Context> = Pick<ToolContext<Context>, 'context' | 'depthLeft' | 'tokensLeft'>;
+
+/** The options that a call's child is made with. Undefined if agents are nested as deep as allowed. */
+export function childOptions<Context>(
+  { agent, maxDepth }: AgentTool<Context>,
+  call: Inheritance<Context>,
+): AgentOptions<Context> | undefined {
+  const levels = Math.min(call.depthLeft, maxDepth);
+  if (levels === 0) return undefined;
+  const { tokens = Infinity, depth = Infinity } = agent.limits ?? {};
+  return {
+    ...agent,
+    context: agent.context ?? call.context,
+    limits: {
+      ...agent.limits,
+      tokens: Math.min(tokens, Math.max(1, Math.ceil(call.tokensLeft()))),
+      depth: Math.min(depth, levels - 1),
+    },
+  };
+}
+
 async function runChild<Context>(
-  { agent: options, maxDepth, output }: AgentTool<Context>,
+  definition: AgentTool<Context>,
   prompt: string,
-  call: Nested<Context>,
+  call: ToolContext<Context>,
 ): Promise<ToolResultFields> {
-  const levels = Math.min(call[LEVELS_LEFT] ?? Infinity, maxDepth);
-  if (levels === 0)
-    throw new Error('No agent was started: agents are nested as deep as allowed. Do the task yourself.');
+  const { output } = definition;
+  const options = childOptions(definition, call);
+  if (!options) throw new Error('No agent was started: agents are nested as deep as allowed. Do the task yourself.');
   if (!prompt.trim()) throw new Error('No agent was started: the prompt is empty.');
 
   // Tokens are passed up as they are spent, since a parent that aborts may not wait for the child's result.
@@ -94,32 +105,22 @@ async function runChild<Context>(
     passedUp = addUsage(passedUp, usage);
     call.addUsage(usage);
   };
-  const oneLevelDown = (context: ToolContext<Context>): Nested<Context> => ({
-    ...context,
-    [LEVELS_LEFT]: levels - 1,
-    addUsage(usage) {
-      context.addUsage(usage);
-      passUp(usage);
-    },
-  });
+  const passingUsageUp = (tool: Tool<unknown, Context>): Tool<unknown, Context> =>
+    withExecute(tool, (args, context) =>
+      tool.execute(args, {
+        ...context,
+        addUsage(usage) {
+          context.addUsage(usage);
+          passUp(usage);
+        },
+      }),
+    );
 
   // The child's own guard against repeating a call that may still act ends with it, so the parent's takes over.
   let abandoned = false;
-  const asChildTool = (tool: Tool<unknown, Context>): Tool<unknown, Context> =>
-    withExecute(tool, async (args, context) => {
-      const value = await tool.execute(args, oneLevelDown(context));
-      abandoned ||= isToolResult(value) && value.abandoned === true && !tool.repeatable;
-      return value;
-    });
-
   const child: Agent<Context> = new Agent({
     ...options,
-    context: options.context ?? call.context,
-    limits: {
-      ...options.limits,
-      tokens: Math.min(options.limits?.tokens ?? Infinity, Math.max(1, Math.ceil(call.tokensLeft()))),
-    },
-    tools: options.tools?.map(asChildTool),
+    tools: options.tools?.map(passingUsageUp),
     onApproval: async (request) => {
       if (options.onApproval) return options.onApproval(request);
       const { approved, reason } = await call.requestApproval({ toolName: request.toolName, args: request.args });
@@ -130,7 +131,7 @@ async function runChild<Context>(
   });
   child.subscribe((event) => {
     if (event.type === 'message_end' && event.message.role === 'assistant') passUp(event.message.usage);
-    if (event.type === 'tool_execution_end' && event.isError && textOf(event.result).startsWith(REFUSALS.timeout))
+    if (event.type === 'tool_execution_end' && event.abandoned)
       abandoned ||= !options.tools?.find(({ name }) => name === event.toolName)?.repeatable;
     // What is left: attempts that were retried, and summaries.
     if (event.type === 'agent_end') passUp(minus(event.usage, passedUp));

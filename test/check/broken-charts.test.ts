@@ -124,7 +124,7 @@ const FAULTS = {
     breaks: 'at once',
   },
   'a call that had started is run again after a crash': {
-    tool: { guards: { safeToRunAgain: yes } },
+    tool: { guards: { isRepeatable: yes } },
     bounds: { crashes: 1 },
     breaks: 'no call starts twice',
   },

@@ -164,13 +164,13 @@ describe('a timeout', () => {
     expect(resultsIn((await timed(agent.prompt('Go'))).result.messages).map(textOf)).toEqual(['Mine', 'Next']);
   });
 
-  test('rule 18: makes only an identical call ask, whatever the order of its keys, and only in that run', async () => {
+  test('rule 18: makes only an identical call ask, whatever the order of its keys, also in a later run', async () => {
     const a = spyTool('a', { timeoutMs: 10, execute: never });
     const call = (args: string) => calls({ name: 'a', arguments: args });
     const script = [call('{"x":1,"y":2}'), call('{"y":2,"x":1}'), 'Ok', call('{"x":1,"y":2}'), 'Ok'];
     const { agent, seen } = scripted(script, { tools: [a], onApproval: () => false });
     await timed(agent.prompt('Go').then(() => agent.prompt('Again')));
-    expect([seen.named('approval_request').length, a.runs.length]).toEqual([1, 2]);
+    expect([seen.named('approval_request').length, a.runs.length]).toEqual([2, 1]);
   });
 
   test('rule 18: a tool can say itself that it lost track of a call', async () => {

@@ -95,7 +95,16 @@ export class DataStates {
       recoveries > 0 ? neededToRecover(data, (this.terms.policy.limits.cuts ?? 0) + 2) : data.reply ? [data.reply] : [];
     const runId = data.runId === undefined ? undefined : 'run';
     for (const { toolCall } of data.calls) freeze(toolCall);
-    const past = { runId, messages, first: 0, turns: 0, usage: NO_USAGE, abandoned: [] };
+    const past = {
+      runId,
+      messages,
+      first: 0,
+      turns: 0,
+      usage: NO_USAGE,
+      carried: { notes: {} },
+      finished: 0,
+      mainModel: undefined,
+    };
     const holding = { data: { ...data, ...past }, args, batch, prompted, judged, recoveries, cancelled, closed, fatal };
     return this.#known.get(this.#keyOf(holding), () => ({
       ...holding,
@@ -137,7 +146,10 @@ export class DataStates {
       // A made-up key decides nothing, and nor does the moment of a deadline.
       return isMoot
         ? 0
-        : [{ ...open, idempotencyKey: undefined }, open.idempotencyKey === TWIN_KEY && !open.approvalId];
+        : [
+            { ...open, idempotencyKey: undefined, undecided: undefined },
+            open.idempotencyKey === TWIN_KEY && !open.approvalId,
+          ];
     };
     const key = {
       ...data,

@@ -4,15 +4,16 @@ import { setImmediate as nextTask } from 'node:timers/promises';
 import type { AnyEventObject } from 'xstate';
 import type { Work } from '../../../machines/effects.ts';
 import type { Queue, ReplyFacts } from '../../../machines/run-context.ts';
-import { owedBy, resumePoint, signatureOf } from '../../kernel/records/facts.ts';
-import type { JsonObject } from '../../kernel/json.ts';
+import { addRepeatGuard, signatureOf, signaturesOf } from '../../kernel/records/carried.ts';
+import { owedBy, resumePoint } from '../../kernel/records/facts.ts';
+import { toJson } from '../../kernel/json.ts';
 import { NO_USAGE, toMessage } from '../../kernel/messages/messages.ts';
 import type { RunRecord } from '../../kernel/records/records.ts';
+import { schemaOf } from '../../kernel/tools/tool.ts';
 import { callAt, resultsOf } from '../../kernel/records/run-data.ts';
 import { Run } from '../../kernel/run/run.ts';
 import { resolveConfig, resolveSettings, type Config, type Settings } from '../../kernel/options/settings.ts';
 import { decide } from '../../kernel/work/approval.ts';
-import { abandonedTwin } from '../../kernel/work/call.ts';
 import { doWork } from '../../kernel/work/index.ts';
 import { AGENT, RUN } from '../control/actors.ts';
 import { UNCOUNTED } from '../control/chart-steps.ts';
@@ -144,8 +145,10 @@ export class Tasks implements Stage {
     entry.usage = data.usage;
     if (this.#kept.has('messages')) entry.messages = data.messages.slice(known);
     for (const fact of facts)
-      if (fact.type === 'tool_result' && fact.abandoned)
-        entry.abandoned.push(signatureOf(callAt(data, fact.call).toolCall));
+      if (fact.type === 'tool_result' && fact.abandoned) {
+        const { toolCall, executedArgs } = callAt(data, fact.call);
+        entry.abandoned.push(signatureOf(toolCall.name, executedArgs ?? toolCall.arguments));
+      }
     const judged = data.reply !== undefined && (held.judged || (task.do === 'work' && task.work.type === 'endTurn'));
     const { cancelled, closed, fatal } = run;
     const args = Array.from(run.live, (live) => live?.args);
@@ -194,7 +197,7 @@ export class Tasks implements Stage {
       const answer = await doWork(run, task.work);
       if (answer?.type === 'replied') {
         answer.reply = this.#guessRepeats(answer.reply);
-        entry.asked = entry.repeats && data.calls.map(({ toolCall }) => signatureOf(toolCall));
+        entry.asked = entry.repeats && data.calls.map(({ toolCall }) => signatureOf(toolCall.name, toolCall.arguments));
       }
       // Work that was left hanging ends later, in the time of another.
       if (run === this.#now.run) this.#answer(answer, answer?.type === 'failed' ? RUN : undefined);
@@ -221,17 +224,16 @@ export class Tasks implements Stage {
     const call = 'call' in work && run.data.calls[work.call];
     if (!call || !mayBeAbandoned(this.#subject, this.#subject.tools.get(call.toolCall.name))) return;
     const { toolCall } = call;
-    const isAmong = async (signatures: readonly string[]): Promise<boolean> => {
-      run.data.abandoned = signatures.map((signature) => {
-        const [name, args] = JSON.parse(signature) as [string, JsonObject];
-        return { toolCall: { ...toolCall, name, arguments: args }, idempotencyKey: TWIN_KEY };
-      });
-      return (await abandonedTwin(run, call)) !== undefined;
+    const signature = signatureOf(toolCall.name, toolCall.arguments);
+    const isAmong = async (abandoned: readonly string[]): Promise<boolean> => {
+      const tool = this.#subject.tools.get(toolCall.name);
+      const valid = tool && (await schemaOf(tool).validate(toolCall.arguments));
+      const executed = valid && valid.issues === undefined ? toJson(valid.value) : undefined;
+      return signaturesOf(toolCall, executed).some((own) => abandoned.includes(own));
     };
-    if (work.type === 'check' || work.type === 'start')
-      entry.twin = { signature: signatureOf(toolCall), exists: choices.pick([false, true]), isAmong };
-    if (entry.twin?.exists ?? call.idempotencyKey === TWIN_KEY)
-      run.data.abandoned.push({ toolCall, idempotencyKey: TWIN_KEY });
+    if (work.type === 'check' || (work.type === 'start' && !call.repeats && call.starts === 0))
+      entry.twin = { signature, exists: choices.pick([false, true]), isAmong };
+    if (entry.twin?.exists) addRepeatGuard(run.data.carried, { signatures: [signature], idempotencyKey: TWIN_KEY });
   }
 
   /** And so is whether a call was repeated too often. */

@@ -15,7 +15,8 @@ import { toInputMessage, type Input } from '../messages/messages.ts';
 import type { AgentOptions, Configuration, PromptOptions, QueueOptions } from '../options/options.ts';
 import { commitEach, type AgentRecord, type QueuedInput, type RunRecord } from '../records/records.ts';
 import { resultOf, type RunResult } from '../records/result.ts';
-import { newRunData, type Notes, type RunData } from '../records/run-data.ts';
+import { carriedPastReset, copyCarried, nothingCarried, type Carried } from '../records/carried.ts';
+import { newRunData, type RunData } from '../records/run-data.ts';
 import type { Probe } from '../run/probe.ts';
 import { Run, type RunStart } from '../run/run.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
@@ -53,7 +54,7 @@ export class Agent<Context = unknown> {
   /** @internal */ protected readonly settings: Settings;
   /** @internal */ protected config: Config;
   /** @internal */ protected projection: Projection;
-  /** @internal */ protected notes: Notes = {};
+  /** @internal */ protected carried: Carried = nothingCarried();
   /** @internal */ protected readonly inbox = new Inbox();
   /** @internal */ protected host: RunHost | undefined;
   /** @internal */ protected latest: RunResult<unknown> | undefined;
@@ -175,7 +176,7 @@ export class Agent<Context = unknown> {
   reset(): void {
     this.refuseIfBusy('reset');
     this.commit([{ type: 'reset' }])?.catch(this.settings.report);
-    [this.projection, this.notes, this.latest] = [new Projection([]), {}, undefined];
+    [this.projection, this.carried, this.latest] = [new Projection([]), carriedPastReset(this.carried), undefined];
     for (const { id } of this.inbox.list) this.dequeue(id, false);
     this.changed();
   }
@@ -312,7 +313,7 @@ export class Agent<Context = unknown> {
   /** @internal */
   protected finishRun(run: Run): void {
     if (!run.refusal) this.latest = run.result;
-    this.notes = run.data.notes;
+    this.carried = run.data.carried;
     this.inbox.releaseClaims();
   }
 
@@ -348,7 +349,10 @@ export class Agent<Context = unknown> {
     // Input that arrived as the last run ended starts this one before the chart is ever seen idle.
     this.#closeRun();
     const launch = this.#launch;
-    const run = this.#newRun(launch?.resume?.data ?? newRunData(this.projection.messages.slice(), this.notes), launch);
+    const run = this.#newRun(
+      launch?.resume?.data ?? newRunData(this.projection.messages.slice(), copyCarried(this.carried)),
+      launch,
+    );
     [this.#launch, this.#caller, this.projection.ended] = [undefined, launch, false];
     this.#output = launch?.output;
     this.host = new RunHost(run, () => this.suspend(run));

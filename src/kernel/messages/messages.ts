@@ -85,8 +85,20 @@ export interface ToolResultMessage {
   toolName: string;
   content: ContentBlock[];
   isError: boolean;
-  /** For the application. The model never sees it. */
+  /** For the application. The model never sees it, nor any of the fields below. */
   details?: Json;
+  /** False if the call was refused. Absent from results that were stored by 0.1, or written by hand. */
+  started?: boolean;
+  /** What `execute` got, where that differs from what the model wrote. */
+  executedArgs?: Json;
+  /** The call started with an approval. */
+  approved?: true;
+  /** It ran under the idempotency key of an earlier call. */
+  repeat?: true;
+  /** How many of its batch's calls had run to their end when it started, if any had. */
+  startedAfter?: number;
+  /** Why a call that started counts as neither a success nor a failure. */
+  outcome?: 'unknown' | 'withheld';
 }
 
 /** A message that a model understands. */

@@ -14,7 +14,7 @@ import type {
 } from '../messages/messages.ts';
 import type { Model, ThinkingLevel, ToolDefinition } from '../model/model.ts';
 import type { Commit } from '../records/records.ts';
-import type { Notes } from '../records/run-data.ts';
+import type { Notes } from '../records/carried.ts';
 import type { Schema } from '../schema/schema.ts';
 import type { Tool, ToolResult, ToolResultFields } from '../tools/tool.ts';
 
@@ -100,6 +100,8 @@ export interface Limits {
   /** How many times one identical call may run. */
   repeatedCalls?: number;
   toolResultChars?: number;
+  /** How many levels of nested agents its tools may start. */
+  depth?: number;
 }
 
 export interface RetryOptions {

@@ -23,6 +23,7 @@ export interface Settings {
   readonly options: Omit<AgentOptions, 'messages'>;
   readonly policy: Policy;
   readonly toolResultChars: number;
+  readonly depth: number;
   readonly streamIdleMs: number;
   readonly toolMs: number;
   readonly report: (error: unknown) => void;
@@ -33,11 +34,11 @@ export interface Settings {
 const FIXED_LIMITS = { cuts: 3, overflows: 3, corrections: 2 };
 
 const DEFAULTS = {
-  limits: { turns: 200, tokens: Infinity, repeatedCalls: Infinity, toolResultChars: 200_000 },
+  limits: { turns: 200, tokens: Infinity, repeatedCalls: Infinity, toolResultChars: 200_000, depth: Infinity },
   retry: { attempts: 4, baseDelayMs: 500, maxDelayMs: 60_000 },
   timeouts: { streamIdleMs: 300_000, toolMs: Infinity, approvalMs: Infinity, abortGraceMs: 250 },
 };
-const MAY_BE_ZERO = ['baseDelayMs', 'maxDelayMs', 'abortGraceMs'];
+const MAY_BE_ZERO = ['baseDelayMs', 'maxDelayMs', 'abortGraceMs', 'depth'];
 
 const CONFIGURATION = ['model', 'systemPrompt', 'thinkingLevel', 'tools'];
 const FUNCTIONS =
@@ -149,7 +150,7 @@ export function resolveSettings(given: AgentOptions): Settings {
   for (const name of FUNCTIONS.split(' '))
     if (!['undefined', 'function'].includes(typeof Reflect.get(options, name)))
       throw new TypeError(`The option "${name}" must be a function.`);
-  const { turns, tokens, repeatedCalls, toolResultChars } = numbers('limits', options.limits);
+  const { turns, tokens, repeatedCalls, toolResultChars, depth } = numbers('limits', options.limits);
   const { attempts, baseDelayMs, maxDelayMs } = numbers('retry', options.retry);
   const { streamIdleMs, toolMs, approvalMs, abortGraceMs } = numbers('timeouts', options.timeouts);
   const takesAll = (name: 'steeringMode' | 'followUpMode'): boolean =>
@@ -183,7 +184,7 @@ export function resolveSettings(given: AgentOptions): Settings {
   const observe = (event: InspectionEvent): unknown =>
     typeof observer === 'function' ? observer(event) : observer?.next?.(event);
   const inspect = observer && ((event: InspectionEvent): void => void shield(() => observe(event), report));
-  return { options, policy, toolResultChars, streamIdleMs, toolMs, report, inspect };
+  return { options, policy, toolResultChars, depth, streamIdleMs, toolMs, report, inspect };
 }
 
 const logError = (error: unknown): void => console.error(error);

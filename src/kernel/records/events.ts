@@ -24,6 +24,28 @@ interface OfCall {
   toolName: string;
 }
 
+/** Why a call was answered without being run. */
+export type RefusalCause =
+  | 'unknownTool'
+  | 'invalidArguments'
+  | 'blocked'
+  | 'workflow'
+  | 'denied'
+  | 'cut'
+  | 'repeated'
+  | 'afterAbandoned'
+  | 'skipped';
+
+interface CallEnd extends OfCall {
+  isError: boolean;
+  result: ToolResultMessage;
+  /** The call never ran. `refusal` says why. */
+  refused: boolean;
+  refusal?: RefusalCause;
+  /** The call was given up, and may have taken effect or may still. */
+  abandoned: boolean;
+}
+
 export type AgentEvent =
   | { type: 'agent_start'; runId: string }
   | { type: 'turn_start' }
@@ -33,7 +55,7 @@ export type AgentEvent =
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean; error: Failure }
   | ({ type: 'tool_execution_start'; args: Json } & OfCall)
   | ({ type: 'tool_execution_update'; update: unknown } & OfCall)
-  | ({ type: 'tool_execution_end'; isError: boolean; result: ToolResultMessage } & OfCall)
+  | ({ type: 'tool_execution_end' } & CallEnd)
   | ({ type: 'approval_request' } & ApprovalRequest)
   | ({ type: 'approval_end'; approvalId: string; approved: boolean; reason?: string } & OfCall)
   | { type: 'turn_end'; message: AssistantMessage; toolResults: ToolResultMessage[] }

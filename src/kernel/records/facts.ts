@@ -2,31 +2,35 @@
 
 import { NOTHING_SPENT, type Owed, type ReplyFacts, type ResumePoint } from '../../../machines/run-context.ts';
 import type { CallResumePoint } from '../../../machines/tool.ts';
-import { canonical } from '../json.ts';
-import { callsOf, isModelMessage, isUnfinished, type AgentMessage, type ToolCall } from '../messages/messages.ts';
+import { callsOf, isModelMessage, isUnfinished, type AgentMessage } from '../messages/messages.ts';
 import type { Config, Settings } from '../options/settings.ts';
+import { signatureOf } from './carried.ts';
 import { approvalOf, callAt, type RunData } from './run-data.ts';
 
-const signatures = new WeakMap<ToolCall, string>();
-
-/** Equal for identical calls. */
-export function signatureOf(call: ToolCall): string {
-  const signature = signatures.get(call) ?? canonical([call.name, call.arguments]);
-  signatures.set(call, signature);
-  return signature;
+/** How often each call has been asked for, in the messages of a run that have been read so far. */
+interface Tally {
+  read: number;
+  counts: Map<string, number>;
+  /** For each call of the latest reply, how often it had been asked for before. */
+  latest: number[];
 }
 
-function repeatsIn({ messages, first, calls }: RunData): number[] {
-  const counts = new Map<string, number>();
-  const repeats = messages
-    .slice(first)
-    .flatMap((message) => (message.role === 'assistant' ? callsOf(message) : []))
-    .map((call) => {
-      const before = counts.get(signatureOf(call)) ?? 0;
-      counts.set(signatureOf(call), before + 1);
+const tallies = new WeakMap<RunData, Tally>();
+
+function repeatsIn(data: RunData): number[] {
+  const tally = tallies.get(data) ?? { read: data.first, counts: new Map<string, number>(), latest: [] };
+  tallies.set(data, tally);
+  for (const message of data.messages.slice(tally.read)) {
+    if (message.role !== 'assistant') continue;
+    tally.latest = callsOf(message).map((call) => {
+      const signature = signatureOf(call.name, call.arguments);
+      const before = tally.counts.get(signature) ?? 0;
+      tally.counts.set(signature, before + 1);
       return before;
     });
-  return repeats.slice(repeats.length - calls.length);
+  }
+  tally.read = data.messages.length;
+  return tally.latest;
 }
 
 export function replyFacts(data: RunData, { policy }: Settings, { toolsByName }: Config): ReplyFacts {

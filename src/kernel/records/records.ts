@@ -3,7 +3,8 @@
 import type { Ending, Queue } from '../../../machines/run-context.ts';
 import type { CallOutcome } from '../../../machines/tool.ts';
 import type { Failure } from '../errors.ts';
-import type { ApprovalRequest } from './events.ts';
+import type { RepeatGuard } from './carried.ts';
+import type { ApprovalRequest, RefusalCause } from './events.ts';
 import type { Json, JsonObject } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { Decision } from '../tools/tool.ts';
@@ -13,16 +14,23 @@ export type RunRecord =
   | { type: 'run_start'; runId: string; prompt?: AgentMessage; outputSchema?: JsonObject }
   | { type: 'run_resume' }
   | { type: 'turn_start' }
-  | { type: 'reply_start'; provider: string; model: string }
+  | { type: 'reply_start'; provider: string; model: string; fallback?: true }
   | { type: 'message'; message: AgentMessage; ticketId?: string; correction?: true }
   | { type: 'failure'; error: Failure; remains?: AssistantMessage }
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean }
   | { type: 'call_open'; call: number }
-  | { type: 'call_bound'; call: number; args: Json }
+  | { type: 'call_bound'; call: number; args: Json; repeats?: RepeatGuard }
   | { type: 'approval_request'; call: number; request: ApprovalRequest }
   | ({ type: 'approval_decision'; approvalId: string } & Decision)
-  | { type: 'tool_start'; call: number; toolCallId: string; idempotencyKey: string }
-  | ({ type: 'tool_result'; call: number; result: ToolResultMessage; usage?: Usage } & CallOutcome)
+  /** `args` are those that `execute` gets, where they differ from the model's. */
+  | { type: 'tool_start'; call: number; toolCallId: string; idempotencyKey: string; args?: Json; repeats?: RepeatGuard }
+  | ({
+      type: 'tool_result';
+      call: number;
+      result: ToolResultMessage;
+      usage?: Usage;
+      refusal?: RefusalCause;
+    } & CallOutcome)
   /** The tool was still running when its process let go of the run. */
   | { type: 'tool_adrift'; idempotencyKey: string }
   | { type: 'results'; upTo: number }

@@ -2,6 +2,8 @@
 // rebuilds it exactly, along with the events that it reported.
 
 import type { Failure } from '../errors.ts';
+import { addRepeatGuard, nothingCarried, removeRepeatGuard, signaturesOf } from './carried.ts';
+import type { Carried, RepeatGuard } from './carried.ts';
 import type { AgentEvent, ApprovalRequest } from './events.ts';
 import { copy, type Json, type JsonObject } from '../json.ts';
 import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from '../messages/messages.ts';
@@ -16,10 +18,18 @@ export interface CallData {
   bound?: Json;
   /** The approval that lets the call start. */
   approvalId?: string;
+  /** The guard that an earlier, identical call left. */
+  repeats?: RepeatGuard;
+  /** The ids of its approvals that are not decided yet. */
+  undecided?: readonly string[];
   starts: number;
+  /** What `execute` got, where that differs from what the model wrote. */
+  executedArgs?: Json;
+  /** The batch's `finished` when the call first started. */
+  startedAfter?: number;
   idempotencyKey?: string;
   /** Its tool may be running still, in a process that no longer drives the run. */
-  adrift?: boolean;
+  mayStillRun?: boolean;
   result?: ToolResultMessage;
   terminate?: boolean;
   abandoned?: boolean;
@@ -31,52 +41,54 @@ export interface ApprovalData {
   decision?: Decision;
 }
 
-export type Notes = Readonly<Record<string, Json>>;
-
 export interface RunData {
   runId?: string;
   messages: AgentMessage[];
   /** Where this run's messages begin. */
   first: number;
-  notes: Notes;
+  carried: Carried;
   usage: Usage;
   outputSchema?: JsonObject;
   turns: number;
   corrections: number;
   /** The fallback model has taken over. */
   fallback?: true;
+  /** The model that the fallback would stand in for, as `nameOfModel` gives it. */
+  mainModel?: string;
   turnOpen: boolean;
   /** A reply's `message_start` has been reported, and its end has not. */
   streaming: boolean;
   /** The latest turn's reply, until the next turn starts. */
   reply?: AssistantMessage;
   calls: CallData[];
+  /** How many of the calls have started and got their result. */
+  finished: number;
   /** How many of the calls' results are in `messages`. */
   delivered: number;
   /** This turn's approvals, by id. */
   approvals: Record<string, ApprovalData>;
-  /** Calls that may still take effect. */
-  abandoned: { toolCall: ToolCall; idempotencyKey: string }[];
   failure?: Failure;
   /** What is left of the attempt that failed. */
   remains?: AssistantMessage;
 }
 
-/** Takes `messages` over, and adds to it. */
-export const newRunData = (messages: AgentMessage[], notes: Notes = {}): RunData => ({
+/** Takes `messages` and `carried` over, and changes them. */
+export const newRunData = (messages: AgentMessage[], carried: Carried = nothingCarried()): RunData => ({
   messages,
   first: messages.length,
-  notes,
+  carried,
   usage: NO_USAGE,
   turns: 0,
   corrections: 0,
   turnOpen: false,
   streaming: false,
   calls: [],
+  finished: 0,
   delivered: 0,
   approvals: {},
-  abandoned: [],
 });
+
+export const nameOfModel = (provider: string, id: string): string => `${provider}/${id}`;
 
 export function callAt(data: RunData, position: number): CallData {
   const call = data.calls[position];
@@ -87,10 +99,14 @@ export function callAt(data: RunData, position: number): CallData {
 export const approvalOf = (data: RunData, call: number): ApprovalData | undefined =>
   data.approvals[callAt(data, call).approvalId ?? ''];
 
-export const pendingApprovals = (data: RunData, call?: number): ApprovalRequest[] =>
-  Object.values(data.approvals)
-    .filter((approval) => !approval.decision && (call === undefined || approval.call === call))
-    .map(({ request }) => request);
+/** Those of one call, or of all. */
+export function pendingApprovals(data: RunData, call?: number): ApprovalRequest[] {
+  const ids = call === undefined ? Object.keys(data.approvals) : (callAt(data, call).undecided ?? []);
+  return ids.flatMap((id) => {
+    const approval = data.approvals[id];
+    return approval && !approval.decision ? approval.request : [];
+  });
+}
 
 export const resultsOf = (data: RunData): ToolResultMessage[] => data.calls.flatMap(({ result }) => result ?? []);
 
@@ -110,6 +126,7 @@ function startTurn(data: RunData, emit?: Emit): void {
     failure: undefined,
     remains: undefined,
     calls: [],
+    finished: 0,
     delivered: 0,
     approvals: {},
   });
@@ -121,6 +138,40 @@ function addMessage(data: RunData, message: AgentMessage, emit?: Emit, ticketId?
   if (!data.streaming) emit?.({ type: 'message_start', message });
   data.streaming = false;
   emit?.(ticketId ? { type: 'message_end', message, ticketId } : { type: 'message_end', message });
+}
+
+function startCall(data: RunData, record: Extract<RunRecord, { type: 'tool_start' }>): void {
+  const call = callAt(data, record.call);
+  call.starts++;
+  call.idempotencyKey = record.idempotencyKey;
+  call.executedArgs = record.args;
+  call.repeats ??= record.repeats;
+  call.startedAfter ??= data.finished;
+}
+
+function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_result' }>, emit?: Emit): void {
+  const { result, terminate, abandoned, refusal } = record;
+  const call = Object.assign(callAt(data, record.call), { open: false, result: seal(result), terminate, abandoned });
+  const started = result.started ?? call.starts > 0;
+  if (started) data.finished++;
+  if (record.usage) data.usage = addUsage(data.usage, record.usage);
+  if (started && call.repeats) removeRepeatGuard(data.carried, call.repeats);
+  if (abandoned) {
+    const signatures = signaturesOf(call.toolCall, call.executedArgs ?? call.bound);
+    const all = new Set([...signatures, ...(call.repeats?.signatures ?? [])]);
+    addRepeatGuard(data.carried, { signatures: [...all], idempotencyKey: call.idempotencyKey });
+  }
+  const { toolCallId, toolName, isError } = result;
+  emit?.({
+    type: 'tool_execution_end',
+    toolCallId,
+    toolName,
+    isError,
+    result,
+    refused: !started,
+    ...(refusal && { refusal }),
+    abandoned: abandoned || result.outcome === 'unknown',
+  });
 }
 
 export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
@@ -149,6 +200,8 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
     case 'reply_start': {
       const { provider, model } = record;
       data.streaming = true;
+      data.fallback = record.fallback;
+      if (!record.fallback) data.mainModel = nameOfModel(provider, model);
       return emit?.({
         type: 'message_start',
         message: { role: 'assistant', content: [], stopReason: 'stop', usage: NO_USAGE, provider, model },
@@ -187,11 +240,13 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'call_bound':
       callAt(data, record.call).bound = record.args;
+      callAt(data, record.call).repeats = record.repeats;
       return;
 
     case 'approval_request': {
       const call = callAt(data, record.call);
       data.approvals[record.request.approvalId] = { call: record.call, request: record.request };
+      call.undecided = [...(call.undecided ?? []), record.request.approvalId];
       if (call.starts === 0) call.approvalId = record.request.approvalId;
       return emit?.({ type: 'approval_request', ...copy(record.request) });
     }
@@ -201,32 +256,21 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
       const approval = data.approvals[approvalId];
       if (!approval || approval.decision) return;
       approval.decision = decision;
+      const call = callAt(data, approval.call);
+      call.undecided = call.undecided?.filter((id) => id !== approvalId);
       const { toolCallId, toolName } = approval.request;
       return emit?.({ type: 'approval_end', approvalId, toolCallId, toolName, ...decision });
     }
 
     case 'tool_start':
-      callAt(data, record.call).starts++;
-      callAt(data, record.call).idempotencyKey = record.idempotencyKey;
-      return;
+      return startCall(data, record);
 
     case 'tool_adrift':
-      for (const call of data.calls) if (call.idempotencyKey === record.idempotencyKey) call.adrift = true;
+      for (const call of data.calls) if (call.idempotencyKey === record.idempotencyKey) call.mayStillRun = true;
       return;
 
-    case 'tool_result': {
-      const { result, terminate, abandoned } = record;
-      const call = Object.assign(callAt(data, record.call), {
-        open: false,
-        result: seal(result),
-        terminate,
-        abandoned,
-      });
-      if (record.usage) data.usage = addUsage(data.usage, record.usage);
-      if (abandoned) data.abandoned.push({ toolCall: call.toolCall, idempotencyKey: call.idempotencyKey ?? '' });
-      const { toolCallId, toolName, isError } = result;
-      return emit?.({ type: 'tool_execution_end', toolCallId, toolName, isError, result });
-    }
+    case 'tool_result':
+      return answerCall(data, record, emit);
 
     case 'results':
       while (data.delivered < record.upTo)
@@ -238,7 +282,7 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
       return emit?.({ type: 'turn_end', message: data.reply as AssistantMessage, toolResults: resultsOf(data) });
 
     case 'note':
-      data.notes = { ...data.notes, [record.key]: record.value };
+      data.carried.notes = { ...data.carried.notes, [record.key]: record.value };
       data.usage = addUsage(data.usage, record.usage);
       return;
 

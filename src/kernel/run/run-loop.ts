@@ -14,7 +14,7 @@ import { commitEach } from '../records/records.ts';
 import type { RunResult } from '../records/result.ts';
 import { newRunData } from '../records/run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
-import type { Tool } from '../tools/tool.ts';
+import { toolsBelow, type Tool } from '../tools/tool.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
 import {
   ownOptions,
@@ -54,9 +54,9 @@ function ticketsFor(queues: InputQueues | undefined): Queues {
   };
 }
 
-/** A tool that runs an agent carries its options, and passes its approvals up unless it answers them itself. */
-const mayAsk = ({ needsApproval, agent }: Tool & { agent?: AgentOptions }): boolean =>
-  Boolean(needsApproval) || (!agent?.onApproval && agent?.tools?.some((inner) => inner.needsApproval) === true);
+/** A nested agent passes its approvals up, unless it answers them itself. */
+const mayAsk = (tool: Tool): boolean =>
+  [tool, ...toolsBelow(tool, (agent) => !agent.onApproval)].some(({ needsApproval }) => needsApproval);
 
 export async function runLoop<Context = unknown, S extends Schema | undefined = undefined>(
   input: Input,

@@ -53,7 +53,7 @@ export interface LiveCall {
   /** The latest agent that the tool started. */
   child?: object;
   /** The tool has returned, and afterToolCall has not. */
-  returned?: boolean;
+  returned?: { outcome: 'unknown' | 'withheld' };
   usage?: Usage;
 }
 

@@ -24,6 +24,8 @@ export interface ToolContext<Context = unknown> {
   readonly addUsage: (usage: Partial<Usage>) => void;
   /** What is left of the run's `limits.tokens`. */
   readonly tokensLeft: () => number;
+  /** How many levels of nested agents this call may start: the agent's `limits.depth`. */
+  readonly depthLeft: number;
   /** Tells whoever watches the agent that this call runs another one. */
   readonly nest: (child: object) => void;
 }
@@ -33,6 +35,12 @@ export type Reconciled = { outcome: 'done'; result: unknown } | { outcome: 'not-
 
 // A method's parameters are compared both ways, which lets tools with different arguments share one array.
 type Policy<Args, Context> = { decide(args: Args, info: { context: Context }): boolean | Promise<boolean> }['decide'];
+
+/** What the kernel reads of a nested agent's options. */
+export interface NestedAgent<Context = unknown> {
+  readonly tools?: readonly Tool<unknown, Context>[];
+  readonly onApproval?: unknown;
+}
 
 export interface Tool<Args = unknown, Context = unknown> {
   /** Letters, digits, `_` and `-`; 64 at most. */
@@ -46,6 +54,8 @@ export interface Tool<Args = unknown, Context = unknown> {
   readonly timeoutMs?: number;
   /** Safe to run twice. */
   readonly repeatable?: boolean;
+  /** The options of the agent that this tool runs, if it runs one. `agentTool` sets it. */
+  readonly agent?: NestedAgent<Context>;
   /** Never set. It makes the compiler refuse an agent whose `context` lacks what this tool reads. */
   readonly '~context'?: (context: Context) => void;
   /** Returns a string, any JSON value, or `toolResult(...)`. */
@@ -59,6 +69,22 @@ export function tool<S extends Schema = object, Context = unknown>(
 ): Tool<Infer<S, Record<string, unknown>>, Context> {
   checkTool(definition);
   return definition;
+}
+
+/** The tools of the agents below a tool, at any depth. `enters` can keep the walk out of an agent. */
+export function toolsBelow(top: Tool, enters: (agent: NestedAgent) => boolean = () => true): Set<Tool> {
+  const found = new Set<Tool>();
+  const visit = ({ agent }: Tool): void => {
+    if (!agent || !enters(agent)) return;
+    // An agent may have itself as a tool.
+    for (const inner of agent.tools ?? []) {
+      if (found.has(inner)) continue;
+      found.add(inner);
+      visit(inner);
+    }
+  };
+  visit(top);
+  return found;
 }
 
 export const TOOL_NAME = /^[\w-]{1,64}$/;

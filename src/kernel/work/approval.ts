@@ -8,7 +8,7 @@ import { approvalOf, callAt, pendingApprovals, type RunData } from '../records/r
 import type { Run } from '../run/run.ts';
 import type { Decision } from '../tools/tool.ts';
 import { liveCall } from './call.ts';
-import type { Step } from './index.ts';
+import type { Handler } from './handler.ts';
 
 export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
 
@@ -49,7 +49,7 @@ async function consult(run: Run, request: ApprovalRequest): Promise<void> {
   await decide(run, request.approvalId, decision).catch(() => {});
 }
 
-export const ask: Step<'ask'> = async (run, { call }) => {
+export const ask: Handler<'ask'> = async (run, { call }) => {
   if (run.cancelled) return undefined;
   const { toolCall, bound = {} } = callAt(run.data, call);
   const approval = approvalOf(run.data, call);
@@ -119,7 +119,7 @@ export async function decide(run: Run, approvalId: string, decision: Decision): 
   return meant === decision ? 'accepted' : 'duplicate';
 }
 
-export const expire: Step<'expire'> = async (run, { call }) => {
+export const expire: Handler<'expire'> = async (run, { call }) => {
   // A listener that is itself waiting for the person must not outlast the deadline.
   run.listeners.forget();
   await run.commits.none();
@@ -128,7 +128,7 @@ export const expire: Step<'expire'> = async (run, { call }) => {
   return undefined;
 };
 
-export const settle: Step<'settle'> = async (run) => {
+export const settle: Handler<'settle'> = async (run) => {
   await run.listeners.none();
   return run.halted ? undefined : { type: 'settled' };
 };

@@ -6,10 +6,16 @@ import type { RunRecord } from '../records/records.ts';
 import { resultOf } from '../records/result.ts';
 import type { Run } from '../run/run.ts';
 import { errorResult, REFUSALS } from '../tools/tool-output.ts';
-import { answerRecords } from './call.ts';
-import type { Step } from './index.ts';
+import { answerRecords, refused, unknownOutcome, type CallEnding } from './answer.ts';
+import type { Handler } from './handler.ts';
 
 const WITHHELD = 'The tool ran, but its result is withheld: the run was aborted before afterToolCall had passed it.';
+
+function endingOfOpen(run: Run, call: number): CallEnding {
+  const returned = run.live[call]?.returned;
+  if (returned) return { result: errorResult(WITHHELD), ...returned };
+  return run.data.calls[call]?.starts ? unknownOutcome(REFUSALS.aborted) : refused('skipped', REFUSALS.skipped);
+}
 
 function closingRecords(run: Run, ending: Ending): RunRecord[] {
   const { data } = run;
@@ -23,17 +29,14 @@ function closingRecords(run: Run, ending: Ending): RunRecord[] {
     const message: AssistantMessage = { ...remains, stopReason, ...(errorMessage && { errorMessage }) };
     records.push({ type: 'message', message });
   }
-  for (const [call, { result, starts }] of data.calls.entries()) {
-    if (result) continue;
-    const text = run.live[call]?.returned ? WITHHELD : REFUSALS[starts > 0 ? 'aborted' : 'skipped'];
-    records.push(...answerRecords(run, call, errorResult(text)));
-  }
+  for (const [call, { result }] of data.calls.entries())
+    if (!result) records.push(...answerRecords(run, call, endingOfOpen(run, call)));
   if (data.delivered < data.calls.length) records.push({ type: 'results', upTo: data.calls.length });
   if (data.turnOpen) records.push({ type: 'turn_end' });
   return [...records, { type: 'run_end', ...ending, ...(error && { error }) }];
 }
 
-export const end: Step<'end'> = async (run, work) => {
+export const end: Handler<'end'> = async (run, work) => {
   run.closed = true;
   await run.commits.none();
   let ending: Ending = run.fatal ? { reason: 'error' } : work.ending;

@@ -7,22 +7,33 @@ import type { Run } from '../run/run.ts';
 import { finite } from '../options/settings.ts';
 import { alarm } from '../run/timers.ts';
 import { errorResult, fromFields, fromValue, REFUSALS } from '../tools/tool-output.ts';
-import { isToolResult, type Reconciled, type Tool, type ToolContext, type ToolResult } from '../tools/tool.ts';
+import { isToolResult, type Reconciled, type Tool, type ToolContext } from '../tools/tool.ts';
 import { askFromTool } from './approval.ts';
-import { abandonedTwin, answer, liveCall, prepare, refuse, toolOf } from './call.ts';
-import type { Step } from './index.ts';
+import { answer, refuse, refused, type CallEnding } from './answer.ts';
+import { changedArgs, liveCall, prepare, repeatGuardOn } from './call.ts';
+import type { Handler } from './handler.ts';
 
-const timeoutOf = (run: Run, tool: Tool | undefined): number => tool?.timeoutMs ?? run.env.settings.toolMs;
+const timeoutOf = (run: Run, tool: Tool): number => tool.timeoutMs ?? run.env.settings.toolMs;
 
-export const start: Step<'start'> = async (run, { call }) => {
+export const start: Handler<'start'> = async (run, { call, mayRepeat }) => {
   const { data } = run;
   const callData = callAt(data, call);
-  const twin = data.abandoned.length > 0 ? await abandonedTwin(run, callData) : undefined;
   await run.listeners.none();
+  const prepared = await prepare(run, call);
   if (run.halted) return undefined;
-  const idempotencyKey = callData.idempotencyKey ?? twin?.idempotencyKey ?? `${data.runId}-${data.turns}-${call}`;
-  await run.write({ type: 'tool_start', call, toolCallId: callData.toolCall.id, idempotencyKey });
-  return { type: 'started', timeoutMs: finite(timeoutOf(run, toolOf(run, callData))) };
+  if (prepared.problem !== undefined) return answer(run, call, refused(prepared.refusal, prepared.problem));
+  const { tool, args } = prepared;
+  const repeats = callData.repeats ?? (callData.starts === 0 ? repeatGuardOn(run, callData, args) : undefined);
+  if (repeats && callData.starts === 0 && !mayRepeat) return { type: 'start.stopped' };
+  await run.write({
+    type: 'tool_start',
+    call,
+    toolCallId: callData.toolCall.id,
+    idempotencyKey: callData.idempotencyKey ?? repeats?.idempotencyKey ?? `${data.runId}-${data.turns}-${call}`,
+    args: changedArgs(callData, args),
+    repeats,
+  });
+  return { type: 'started', timeoutMs: finite(timeoutOf(run, tool)) };
 };
 
 function toolContext(run: Run, call: number): ToolContext {
@@ -46,63 +57,72 @@ function toolContext(run: Run, call: number): ToolContext {
     addUsage: (usage) => void (live.usage = addUsage(live.usage ?? NO_USAGE, usage)),
     tokensLeft: () =>
       (run.env.settings.policy.limits.tokens ?? Infinity) - run.data.usage.total - (live.usage?.total ?? 0),
+    depthLeft: run.env.settings.depth,
     nest: (child) => run.env.nest?.(toolCallId, (live.child = child)),
   };
 }
 
-export const execute: Step<'execute'> = async (run, { call, timed }) => {
+/** How a call ended, by what its tool gave. */
+function endingOf(value: unknown): CallEnding {
+  const result = fromValue(value);
+  if (isToolResult(value) && value.abandoned === true) return { result, outcome: 'unknown' };
+  const isUnusable = result.isError && !(isToolResult(value) && value.isError === true);
+  return isUnusable ? { result, outcome: 'withheld' } : { result };
+}
+
+export const execute: Handler<'execute'> = async (run, { call, timed }) => {
   const data = callAt(run.data, call);
   const prepared = await prepare(run, call);
   if (run.halted) return refuse(run, { type: 'refuse', call, why: 'skipped' });
-  if (prepared.problem !== undefined) return answer(run, call, errorResult(prepared.problem));
-  // Its twin was abandoned after this call had passed preflight, so nobody was asked.
-  if (!data.approvalId && run.data.abandoned.some(({ idempotencyKey }) => idempotencyKey === data.idempotencyKey))
-    return refuse(run, { type: 'refuse', call, why: 'afterAbandoned' });
+  if (prepared.problem !== undefined) return answer(run, call, refused(prepared.refusal, prepared.problem));
   const live = liveCall(run, call);
   const context = toolContext(run, call);
-  let result: ToolResult;
-  let abandoned = false;
+  let ending: CallEnding;
   live.executing = true;
   try {
-    const value = await prepared.tool.execute(prepared.args, context);
-    abandoned = isToolResult(value) && value.abandoned === true && !prepared.tool.repeatable;
-    result = fromValue(value);
+    ending = endingOf(await prepared.tool.execute(prepared.args, context));
   } catch (error) {
-    result = errorResult(run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describe(error));
+    ending = { result: errorResult(run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describe(error)) };
   }
+  // A tool that gives up on its signal cannot say whether its request got through.
+  if (run.cancelled && ending.result.isError) ending.outcome = 'unknown';
   live.executing = false;
   // It timed out or was abandoned, and the run may be on another turn by now.
   if (data.result || live.answering || run.closed) return undefined;
-  live.returned = true;
+  live.returned = { outcome: ending.outcome ?? 'withheld' };
   if (timed) run.notify({ type: 'call.returned', call });
-  result = await afterHook(run, call, { args: prepared.args, result }, context);
-  return data.result ? undefined : answer(run, call, result, abandoned);
+  ending = await afterHook(run, call, { args: prepared.args, ending }, context);
+  return data.result ? undefined : answer(run, call, ending);
 };
 
 async function afterHook(
   run: Run,
   call: number,
-  done: { args: unknown; result: ToolResult },
+  { args, ending }: { args: unknown; ending: CallEnding },
   context: ToolContext,
-): Promise<ToolResult> {
+): Promise<CallEnding> {
   const { options } = run.env.settings;
-  let { result } = done;
-  if (options.afterToolCall)
-    try {
-      const { toolCall } = callAt(run.data, call);
-      const hook = () => options.afterToolCall?.(run.hookContext({ toolCall, ...done }, () => context.signal));
-      const changes = await run.named('afterToolCall', hook, toolCall.id);
-      if (changes && 'abandoned' in changes) throw new TypeError('only a tool can say "abandoned".');
-      const given = Object.entries(changes ?? {}).filter(([, value]) => value !== undefined);
-      result = fromFields({ ...result, ...Object.fromEntries(given) });
-    } catch (error) {
-      // The hook may be there to redact, so the result that it has not passed is withheld.
-      result = errorResult(`The tool ran, but its result is withheld: afterToolCall failed: ${describe(error)}`);
-    }
-  return result;
+  if (!options.afterToolCall) return ending;
+  const { toolCall } = callAt(run.data, call);
+  const hadFailed = ending.result.isError;
+  const withheld = ending.outcome ?? 'withheld';
+  try {
+    const fields = { toolCall, args, result: ending.result };
+    const hook = () => options.afterToolCall?.(run.hookContext(fields, () => context.signal));
+    const changes = await run.named('afterToolCall', hook, toolCall.id);
+    if (changes && 'abandoned' in changes) throw new TypeError('only a tool can say "abandoned".');
+    const given = Object.entries(changes ?? {}).filter(([, value]) => value !== undefined);
+    const result = fromFields({ ...ending.result, ...Object.fromEntries(given) });
+    // An error in place of a success hides the result. It does not undo the call.
+    return { result, outcome: result.isError && !hadFailed ? withheld : ending.outcome };
+  } catch (error) {
+    // The hook may be there to redact, so the result that it has not passed is withheld.
+    const text = `The tool ran, but its result is withheld: afterToolCall failed: ${describe(error)}`;
+    return { result: errorResult(text), outcome: withheld };
+  }
 }
 
-export const reconcile: Step<'reconcile'> = async (run, { call }) => {
+export const reconcile: Handler<'reconcile'> = async (run, { call }) => {
   await run.listeners.none();
   if (run.halted) return undefined;
   // The tool that asked for these is gone.
@@ -115,7 +135,8 @@ export const reconcile: Step<'reconcile'> = async (run, { call }) => {
     });
   const prepared = await prepare(run, call);
   if (run.cancelled) return undefined;
-  if (prepared.problem !== undefined) return { type: 'reconciled', repeatable: false, neverRan: false };
+  if (prepared.problem !== undefined)
+    return { type: 'reconciled', repeatable: false, notRun: false, mayStillRun: false };
 
   const { tool, args } = prepared;
   const context = toolContext(run, call);
@@ -134,8 +155,12 @@ export const reconcile: Step<'reconcile'> = async (run, { call }) => {
   }).catch(run.env.settings.report);
   stopAlarm?.();
   if (found?.outcome === 'done')
-    return answer(run, call, await afterHook(run, call, { args, result: fromValue(found.result) }, context));
-  // A call that is still running somewhere has not run yet, but it may.
-  const neverRan = found?.outcome === 'not-run' && !callAt(run.data, call).adrift;
-  return { type: 'reconciled', repeatable: tool.repeatable === true, neverRan };
+    return answer(run, call, await afterHook(run, call, { args, ending: endingOf(found.result) }, context));
+  const { mayStillRun = false } = callAt(run.data, call);
+  return {
+    type: 'reconciled',
+    repeatable: tool.repeatable === true,
+    notRun: found?.outcome === 'not-run',
+    mayStillRun,
+  };
 };

@@ -7,7 +7,7 @@ import { toMessage } from '../messages/messages.ts';
 import { answerOf } from '../records/result.ts';
 import type { Run } from '../run/run.ts';
 import { compileSchema, type Validation } from '../schema/schema.ts';
-import type { Step } from './index.ts';
+import type { Handler } from './handler.ts';
 import { openTurn } from './turn.ts';
 
 export const outputInstruction = (schema: JsonObject | undefined): string | undefined =>
@@ -30,7 +30,7 @@ export async function validateOutput(run: Pick<Run, 'start' | 'data'>): Promise<
   return callHook('The output schema', () => schema.validate(value));
 }
 
-export const checkOutput: Step<'checkOutput'> = async (run) => {
+export const checkOutput: Handler<'checkOutput'> = async (run) => {
   if (run.cancelled) return undefined;
   const result = await validateOutput(run);
   if (result.issues === undefined) run.output = result.value;
@@ -41,7 +41,7 @@ export const checkOutput: Step<'checkOutput'> = async (run) => {
   return { type: 'output.checked', valid: result.issues === undefined };
 };
 
-export const correct: Step<'correct'> = async (run) => {
+export const correct: Handler<'correct'> = async (run) => {
   if (run.cancelled) return undefined;
   const message = toMessage(`${run.data.failure?.message}\nAnswer again, with only the corrected JSON.`);
   await run.write(...openTurn(run), { type: 'message', message, correction: true });

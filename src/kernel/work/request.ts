@@ -3,17 +3,18 @@
 import { makeIdsUnique } from '../messages/call-ids.ts';
 import { describe } from '../errors.ts';
 import { replyFacts } from '../records/facts.ts';
+import { nameOfModel } from '../records/run-data.ts';
 import { callsOf, type AssistantMessage, type Message } from '../messages/messages.ts';
 import { ModelError, type Model, type ReplyEnd } from '../model/model.ts';
 import { Reply } from '../model/reply.ts';
 import type { Run } from '../run/run.ts';
 import { alarm } from '../run/timers.ts';
-import type { Answer, Step } from './index.ts';
+import type { Answer, Handler } from './handler.ts';
 import { outputInstruction } from './output.ts';
 import { shapeMessages } from './shape.ts';
 import { openTurn } from './turn.ts';
 
-export const request: Step<'request'> = async (run, work) => {
+export const request: Handler<'request'> = async (run, work) => {
   const { data, env } = run;
   if (run.cancelled) return undefined;
   if (openTurn(run).length > 0) await run.write(...openTurn(run));
@@ -21,15 +22,19 @@ export const request: Step<'request'> = async (run, work) => {
   if (run.halted) return undefined;
   run.config = env.config();
   run.live = [];
-  // The fallback stands in for the model that failed, and not for one that was configured since.
-  if (!work.fallback || !run.mainModel) run.mainModel = run.config.model;
-  const model =
-    (work.fallback && run.mainModel === run.config.model && env.settings.options.fallbackModel) || run.config.model;
+  if (work.fallback && hasModelChanged(run)) return { type: 'model.changed' };
+  run.mainModel = run.config.model;
+  const model = (work.fallback && env.settings.options.fallbackModel) || run.config.model;
   const messages = await shapeMessages(run, model, work);
   if (run.cancelled) return undefined;
 
   const reply = (run.reply = new Reply(model, (delta) => run.emit({ type: 'message_update', delta })));
-  await run.write({ type: 'reply_start', provider: model.provider, model: model.id });
+  await run.write({
+    type: 'reply_start',
+    provider: model.provider,
+    model: model.id,
+    ...(work.fallback && { fallback: true }),
+  });
   await run.listeners.none();
   if (run.halted) return undefined;
   let message: AssistantMessage;
@@ -45,6 +50,12 @@ export const request: Step<'request'> = async (run, work) => {
   run.reply = undefined;
   return { type: 'replied', reply: replyFacts(data, env.settings, run.config) };
 };
+
+/** A run that was resumed knows the model that failed only by its name. */
+function hasModelChanged({ config: { model }, mainModel, data }: Run): boolean {
+  if (mainModel) return mainModel !== model;
+  return data.mainModel !== undefined && data.mainModel !== nameOfModel(model.provider, model.id);
+}
 
 /** Ends on an abort or a stall, whether or not the model listens to its signal. */
 async function stream(run: Run, model: Model, messages: Message[], reply: Reply): Promise<ReplyEnd> {
@@ -92,7 +103,7 @@ export async function failAttempt(run: Run, reply: Reply, error: unknown): Promi
   return { type: 'attempt.failed', code, retryable, retryAfterMs, jitter: Math.random(), tokens: run.data.usage.total };
 }
 
-export const retry: Step<'retry'> = async (run, record) => {
+export const retry: Handler<'retry'> = async (run, record) => {
   if (run.cancelled) return undefined;
   run.cause = undefined;
   await run.write(record);

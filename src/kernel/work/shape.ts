@@ -55,7 +55,7 @@ export async function shapeMessages(
       model,
       systemPrompt: run.config.systemPrompt,
       tools: run.config.definitions,
-      notes: run.data.notes,
+      notes: run.data.carried.notes,
       convert: async (given: readonly AgentMessage[]) =>
         options.convertToLlm ? onCopies(given, (copies) => options.convertToLlm?.(copies, request({}))) : given,
       note: async (key: string, value: unknown, usage?: object) =>

@@ -6,14 +6,14 @@ import type { AssistantMessage } from '../messages/messages.ts';
 import type { RunRecord } from '../records/records.ts';
 import { resultsOf } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
-import type { Step } from './index.ts';
+import type { Handler } from './handler.ts';
 
 /** The record that starts a turn, unless one is open. */
 export const openTurn = (run: Run): RunRecord[] =>
   run.data.turnOpen && !run.data.reply ? [] : [{ type: 'turn_start' }];
 
 // This runs after an abort too: the prompt is never lost.
-export const begin: Step<'begin'> = async (run, { resumed }) => {
+export const begin: Handler<'begin'> = async (run, { resumed }) => {
   const { prompt, output } = run.start;
   await run.write(
     resumed
@@ -23,12 +23,12 @@ export const begin: Step<'begin'> = async (run, { resumed }) => {
   return { type: 'begun' };
 };
 
-export const peek: Step<'peek'> = async (run) => {
+export const peek: Handler<'peek'> = async (run) => {
   await run.listeners.none();
   return run.halted ? undefined : { type: 'peeked', ...run.env.queues.peek() };
 };
 
-export const admit: Step<'admit'> = async (run, { tickets }) => {
+export const admit: Handler<'admit'> = async (run, { tickets }) => {
   let count = 0;
   for (const ticketId of tickets) {
     const message = await run.env.queues.claim(ticketId);
@@ -39,12 +39,12 @@ export const admit: Step<'admit'> = async (run, { tickets }) => {
   return { type: 'admitted', count };
 };
 
-export const deliver: Step<'deliver'> = async (run, { upTo }) => {
+export const deliver: Handler<'deliver'> = async (run, { upTo }) => {
   if (run.data.delivered < upTo) await run.write({ type: 'results', upTo });
   return { type: 'delivered' };
 };
 
-export const endTurn: Step<'endTurn'> = async (run) => {
+export const endTurn: Handler<'endTurn'> = async (run) => {
   const { data } = run;
   const { options } = run.env.settings;
   if (data.turnOpen) await run.write({ type: 'turn_end' });

@@ -140,7 +140,7 @@ const isStaleDeadline = ({ progress }: Replica, { seq, work }: Task): boolean =>
 /** Temporal gives up on a worker that it cannot hear. If that one can still reach the log, its tool is noted as adrift. */
 async function callRoll({ ledger, log }: Replica, call: number, { toolsByName }: Config): Promise<void> {
   const data = ledger.run?.calls[call];
-  if (!data || data.adrift || data.result || !toolsByName.get(data.toolCall.name)?.reconcile) return;
+  if (!data || data.mayStillRun || data.result || !toolsByName.get(data.toolCall.name)?.reconcile) return;
   await log.callRoll(call);
   await pause(ROLL_CALL_MS);
   await log.pull();

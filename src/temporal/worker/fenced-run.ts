@@ -7,6 +7,7 @@ import type { LogRecord } from '../../durable/format.ts';
 import { ConversationDeleted, LeaseLost } from '../../durable/journal.ts';
 import { adriftIn, conditionFor } from '../../durable/run-writes.ts';
 import { shield } from '../../kernel/errors.ts';
+import { copyCarried } from '../../kernel/records/carried.ts';
 import type { RunRecord } from '../../kernel/records/records.ts';
 import { approvalOf, newRunData } from '../../kernel/records/run-data.ts';
 import { Run } from '../../kernel/run/run.ts';
@@ -53,7 +54,7 @@ export class FencedRun {
         sink: (event) => shield(() => this.#live.add(event), settings.report),
         commit: (records) => this.#commit(records),
       },
-      ledger.forkRun() ?? newRunData(ledger.messages.slice(), ledger.notes),
+      ledger.forkRun() ?? newRunData(ledger.messages.slice(), copyCarried(ledger.carried)),
     );
     if (ledger.run && ledger.asked.abort) this.run.cancel();
     this.#unfollow = replica.follow({

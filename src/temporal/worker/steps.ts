@@ -80,7 +80,8 @@ function storeUsage(run: Run, call: number): void {
 
 /** Commits the call's start, runs its tool, and keeps its time. */
 async function execute(run: Run, call: number, delivery: Delivery): Promise<Answer> {
-  const started = await doWork(run, { type: 'start', call });
+  const started = await doWork(run, { type: 'start', call, mayRepeat: !!approvalOf(run.data, call) });
+  if (started?.type === 'start.stopped') return doWork(run, { type: 'refuse', call, why: 'afterAbandoned' });
   if (started?.type !== 'started') return started;
   const { timeoutMs: ms } = started;
   run.onCancel.add(() => storeUsage(run, call));

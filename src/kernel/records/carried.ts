@@ -1,0 +1,52 @@
+// What a conversation carries from one run to the next, besides its messages. It is plain JSON.
+
+import { canonical, type Json } from '../json.ts';
+import type { ToolCall } from '../messages/messages.ts';
+
+export type Notes = Readonly<Record<string, Json>>;
+
+/** Makes a later, identical call wait for approval. */
+export interface RepeatGuard {
+  /** The call as the model wrote it, and as it ran if that differs. */
+  signatures: readonly string[];
+  /** That of a call whose outcome is unknown, which a repeat keeps. Without one, a repeat is a new call. */
+  idempotencyKey?: string;
+}
+
+export interface Carried {
+  /** The hooks' notes. */
+  notes: Notes;
+  /** By each of their signatures. Changed in place, and absent until there has been one. */
+  repeatGuards?: Record<string, RepeatGuard>;
+}
+
+export const nothingCarried = (): Carried => ({ notes: {} });
+
+/** A copy that a run can change without changing the original. */
+export function copyCarried(carried: Carried): Carried {
+  return carried.repeatGuards ? { ...carried, repeatGuards: { ...carried.repeatGuards } } : { ...carried };
+}
+
+/** A reset empties the conversation, but undoes nothing that its calls may have done. */
+export const carriedPastReset = ({ repeatGuards }: Carried): Carried => ({ notes: {}, repeatGuards });
+
+/** Equal for calls of one tool with equal arguments. */
+export const signatureOf = (name: string, args: Json): string => canonical([name, args]);
+
+/** Two calls are identical if the model wrote them alike, or if they come to the same once validated. */
+export function signaturesOf({ name, arguments: written }: ToolCall, executed: Json | undefined): string[] {
+  const signatures = [signatureOf(name, written)];
+  if (executed !== undefined) signatures.push(signatureOf(name, executed));
+  return signatures;
+}
+
+export function addRepeatGuard(carried: Carried, guard: RepeatGuard): void {
+  carried.repeatGuards ??= {};
+  for (const signature of guard.signatures) carried.repeatGuards[signature] = guard;
+}
+
+/** Leaves a guard that a later call has put in its place. */
+export function removeRepeatGuard({ repeatGuards = {} }: Carried, { signatures, idempotencyKey }: RepeatGuard): void {
+  for (const signature of signatures)
+    if (repeatGuards[signature]?.idempotencyKey === idempotencyKey) delete repeatGuards[signature];
+}

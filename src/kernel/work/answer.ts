@@ -1,0 +1,88 @@
+// Giving a call its one result.
+
+import type { RefusalCause } from '../records/events.ts';
+import type { ToolResultMessage } from '../messages/messages.ts';
+import type { RunRecord } from '../records/records.ts';
+import { approvalOf, callAt, pendingApprovals, type CallData } from '../records/run-data.ts';
+import type { Run } from '../run/run.ts';
+import { capText, errorResult, REFUSALS } from '../tools/tool-output.ts';
+import type { ToolResult } from '../tools/tool.ts';
+import { liveCall, toolOf } from './call.ts';
+import type { Answer, Handler } from './handler.ts';
+
+/** How a call ended. With neither `refusal` nor `outcome`, its tool succeeded or failed as `result` says. */
+export interface CallEnding {
+  result: ToolResult;
+  refusal?: RefusalCause;
+  outcome?: ToolResultMessage['outcome'];
+}
+
+export const refused = (refusal: RefusalCause, text: string): CallEnding => ({ result: errorResult(text), refusal });
+
+export const unknownOutcome = (text: string): CallEnding => ({ result: errorResult(text), outcome: 'unknown' });
+
+/** What a result keeps of how its call ran, so that a history can be audited. */
+function howItRan(call: CallData, { refusal, outcome }: CallEnding): Partial<ToolResultMessage> {
+  if (refusal) return { started: false };
+  const { executedArgs, approvalId, repeats, idempotencyKey, startedAfter } = call;
+  const ran: Partial<ToolResultMessage> = { started: true };
+  if (executedArgs !== undefined) ran.executedArgs = executedArgs;
+  if (approvalId) ran.approved = true;
+  if (repeats && repeats.idempotencyKey === idempotencyKey) ran.repeat = true;
+  if (startedAfter) ran.startedAfter = startedAfter;
+  if (outcome) ran.outcome = outcome;
+  return ran;
+}
+
+/** The records that give a call its result. They also open it, and close its approvals, where that is still to do. */
+export function answerRecords(run: Run, call: number, ending: CallEnding): RunRecord[] {
+  const data = callAt(run.data, call);
+  const { toolCall, open } = data;
+  const { terminate, ...result } = ending.result;
+  const content = capText(result.content, run.env.settings.toolResultChars);
+  const records: RunRecord[] = open ? [] : [{ type: 'call_open', call }];
+  for (const { approvalId } of pendingApprovals(run.data, call))
+    records.push({ type: 'approval_decision', approvalId, approved: false, reason: 'The call ended first.' });
+  records.push({
+    type: 'tool_result',
+    call,
+    result: {
+      role: 'toolResult',
+      toolCallId: toolCall.id,
+      toolName: toolCall.name,
+      ...result,
+      content,
+      ...howItRan(data, ending),
+    },
+    terminate,
+    abandoned: ending.outcome === 'unknown' && !toolOf(run, data)?.repeatable,
+    refusal: ending.refusal,
+    usage: run.live[call]?.usage,
+  });
+  return records;
+}
+
+/** The first result wins: a tool and its timeout may both arrive. */
+export async function answer(run: Run, call: number, ending: CallEnding): Promise<Answer> {
+  const data = callAt(run.data, call);
+  const live = liveCall(run, call);
+  const write = (): Promise<unknown> | undefined => run.write(...answerRecords(run, call, ending));
+  // A request that the tool has just made can only be closed once it is committed.
+  if (!data.result) await (live.answering ??= live.asking ? live.asking.then(write) : write());
+  return { type: 'answered', terminate: data.terminate ?? false, abandoned: data.abandoned ?? false };
+}
+
+export const refuse: Handler<'refuse'> = async (run, { call, why }) => {
+  if (why === 'unknown') return answer(run, call, unknownOutcome(REFUSALS.unknown));
+  if (why === 'timeout') {
+    const answered = answer(run, call, unknownOutcome(REFUSALS.timeout));
+    const live = liveCall(run, call);
+    live.controller ??= new AbortController();
+    live.controller.abort(new DOMException('The tool timed out.', 'TimeoutError'));
+    return answered;
+  }
+  // A second start follows a first whose outcome nobody knows.
+  if (callAt(run.data, call).starts > 1) return answer(run, call, unknownOutcome(REFUSALS.aborted));
+  const reason = why === 'denied' && approvalOf(run.data, call)?.decision?.reason;
+  return answer(run, call, refused(why, REFUSALS[why] + (reason ? ` Reason: ${reason}` : '')));
+};
