@@ -5,7 +5,7 @@ import { isObject, parseJson } from '../json.ts';
 type Schema = Record<string, unknown>;
 
 /** The target of a reference inside the same document, or undefined. */
-function resolveRef(root: unknown, ref: string): unknown {
+export function resolveRef(root: unknown, ref: string): unknown {
   const keys = decodeURIComponent(ref).split('/').slice(1);
   return keys.reduce(
     (node: unknown, key) => (node as Schema | undefined)?.[key.replaceAll('~1', '/').replaceAll('~0', '~')],

@@ -1,0 +1,122 @@
+// The few values of a schema that a proof covers.
+
+import { canonical, type Json } from '../../kernel/json.ts';
+import { combine } from './combine.ts';
+import { aroundLimit, boundaryNumbers, distinctNumbers, fitsNumber } from './numbers.ts';
+import { fieldsOf, inside, isDeep, shapesAt, type Place, type Shape } from './shapes.ts';
+import { boundaryStrings, distinctStrings, fitsString } from './strings.ts';
+
+/** What the properties and the user's examples ask of the values. */
+export interface Wishes {
+  /** How many different values a string or a plain number gets. */
+  distinct: number;
+  /** The limits that the value in this place counts towards, in its own unit. */
+  limitsAt: (path: readonly string[], type: 'number' | 'string') => readonly number[];
+  /** The strings that the examples have in fields of this name. */
+  stringsNamed: (key: string) => readonly string[];
+}
+
+export const unique = <T>(values: readonly T[]): T[] => [
+  ...new Map(values.map((value) => [canonical(value), value])).values(),
+];
+
+/** An amount so small that it takes more calls than this to reach its limit would cost a state for each. */
+const MOST_CALLS_TO_A_LIMIT = 200;
+const MOST_BORROWED_STRINGS = 4;
+const LONGEST_ARRAY_BOUND = 100;
+
+function numbers(shape: Shape, { path }: Place, wishes: Wishes): number[] {
+  const limits = wishes.limitsAt(path, 'number');
+  const around = limits.flatMap((limit) => aroundLimit(shape, limit));
+  if (around.length === 0) return [...distinctNumbers(shape, wishes.distinct), ...boundaryNumbers(shape)];
+  const smallest = Math.max(...limits) / MOST_CALLS_TO_A_LIMIT;
+  // "Above 0" names no least number, unless the numbers are whole.
+  const stated = shape.type === 'integer' ? shape : { ...shape, exclusiveMinimum: undefined };
+  const bounds = boundaryNumbers(stated).filter(
+    (bound) => fitsNumber(shape, bound) && (bound <= 0 || bound >= smallest),
+  );
+  return [...around, ...bounds];
+}
+
+function strings(shape: Shape, { path }: Place, wishes: Wishes): string[] {
+  const fits = (text: string): boolean => fitsString(shape, text);
+  const amounts = wishes.limitsAt(path, 'string').flatMap((limit) => aroundLimit({}, limit).map(String));
+  if (amounts.some(fits)) return amounts.filter(fits);
+  const key = path.findLast((part) => part !== '*') ?? '';
+  const borrowed = wishes.stringsNamed(key).filter(fits).slice(0, MOST_BORROWED_STRINGS);
+  // One string is always new, so that a call can also miss what the examples name.
+  const count = Math.max(wishes.distinct, borrowed.length + 1);
+  return [...unique([...borrowed, ...distinctStrings(shape, count)]).slice(0, count), ...boundaryStrings(shape)];
+}
+
+function arrays(shape: Shape, itemsOf: (schema: unknown) => Json[], place: Place): Json[][] {
+  const { prefixItems = [], minItems = 0, maxItems = Infinity } = shape;
+  const columns = prefixItems.map(itemsOf);
+  const heads = combine(
+    columns.map((column) => column.length),
+    { isNested: true },
+  ).map((row) => row.map((value, position) => columns[position]?.[value] ?? null));
+  const isClosed = prefixItems.length > 0 && shape.items === undefined;
+  const items = isClosed || (isDeep(place) && minItems === 0) ? [] : itemsOf(shape.items);
+  const [head = []] = heads;
+  const filled = (length: number, first = 0): Json[] => [
+    ...head,
+    ...Array.from({ length: length - head.length }, (_, index) => items[(first + index) % items.length] ?? null),
+  ];
+  const lengths = [head.length + 2, ...(maxItems <= LONGEST_ARRAY_BOUND ? [maxItems] : [])];
+  const withEachItem = items.map((_, first) => filled(Math.max(minItems, head.length + 1), first));
+  const ofOtherLengths = items.length > 0 ? lengths.map((length) => filled(length)) : [];
+  return [...withEachItem, ...heads, ...ofOtherLengths].filter(
+    ({ length }) => length >= minItems && length <= maxItems,
+  );
+}
+
+function objects(shape: Shape, schema: unknown, place: Place, wishes: Wishes): Json[] {
+  const fields = fieldsOf(shape, place, (names) => coveringValues(names, inside(place, schema, ''), wishes));
+  const columns = fields.map(({ key, schema: inner, required }) => {
+    const values = coveringValues(inner, inside(place, schema, key), wishes);
+    return required ? values : [undefined, ...values];
+  });
+  const rows = combine(
+    columns.map((column) => column.length),
+    { isNested: place.path.length > 0 },
+  );
+  return rows.map((row) => {
+    const entries = fields.map(({ key }, field) => [key, columns[field]?.[row[field] ?? 0]] as const);
+    return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+  });
+}
+
+/** The plainest value comes first. Some may fail a rule that only the validator knows. */
+export function coveringValues(schema: unknown, place: Place, wishes: Wishes): Json[] {
+  const valuesOf = (shape: Shape): readonly Json[] => {
+    if (shape.enum) return shape.enum;
+    switch (shape.type) {
+      case 'null':
+        return [null];
+      case 'boolean':
+        return [false, true];
+      case 'integer':
+      case 'number':
+        return numbers(shape, place, wishes);
+      case 'array': {
+        // Items that must differ need as many values as the shortest array has items.
+        const distinct = Math.max(wishes.distinct, shape.uniqueItems ? (shape.minItems ?? 0) : 0);
+        return arrays(
+          shape,
+          (item) => coveringValues(item, inside(place, schema, '*'), { ...wishes, distinct }),
+          place,
+        );
+      }
+      case 'object':
+        return objects(shape, schema, place, wishes);
+      default:
+        return strings(shape, place, wishes);
+    }
+  };
+  const shapes = shapesAt(schema, place);
+  return unique([
+    ...shapes.flatMap(valuesOf),
+    ...shapes.flatMap((shape) => ('default' in shape ? [shape.default ?? null] : [])),
+  ]);
+}
