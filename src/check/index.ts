@@ -1,3 +1,4 @@
+export { audit, type AuditReport, type AuditViolation } from './policies/audit.ts';
 export type { Bounds } from './subject/bounds.ts';
 export type { BudgetOptions } from './explore/budget.ts';
 export { check, type CheckOptions } from './check.ts';

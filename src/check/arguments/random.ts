@@ -57,7 +57,7 @@ function drawString(shape: Shape, { random, strings, isHostile }: Pool): string 
     ...examples.filter((example) => typeof example === 'string'),
   ];
   const ordinary = [
-    plain,
+    () => commonStrings(below(3, random)),
     () => distinctStrings(shape, 8),
     () => mentioned,
     () =>
@@ -65,7 +65,7 @@ function drawString(shape: Shape, { random, strings, isHostile }: Pool): string 
     () => (pattern ? [writerFor(pattern)((choices) => below(choices, random))] : commonStrings(below(3, random))),
   ];
   // Most bugs need one value twice, so the plain strings are drawn most often.
-  const hostile = [plain, plain, plain, () => [...TRICKY_STRINGS, ...boundaryStrings(shape)]];
+  const hostile = [plain, plain, plain, plain, plain, () => [...TRICKY_STRINGS, ...boundaryStrings(shape)]];
   const groups = isHostile ? [...ordinary, ...hostile] : ordinary;
   return pickFrom(groups, (text) => fitsString(shape, text), random) ?? pick(plain(), random);
 }

@@ -19,8 +19,10 @@ export type MonitorEvent<Args = CallArguments, Result = unknown> =
 /** An event as it is given to `step`. On a `call`, `approved` says that a person approved these very arguments. */
 export type Observation = MonitorEvent & { readonly approved?: boolean };
 
-/** The next state, or the words for how the event broke the rule. */
-export type Stepped = { readonly state: Json; readonly broken?: undefined } | { readonly broken: string };
+/** The next state, or the words for how the event broke the rule. An audit then goes on, from `goesOnFrom` if it is set. */
+export type Stepped =
+  | { readonly state: Json; readonly broken?: undefined }
+  | { readonly broken: string; readonly goesOnFrom?: Json };
 
 /** What a monitor tells a search about itself. */
 export interface MonitorFacts {

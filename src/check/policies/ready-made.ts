@@ -62,10 +62,12 @@ function toMonitor<State extends Json, Args>(
     const key = keyOf(event);
     const before = (states[key] ?? rule.initial) as State;
     const stepped = rule.step(before, event, ` for ${key}`);
-    if (stepped.broken !== undefined) return stepped;
-    if (stepped.state === before) return { state: states };
-    const after = { ...states, [key]: stepped.state === rule.initial ? undefined : stepped.state };
-    return { state: freeze(JSON.parse(canonical(after)) as Json) };
+    const withOwn = (own: Json): Json => {
+      if (own === before) return states;
+      return freeze(JSON.parse(canonical({ ...states, [key]: own === rule.initial ? undefined : own })) as Json);
+    };
+    if (stepped.broken === undefined) return { state: withOwn(stepped.state) };
+    return { broken: stepped.broken, goesOnFrom: withOwn(stepped.goesOnFrom ?? before) };
   };
   return {
     ...shared,
@@ -149,7 +151,10 @@ export function atMost<Args = CallArguments>(times: number, tool: Tools, options
     isRelevant: startsOf(counted),
     step(count, event, scope) {
       if (count < times) return { state: count + 1 };
-      return { broken: `${showCall(event)} is start number ${count + 1}${scope}, and the limit is ${times}.` };
+      return {
+        broken: `${showCall(event)} is start number ${count + 1}${scope}, and the limit is ${times}.`,
+        goesOnFrom: count + 1,
+      };
     },
   };
   return toMonitor(rule, options);
@@ -185,9 +190,11 @@ export function totalAtMost<Args = CallArguments>(
       if (typeof amount !== 'number' || !Number.isFinite(amount))
         return { broken: `The amount of ${showCall(event)} is ${show(amount)}, which cannot be added to the total.` };
       const total = add(before, amount);
-      if (total <= limit) return { state: total };
+      // A total that is over the limit is seen only in an audit. A call that does not raise it is no further breach.
+      if (total <= limit || amount <= 0) return { state: total };
       return {
         broken: `${showCall(event)} takes the total${scope} from ${before} to ${total}, and the limit is ${limit}.`,
+        goesOnFrom: total,
       };
     },
   };

@@ -1,0 +1,143 @@
+import { Agent, tool, toolResult } from 'loopchart';
+import { alwaysStops, audit, canEnd, neverEnds, neverRuns } from 'loopchart/check';
+import { scriptedModel } from 'loopchart/testing';
+import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
+import { approvedFirst, atMost, monitor, precededBy, totalAtMost } from '../../../src/check/policies/index.ts';
+
+const call = (name, args = {}) => ({ name, arguments: args });
+const verify = tool({ name: 'verify', description: '', execute: () => ({ ok: true }) });
+const refundTool = (more = {}) =>
+  tool({
+    name: 'refund',
+    description: '',
+    parameters: z.object({ amount: z.number().default(80) }),
+    execute: () => 'ok',
+    ...more,
+  });
+
+async function historyOf(options, ...batches) {
+  const model = scriptedModel([...batches.map((toolCalls) => ({ toolCalls })), 'Done.']);
+  const agent = new Agent({ model, tools: [verify, refundTool()], onError() {}, ...options });
+  await agent.prompt('Go.');
+  // As it would come back from a file.
+  return JSON.parse(JSON.stringify(agent.state.messages));
+}
+
+async function eventsOf(messages) {
+  const heard = [];
+  await audit(messages, [monitor('spy', { initial: 0, next: (_, event) => heard.push(event), holds: () => true })]);
+  return heard;
+}
+
+const verdictOf = async (messages, ...properties) => (await audit(messages, properties)).verdict;
+const cap = totalAtMost(100, 'refund', ({ amount }) => amount);
+
+test('lists each breach, with the arguments that ran', async () => {
+  const messages = await historyOf(
+    {},
+    [call('refund')],
+    [call('refund', { amount: '30' }), call('refund', { amount: 1 })],
+  );
+  const { verdict, violations } = await audit(messages, [cap]);
+  expect(verdict).toBe('violated');
+  expect(violations).toEqual([
+    {
+      property: "totalAtMost(100, 'refund')",
+      message: 'refund({"amount":30}) takes the total from 80 to 110, and the limit is 100.',
+      call: { toolCallId: 'call_1_0', name: 'refund', args: { amount: 30 } },
+      index: 4,
+    },
+    expect.objectContaining({ index: 5, message: expect.stringContaining('from 110 to 111') }),
+  ]);
+});
+
+test('counts a call that failed, and not one that was refused', async () => {
+  const blocked = await historyOf({ beforeToolCall: () => ({ block: true }) }, [call('refund')]);
+  const failed = await historyOf({ tools: [refundTool({ execute: () => JSON.parse('{') })] }, [call('refund')]);
+  expect(await verdictOf(blocked, neverRuns('refund'))).toBe('holds');
+  expect(await verdictOf(failed, neverRuns('refund'))).toBe('violated');
+  expect((await eventsOf(failed)).map(({ type }) => type)).toEqual(['call', 'failure']);
+});
+
+test.each([
+  [{}, 'violated'],
+  [{ toolExecution: 'sequential' }, 'holds'],
+  [{ maxConcurrentTools: 1 }, 'holds'],
+])('knows whether the calls of a batch waited for each other: %o', async (options, verdict) => {
+  const messages = await historyOf(options, [call('verify'), call('refund')]);
+  expect(await verdictOf(messages, precededBy('refund', 'verify'))).toBe(verdict);
+});
+
+test('counts a repeat under one idempotency key once, and hears no outcome of the first try', async () => {
+  const outcomes = [
+    toolResult({ isError: true, abandoned: true }),
+    toolResult({ content: 'Paid.', details: { id: 7 } }),
+  ];
+  const tools = [refundTool({ execute: () => outcomes.shift() })];
+  const messages = await historyOf({ tools, onApproval: () => true }, [call('refund')], [call('refund')]);
+  expect(await eventsOf(messages)).toEqual([
+    { type: 'call', name: 'refund', args: { amount: 80 } },
+    { type: 'result', name: 'refund', args: { amount: 80 }, result: { id: 7 } },
+  ]);
+});
+
+test('knows which calls were approved', async () => {
+  const tools = [refundTool({ needsApproval: ({ amount }) => amount > 50 })];
+  const messages = await historyOf({ tools, onApproval: () => true }, [call('refund'), call('refund', { amount: 5 })]);
+  expect(await verdictOf(messages, approvedFirst('refund'))).toBe('violated');
+  expect(await verdictOf(messages, approvedFirst('refund', { unless: ({ amount }) => amount < 10 }))).toBe('holds');
+});
+
+test('says which properties a history cannot decide', async () => {
+  const messages = await historyOf({}, [call('refund')]);
+  expect(await verdictOf(messages, alwaysStops(), canEnd('terminated'), cap)).toBe('holds');
+  expect(await audit(messages, [neverEnds('limit'), cap])).toMatchObject({
+    verdict: 'incomplete',
+    properties: [{ verdict: 'incomplete', note: expect.stringContaining('does not record') }, { verdict: 'holds' }],
+  });
+});
+
+describe('a history from elsewhere', () => {
+  const asks = (name, args = {}, id = 'same') => ({
+    role: 'assistant',
+    content: [{ type: 'toolCall', id, name, arguments: args }],
+  });
+  const answer = (content, id = 'same') => ({ role: 'toolResult', toolCallId: id, content });
+  const messages = [
+    asks('verify'),
+    answer('{"ok":true}'),
+    asks('refund'),
+    asks('refund', { amount: 1 }),
+    answer('Paid.'),
+  ];
+
+  test('has each answered call as started, and its results parsed', async () => {
+    expect(await eventsOf(messages)).toEqual([
+      { type: 'call', name: 'verify', args: {} },
+      { type: 'result', name: 'verify', args: {}, result: { ok: true } },
+      { type: 'call', name: 'refund', args: { amount: 1 } },
+      { type: 'result', name: 'refund', args: { amount: 1 }, result: 'Paid.' },
+    ]);
+  });
+
+  test('cannot show that a call was approved', async () => {
+    expect(await verdictOf(messages, approvedFirst('refund'))).toBe('incomplete');
+  });
+
+  test('keeps the count for each of many keys', async () => {
+    const orders = [...Array.from({ length: 3_000 }, (_, order) => order), 17];
+    const long = orders.flatMap((order) => [asks('refund', { order }), answer('ok')]);
+    const { violations } = await audit(long, [atMost(1, 'refund', { per: ({ order }) => order })]);
+    expect(violations).toMatchObject([{ index: 6_001, call: { args: { order: 17 } } }]);
+  });
+
+  test.each([
+    [[answer('ok')], 'no call before it'],
+    [[asks('a'), { role: 'tool', content: 'ok' }], /messages\[1\].*"toolResult"/],
+    [['Hello'], 'messages[0]'],
+    [{ messages: [] }, 'takes a history'],
+  ])('is refused if calls could be missed: %j', async (given, words) => {
+    await expect(audit(given, [cap])).rejects.toThrow(words);
+  });
+});
