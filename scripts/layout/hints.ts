@@ -2,7 +2,7 @@
 
 export interface Hints {
   direction: 'DOWN' | 'RIGHT';
-  /** One line for each of ELK's layers. `*` is the root, and `.` leaves a column empty. Other states come after. */
+  /** One line for each of ELK's layers. `*` is the root, and `.` leaves a column empty. cells.ts places the others. */
   layers: string;
   /** Paths that are drawn bold, and as straight as they can be. */
   main: string[];
@@ -10,6 +10,8 @@ export interface Hints {
   stubs: { from?: string; to?: string }[];
   legend: string;
 }
+
+export const NO_HINTS: Hints = { direction: 'RIGHT', layers: '', main: [], stubs: [], legend: '' };
 
 export const HINTS: Record<string, Hints> = {
   agent: {
@@ -64,15 +66,6 @@ export const HINTS: Record<string, Hints> = {
 export interface Cell {
   layer: number;
   column: number;
-}
-
-export function cellOf({ layers }: Hints, path: string): Cell | undefined {
-  const rows = layers
-    .trim()
-    .split('\n')
-    .map((row) => row.trim().split(/ +/));
-  const layer = rows.findIndex((row) => row.includes(path || '*'));
-  return layer < 0 ? undefined : { layer, column: rows[layer]?.indexOf(path || '*') ?? 0 };
 }
 
 export const isMain = ({ main }: Hints, ...paths: string[]): boolean =>

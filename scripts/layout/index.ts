@@ -1,12 +1,21 @@
-// Lays the charts out with ELK, from the machines themselves.
+// Lays the loop's own charts out with ELK when the package is built. A user's workflow is laid out in the page, by
+// src/inspect/layout, since ELK is too large to ship and has a licence of its own.
 
 import ELK, { type ElkExtendedEdge, type ElkNode } from 'elkjs';
 import type { AnyStateMachine } from 'xstate';
 import { agentMachine, runMachine, toolMachine } from '../../machines/index.ts';
-import type { Chart, Edge, PlacedState, State, Transition } from '../../src/inspect/chart.ts';
+import {
+  parentOf,
+  type Chart,
+  type Edge,
+  type PlacedState,
+  type State,
+  type Transition,
+} from '../../src/inspect/chart.ts';
 import { textWidth, type Point } from '../../src/inspect/geometry.ts';
-import { graphOf } from './graph.ts';
-import { cellOf, HINTS, isMain, type Cell, type Hints } from './hints.ts';
+import { decisionsOf } from '../../src/inspect/graph.ts';
+import { cellsOf } from './cells.ts';
+import { HINTS, isMain, NO_HINTS, type Cell, type Hints } from './hints.ts';
 import { placeLabels } from './labels.ts';
 import { portsOf } from './ports.ts';
 import { straighten } from './straighten.ts';
@@ -48,7 +57,6 @@ const INSIDE = {
   'elk.layered.nodePlacement.strategy': 'NETWORK_SIMPLEX',
 };
 
-const parentOf = (path: string): string => path.split('.').slice(0, -1).join('.');
 const nodeId = (path: string): string => `#${path}`;
 const edgeId = ({ from, to }: Edge): string => `${from} ${to}`;
 
@@ -60,8 +68,8 @@ function isStub(hints: Hints, { from, to = from }: Transition, all: Transition[]
 }
 
 function toElk(states: State[], edges: Edge[], hints: Hints): ElkNode {
-  const cell = (path: string): Cell =>
-    cellOf(hints, path) ?? { layer: states.length + states.findIndex((state) => state.path === path), column: 0 };
+  const cells = cellsOf(states, edges, hints);
+  const cell = (path: string): Cell => cells.get(path) as Cell;
   const hasPorts = (path: string): boolean => !states.some((state) => path && parentOf(state.path) === path);
   const endId = (edge: Edge, path: string): string => (hasPorts(path) ? `${edgeId(edge)} @${path}` : nodeId(path));
 
@@ -83,7 +91,8 @@ function toElk(states: State[], edges: Edge[], hints: Hints): ElkNode {
     const [along, across] = [own.layer * 1000, own.column * 1000];
     const [x, y] = hints.direction === 'DOWN' ? [across, along] : [along, across];
     const [node, position] = [{ id: nodeId(path), x, y }, { 'elk.position': `(${x},${y})` }];
-    if (kind === 'compound') return { ...node, ...contents(path), layoutOptions: { ...position, ...INSIDE } };
+    if (kind === 'compound' || kind === 'parallel')
+      return { ...node, ...contents(path), layoutOptions: { ...position, ...INSIDE } };
     const isInner = path.includes('.');
     const least = isMain(hints, path) ? 104 : 80;
     const width =
@@ -114,8 +123,8 @@ function toElk(states: State[], edges: Edge[], hints: Hints): ElkNode {
   return { id: 'root', layoutOptions: { DOWN, RIGHT }[hints.direction], ...contents('') };
 }
 
-export async function layOut(machine: AnyStateMachine, hints: Hints): Promise<Chart> {
-  const { states, transitions } = graphOf(machine);
+export async function layOut(machine: AnyStateMachine, hints = HINTS[machine.id] ?? NO_HINTS): Promise<Chart> {
+  const { states, transitions } = decisionsOf(machine);
   const stubs = transitions.filter((transition) => isStub(hints, transition, transitions));
   const edges = new Map<string, Edge>();
   for (const { from, to = from } of transitions.filter((transition) => !stubs.includes(transition))) {
@@ -166,4 +175,4 @@ export async function layOut(machine: AnyStateMachine, hints: Hints): Promise<Ch
 }
 
 export const layOutCharts = (): Promise<Chart[]> =>
-  Promise.all([agentMachine, runMachine, toolMachine].map((machine) => layOut(machine, HINTS[machine.id] as Hints)));
+  Promise.all([agentMachine, runMachine, toolMachine].map((machine) => layOut(machine)));

@@ -1,4 +1,4 @@
-// A chart with its geometry, as scripts/layout makes it from a machine and the page draws it.
+// A machine as plain data, and with the geometry that the page draws it by.
 
 import type { Box, Point } from './geometry.ts';
 
@@ -12,20 +12,43 @@ export interface Transition {
   otherwise: boolean;
   /** Absent if the state stays. */
   to?: string;
+  description?: string;
+  /** It has no guard, target or action, which is how a state turns an event down. */
+  forbids?: boolean;
 }
 
 export interface State {
   path: string;
   label: string;
   description: string;
-  kind: 'atomic' | 'transient' | 'compound' | 'final' | 'any';
+  kind: 'atomic' | 'transient' | 'compound' | 'parallel' | 'history' | 'final' | 'any';
   initial: boolean;
+  /** It is active together with its siblings. */
+  region?: boolean;
+  /** The tools that a workflow's state offers in its `meta`. */
+  tools?: string[];
 }
+
+export interface Graph {
+  states: State[];
+  transitions: Transition[];
+}
+
+/** A line of text under a state's name: its tools, or an event that it takes without leaving. */
+export interface Line {
+  text: string;
+  event?: string;
+}
+
+export const TITLE_HEIGHT = 27;
+export const LINE_HEIGHT = 15;
 
 export interface PlacedState extends State, Box {
   main: boolean;
   /** Some of its exits are drawn as a stub, and not as edges. */
   stub: boolean;
+  /** In a workflow: where its name and its lines go, measured from its own corner. */
+  head?: Box & { lines: Line[] };
 }
 
 /** All transitions from one state to another. */
@@ -51,8 +74,14 @@ export interface Chart {
 
 export const STUB_LENGTH = 13;
 
+export const parentOf = (path: string): string => path.slice(0, Math.max(path.lastIndexOf('.'), 0));
+
+/** Every state is within itself, and within the root. */
+export const isWithin = (path: string, outer: string): boolean =>
+  outer === '' || path === outer || path.startsWith(`${outer}.`);
+
 const eventLabel = (event: string): string =>
-  event.startsWith('xstate.done.actor.') ? `${event.slice('xstate.done.actor.'.length)} done` : event;
+  event.replace(/^xstate\.done\.actor\.(.*)/, '$1 done').replace(/^xstate\.done\.state\..*/, 'done');
 
 /** The shortest words that tell a transition from its siblings. */
 export const shortLabel = ({ event, guard, otherwise }: Transition): string =>

@@ -1,4 +1,4 @@
-// Boxes and lines, for the layout at build time and for the label that the page puts on a transition just taken.
+// Boxes and lines, for the layouts and for the label that the page puts on a transition just taken.
 
 export interface Point {
   x: number;
@@ -13,20 +13,18 @@ export interface Box extends Point {
 export const overlap = (a: Box, b: Box, gap = 0): boolean =>
   a.x < b.x + b.width + gap && b.x < a.x + a.width + gap && a.y < b.y + b.height + gap && b.y < a.y + a.height + gap;
 
-/** No less than the width of `text` in the usual sans-serif fonts. */
-export function textWidth(text: string, fontSize: number): number {
-  const em = (char: string): number =>
-    /[ijl.[\] ]/.test(char)
-      ? 0.31
-      : /[frt-]/.test(char)
-        ? 0.43
-        : /[mwMW]/.test(char)
-          ? 0.9
-          : /[A-Z]/.test(char)
-            ? 0.72
-            : 0.61;
-  return Math.ceil(text.split('').reduce((sum, char) => sum + em(char), 0) * fontSize);
+function emOf(char: string): number {
+  if (/[ijl.[\] ]/.test(char)) return 0.31;
+  if (/[frt-]/.test(char)) return 0.43;
+  if (/[mwMW]/.test(char)) return 0.9;
+  if (/[A-Z]/.test(char)) return 0.72;
+  // Chinese, Japanese and emoji are square.
+  return char < '\u2000' ? 0.61 : 1.05;
 }
+
+/** No less than the width of `text` in the usual sans-serif fonts. */
+export const textWidth = (text: string, fontSize: number): number =>
+  Math.ceil(text.split('').reduce((sum, char) => sum + emOf(char), 0) * fontSize);
 
 export const segmentsOf = (points: Point[]): Box[] =>
   points.slice(1).map((to, index) => {

@@ -7,20 +7,13 @@ import type {
   InspectedSnapshotEvent,
   StateValue,
 } from 'xstate';
-import { guardName } from './guards.ts';
+import { guardName, pathsIn } from './graph.ts';
 import type { Fact } from './trace.ts';
 
 export type ChartFact = Extract<Fact, { type: 'actor' | 'step' }>;
 type ActorFact = Extract<Fact, { type: 'actor' }>;
 
-const pathOf = (value: StateValue): string =>
-  typeof value === 'string'
-    ? value
-    : Object.entries(value)
-        .map(([key, inner = '']) => `${key}.${pathOf(inner)}`)
-        .join();
-
-const stateOf = (snapshot: AnyMachineSnapshot): string => pathOf(snapshot.value as StateValue);
+const stateOf = (snapshot: AnyMachineSnapshot): string => pathsIn(snapshot.value as StateValue).join();
 
 export interface Follower {
   report: (fact: ChartFact) => void;
