@@ -4,7 +4,7 @@ import { describe } from '../../kernel/errors.ts';
 import { isObject, type Json } from '../../kernel/json.ts';
 import { toMessage, type AgentMessage } from '../../kernel/messages/messages.ts';
 import type { Property } from '../properties.ts';
-import { eventsIn, type RecordedEvent } from './history.ts';
+import { eventsIn, type Recorded, type RecordedEvent } from './history.ts';
 import type { CallArguments, Monitor } from './monitor.ts';
 import { atMost } from './ready-made.ts';
 
@@ -12,9 +12,9 @@ export interface AuditViolation {
   /** The property's name. */
   property: string;
   message: string;
-  /** The call at fault. Absent only for a monitor whose initial state does not hold. */
+  /** The call at fault, if one is. */
   call?: { toolCallId: string; name: string; args: CallArguments };
-  /** The position of that call's result in the history. */
+  /** The position in the history of that call's result, or of the user's message. */
   index?: number;
 }
 
@@ -45,15 +45,23 @@ function keyFor({ keyOf }: Monitor, { event }: RecordedEvent): string {
   }
 }
 
-function follow(monitor: Monitor, events: readonly RecordedEvent[]): Finding {
+function follow(monitor: Monitor, events: readonly Recorded[]): Finding {
   const property = monitor.name;
   if (monitor.brokenAtStart) return { violations: [{ property, message: monitor.brokenAtStart }] };
   const finding: Finding = { violations: [] };
   const states = new Map<string, Json>();
+  const stateFor = (key: string): Json => (states.has(key) ? (states.get(key) as Json) : monitor.initial);
   for (const recorded of events) {
+    if ('text' in recorded) {
+      const heard = monitor.stepOnUserMessage?.(stateFor(''), recorded.text);
+      if (heard?.broken !== undefined)
+        finding.violations.push({ property, message: heard.broken, index: recorded.index });
+      else if (heard) states.set('', heard.state);
+      continue;
+    }
     const { event, answer, index } = recorded;
     const key = keyFor(monitor, recorded);
-    const stepped = monitor.step(states.has(key) ? (states.get(key) as Json) : monitor.initial, event);
+    const stepped = monitor.step(stateFor(key), event);
     if (stepped.broken === undefined) {
       states.set(key, stepped.state);
     } else if (monitor.facts.reads.approved && answer.started === undefined) {
@@ -67,7 +75,7 @@ function follow(monitor: Monitor, events: readonly RecordedEvent[]): Finding {
   return finding;
 }
 
-function judge(property: Property | Monitor, events: readonly RecordedEvent[]): Finding {
+function judge(property: Property | Monitor, events: readonly Recorded[]): Finding {
   if (property.kind === 'monitor') return follow(property, events);
   if (property.kind === 'neverRuns') return follow(atMost(0, property.tool, { name: property.name }), events);
   if (NEVER_BROKEN_BY_ONE_HISTORY.has(property.kind)) return { violations: [] };

@@ -17,19 +17,31 @@ export interface RecordedEvent {
   index: number;
 }
 
+export interface UserWords {
+  text: string;
+  index: number;
+}
+
+export type Recorded = RecordedEvent | UserWords;
+
 interface RecordedCall {
   toolCall: ToolCall;
   answered?: Omit<RecordedEvent, 'event'>;
 }
 
-/** The calls of each reply, with their results. Ids may repeat, so a result belongs to the latest reply that has its id. */
-function batchesIn(messages: readonly AgentMessage[]): RecordedCall[][] {
-  const batches: RecordedCall[][] = [];
+/**
+ * The user's messages, and the calls of each reply with their results. Ids may repeat, so a result belongs to the latest
+ * reply that has its id.
+ */
+function partsOf(messages: readonly AgentMessage[]): (UserWords | RecordedCall[])[] {
+  const parts: (UserWords | RecordedCall[])[] = [];
   const unanswered = new Map<string, RecordedCall[]>();
   for (const [index, message] of messages.entries()) {
-    if (message.role === 'assistant') {
+    if (message.role === 'user') {
+      parts.push({ text: textOf(message), index });
+    } else if (message.role === 'assistant') {
       const batch = callsOf(message).map((toolCall): RecordedCall => ({ toolCall }));
-      batches.push(batch);
+      parts.push(batch);
       for (const { toolCall } of batch) unanswered.set(toolCall.id, []);
       for (const call of batch) unanswered.get(call.toolCall.id)?.push(call);
     } else if (message.role === 'toolResult') {
@@ -42,7 +54,7 @@ function batchesIn(messages: readonly AgentMessage[]): RecordedCall[][] {
       call.answered = { answer: message, index };
     }
   }
-  return batches;
+  return parts;
 }
 
 function valueOf(answer: ToolResultMessage): Json {
@@ -80,5 +92,5 @@ function* eventsOfBatch(batch: readonly RecordedCall[]): Generator<RecordedEvent
   yield* endUpTo(endings.length);
 }
 
-export const eventsIn = (messages: readonly AgentMessage[]): RecordedEvent[] =>
-  batchesIn(messages).flatMap((batch) => [...eventsOfBatch(batch)]);
+export const eventsIn = (messages: readonly AgentMessage[]): Recorded[] =>
+  partsOf(messages).flatMap((part): Recorded[] => (Array.isArray(part) ? [...eventsOfBatch(part)] : [part]));

@@ -48,6 +48,8 @@ export interface Monitor {
   readonly brokenAtStart?: string;
   /** A pure function. User code that throws breaks the rule; one that gives the wrong type is a `TypeError`. */
   readonly step: (state: Json, event: Observation) => Stepped;
+  /** Set if it also hears the user: it is called wherever a workflow gets `user.message`. */
+  readonly stepOnUserMessage?: (state: Json, text: string) => Stepped;
   /** Set for a rule with `per`. Events with different keys do not affect each other, so each key may have its own state. */
   readonly keyOf?: (event: Observation) => string;
 }
@@ -57,6 +59,8 @@ export interface MonitorDefinition<State, Args = CallArguments, Result = unknown
   initial: State;
   /** A pure function. Its `state` is its own copy. */
   next: (state: State, event: MonitorEvent<Args, Result>) => State;
+  /** For a rule about what the user has said, such as a yes before a payment. Pure, as `next` is. */
+  onUserMessage?: (state: State, text: string) => State;
   /** Asked of `initial`, and after every event. */
   holds: (state: State) => boolean;
   /** The only tools that `next` hears of. Naming them makes a search quicker. */
@@ -102,6 +106,15 @@ function showEvent(event: MonitorEvent): string {
   return `${showCall(event)} ${event.type === 'call' ? 'starts' : 'fails'}`;
 }
 
+const DEFINITION = {
+  initial: 'any',
+  next: 'function',
+  onUserMessage: 'function',
+  holds: 'function',
+  tools: 'any',
+  limits: 'any',
+} as const;
+
 /** A rule of your own, as a small state machine over the calls and their outcomes. */
 export function monitor<State, Args = CallArguments, Result = unknown>(
   name: string,
@@ -110,8 +123,8 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
   if (typeof name !== 'string' || !name || !isObject(definition))
     throw new TypeError('monitor() takes a name and { initial, next, holds }.');
   const owner = `The monitor "${name}"`;
-  checkOptions(definition, { initial: 'any', next: 'function', holds: 'function', tools: 'any', limits: 'any' }, owner);
-  const { next, holds, limits = [] } = definition;
+  checkOptions(definition, DEFINITION, owner);
+  const { next, onUserMessage, holds, limits = [] } = definition;
   if (!next || !holds) throw new TypeError(`${owner} needs the functions "next" and "holds".`);
   if (!Array.isArray(limits) || !limits.every((limit) => Number.isFinite(limit)))
     throw new TypeError(`${owner} needs an array of numbers as "limits".`);
@@ -138,6 +151,12 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
     });
   }
 
+  const stepOnUserMessage = (state: Json, text: string): Stepped =>
+    orBroken(() => {
+      const given = ask('"onUserMessage"', () => onUserMessage?.(copy(state) as State, text));
+      return judge(toState(given, 'what "onUserMessage" gave'), () => `After the user says ${show(text)}`);
+    });
+
   const initial = toState(definition.initial, '"initial"');
   return {
     kind: 'monitor',
@@ -152,5 +171,6 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
     initial,
     brokenAtStart: orBroken(() => judge(initial, () => 'At the start')).broken,
     step,
+    ...(onUserMessage && { stepOnUserMessage }),
   };
 }

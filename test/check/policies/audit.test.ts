@@ -89,6 +89,18 @@ test('knows which calls were approved', async () => {
   expect(await verdictOf(messages, approvedFirst('refund', { unless: ({ amount }) => amount < 10 }))).toBe('holds');
 });
 
+test("tells a monitor the user's words, in their place among the calls", async () => {
+  const agreed = monitor('agreed', {
+    initial: 'unasked',
+    onUserMessage: (_, text) => (text === 'Yes.' ? 'agreed' : 'unasked'),
+    next: (state, { type }) => (type === 'call' && state !== 'agreed' ? 'broken' : state),
+    holds: (state) => state !== 'broken',
+  });
+  const unasked = await historyOf({}, [call('refund')]);
+  const messages = [{ role: 'user', content: 'Yes.' }, ...unasked.slice(1), ...unasked];
+  expect((await audit(messages, [agreed])).violations).toMatchObject([{ index: 6 }]);
+});
+
 test('says which properties a history cannot decide', async () => {
   const messages = await historyOf({}, [call('refund')]);
   expect(await verdictOf(messages, alwaysStops(), canEnd('terminated'), cap)).toBe('holds');
