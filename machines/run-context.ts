@@ -26,6 +26,8 @@ export interface Policy {
   baseDelayMs: number;
   maxDelayMs: number;
   hasFallback: boolean;
+  /** Calls are counted as they start, so their starts must be committed in the model's order. */
+  hasWorkflow?: boolean;
   /** Approvals are answered in process, so the run never suspends. */
   hasApprover: boolean;
   approvalMs?: number;
@@ -107,7 +109,7 @@ export type RunEvent =
   | { type: 'attempt.failed'; code: string; retryable: boolean; retryAfterMs?: number; jitter: number; tokens: number }
   | { type: 'status'; call: number; status: CallStatus }
   | { type: `xstate.done.actor.${string}`; actorId: string; output: CallOutcome }
-  | { type: 'turn.ended'; shouldStop: boolean; tokens: number }
+  | { type: 'turn.ended'; shouldStop: boolean; workflowEnded?: boolean; tokens: number }
   | { type: 'output.checked'; valid: boolean }
   | { type: 'begun' | 'model.changed' | 'retry.noted' | 'delivered' | 'corrected' | 'settled' | 'wound-down' | 'ended' }
   | { type: 'backoff.elapsed' | 'grace.elapsed' };

@@ -89,6 +89,7 @@ export const runGuards = {
 
   shouldStop: ({ context, event }: Facts): boolean =>
     context.stopRequested || (event.type === 'turn.ended' && event.shouldStop),
+  workflowEnded: ({ event }: Facts): boolean => event.type === 'turn.ended' && event.workflowEnded === true,
   cutTooOften: ({ context }: Facts): boolean => isSpent(context, 'cuts'),
 
   wasAborted: ({ context }: Facts): boolean => context.abortRequested,

@@ -139,11 +139,12 @@ export const runMachine = runSetup.createMachine({
     },
 
     'turn-end': {
-      description: 'Ask shouldStopAfterTurn, and honour stop().',
+      description: 'Ask shouldStopAfterTurn, and honour stop() and a workflow that has ended.',
       entry: ['stopCalls', 'endTurn'],
       on: {
         'turn.ended': [
           { guard: 'shouldStop', target: 'closing', actions: as('stopped') },
+          { guard: 'workflowEnded', target: 'closing', actions: as('stopped') },
           { guard: 'cutTooOften', target: 'closing', actions: as('truncated') },
           { target: 'steering-drain', actions: 'noteTurn' },
         ],

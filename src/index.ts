@@ -43,8 +43,17 @@ export { runLoop, type InputQueues, type RunLoopOptions } from './kernel/run/run
 export type { Infer, Schema } from './kernel/schema/schema.ts';
 export type { AgentState, Status } from './kernel/handle/state.ts';
 export { tool, toolResult } from './kernel/tools/tool.ts';
-export type { Decision, Reconciled, Tool, ToolContext, ToolResult, ToolResultFields } from './kernel/tools/tool.ts';
+export type {
+  Decision,
+  Reconciled,
+  Tool,
+  ToolContext,
+  ToolResult,
+  ToolResultFields,
+  WrappedResult,
+} from './kernel/tools/tool.ts';
 export type { DecisionOutcome } from './kernel/work/approval.ts';
+export type * from './kernel/workflow/types.ts';
 export { agentTool, type AgentTool, type AgentToolOptions } from './nested/index.ts';
 export {
   fromAgent,

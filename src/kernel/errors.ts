@@ -4,7 +4,13 @@ import { isObject } from './json.ts';
 import type { ModelErrorCode } from './model/model.ts';
 import type { FailedResult } from './records/result.ts';
 
-export type ErrorCode = ModelErrorCode | 'hook_error' | 'commit_failed' | 'invalid_output' | 'internal';
+export type ErrorCode =
+  | ModelErrorCode
+  | 'hook_error'
+  | 'workflow_error'
+  | 'commit_failed'
+  | 'invalid_output'
+  | 'internal';
 
 export interface Failure {
   code: ErrorCode;

@@ -23,6 +23,39 @@ export function freeze<T>(value: T): T {
   return Object.freeze(value);
 }
 
+const knownJson = new WeakSet<object>();
+
+/**
+ * A frozen copy of a value that must be JSON as it stands, less its undefined fields. Throws with the path of what is not.
+ * Parts that came from an earlier call are shared.
+ */
+export function frozenJson(value: unknown, path: string, parents: object[] = []): Json {
+  if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
+  // Adding 0 turns -0 into the 0 that JSON has.
+  if (typeof value === 'number' && Number.isFinite(value)) return value + 0;
+  if (typeof value !== 'object') {
+    const what = typeof value === 'number' || value === undefined ? String(value) : `a ${typeof value}`;
+    throw new TypeError(`${path} is ${what}.`);
+  }
+  if (knownJson.has(value)) return value as Json;
+  if (parents.includes(value)) throw new TypeError(`${path} contains itself.`);
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  // Another realm, such as Jest's, has an Object.prototype of its own.
+  if (!Array.isArray(value) && prototype !== null && Object.getPrototypeOf(prototype) !== null)
+    throw new TypeError(`${path} is an instance of ${prototype.constructor?.name || 'a class'}.`);
+  parents.push(value);
+  const json = Array.isArray(value)
+    ? Array.from(value, (item: unknown, index) => frozenJson(item, `${path}[${index}]`, parents))
+    : Object.fromEntries(
+        Object.entries(value)
+          .filter(([, item]) => item !== undefined)
+          .map(([key, item]) => [key, frozenJson(item, `${path}.${key}`, parents)]),
+      );
+  parents.pop();
+  knownJson.add(Object.freeze(json));
+  return json;
+}
+
 // JSON.stringify throws on the first of these, and silently empties the others.
 function keepContents(_key: string, value: unknown): unknown {
   if (typeof value === 'bigint' || value instanceof Error) return String(value);

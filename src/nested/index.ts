@@ -9,20 +9,28 @@ import type { RunResult } from '../kernel/records/result.ts';
 import { compileSchema, type Schema } from '../kernel/schema/schema.ts';
 import { ownOptions, resolveConfig, resolveSettings } from '../kernel/options/settings.ts';
 import { REFUSALS } from '../kernel/tools/tool-output.ts';
-import { checkTool, toolResult, type Tool, type ToolContext, type ToolResultFields } from '../kernel/tools/tool.ts';
+import { checkTool, toolResult, type Tool, type ToolContext, type WrappedResult } from '../kernel/tools/tool.ts';
 
 type Task = { prompt: string };
 type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';
 
-export interface AgentToolOptions<Context = unknown>
-  extends AgentOptions<Context>, Pick<Tool<Task, Context>, OfTheCall> {
+export interface AgentToolOptions<Context = unknown, Name extends string = string>
+  extends AgentOptions<Context>, Pick<Tool<Task, Context, Name>, OfTheCall> {
   /** How many levels of agents this call may start, its own included. 3 by default. */
   maxDepth?: number;
   /** A schema for the child's final answer, which the parent gets as JSON. */
   output?: Schema;
 }
 
-export interface AgentTool<Context = unknown> extends Tool<Task, Context> {
+/** The `details` of a nested agent's result. */
+type Report = WrappedResult<Pick<RunResult<unknown>, 'reason' | 'usage'>>;
+
+export interface AgentTool<Context = unknown, Name extends string = string> extends Tool<
+  Task,
+  Context,
+  Name,
+  Promise<Report>
+> {
   /** What each child is made with. */
   readonly agent: AgentOptions<Context>;
   readonly maxDepth: number;
@@ -39,10 +47,12 @@ const PARAMETERS = {
 };
 
 /** A tool that gives `{ prompt }` to a new agent, and returns its answer. */
-export function agentTool<Context = unknown>(options: AgentToolOptions<Context>): AgentTool<Context> {
+export function agentTool<Context = unknown, Name extends string = string>(
+  options: AgentToolOptions<Context, Name>,
+): AgentTool<Context, Name> {
   const { name, description, executionMode, needsApproval, timeoutMs, repeatable, ...rest } = ownOptions(options);
   const { maxDepth = 3, output, ...agent } = rest;
-  const definition: AgentTool<Context> = {
+  const definition: AgentTool<Context, Name> = {
     name,
     description,
     parameters: PARAMETERS,
@@ -93,7 +103,7 @@ async function runChild<Context>(
   definition: AgentTool<Context>,
   prompt: string,
   call: ToolContext<Context>,
-): Promise<ToolResultFields> {
+): Promise<Report> {
   const { output } = definition;
   const options = childOptions(definition, call);
   if (!options) throw new Error('No agent was started: agents are nested as deep as allowed. Do the task yourself.');
@@ -164,7 +174,7 @@ const minus = (a: Usage, b: Usage): Partial<Usage> => ({
   cacheWrite: a.cacheWrite - b.cacheWrite,
 });
 
-function report(result: RunResult<unknown>, abandoned: boolean): ToolResultFields {
+function report(result: RunResult<unknown>, abandoned: boolean): Report {
   const details = { reason: result.reason, usage: result.usage };
   if (result.text !== undefined) return toolResult({ content: answerOf(result, result.text), details, abandoned });
   const why =

@@ -1,6 +1,6 @@
 // Everything that a user can set.
 
-import type { InspectionEvent, Observer } from 'xstate';
+import type { AnyStateMachine, InspectionEvent, Observer } from 'xstate';
 import type { ApprovalRequest } from '../records/events.ts';
 import type { Json } from '../json.ts';
 import type {
@@ -17,6 +17,7 @@ import type { Commit } from '../records/records.ts';
 import type { Notes } from '../records/carried.ts';
 import type { Schema } from '../schema/schema.ts';
 import type { Tool, ToolResult, ToolResultFields } from '../tools/tool.ts';
+import type { MigrateWorkflow } from '../workflow/types.ts';
 
 type Awaitable<T> = T | PromiseLike<T>;
 
@@ -125,6 +126,10 @@ export interface AgentOptions<Context = unknown> extends Configuration<Context>,
   messages?: readonly (AgentMessage | Extract<Input, { role: 'user' }>)[];
   /** Your own JSON, given to every tool and hook. */
   context?: Context;
+  /** Your rules, as an XState machine. It says which tools are offered and which calls may run. */
+  workflow?: AnyStateMachine;
+  /** Brings a stored state of the workflow up to date, after its machine has changed. */
+  migrateWorkflow?: MigrateWorkflow;
   /** Takes over for the rest of a run when the attempts are spent. */
   fallbackModel?: Model;
   toolExecution?: 'parallel' | 'sequential';

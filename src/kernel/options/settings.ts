@@ -9,6 +9,8 @@ import { THINKING_LEVELS, type Model, type ThinkingLevel, type ToolDefinition } 
 import type { AgentOptions, Configuration, PromptOptions } from './options.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../schema/schema.ts';
 import { checkTool, schemaOf, type Tool } from '../tools/tool.ts';
+import { resolveWorkflow } from '../workflow/machine-workflow.ts';
+import type { Workflow } from '../workflow/workflow.ts';
 
 export interface Config {
   readonly model: Model;
@@ -16,12 +18,16 @@ export interface Config {
   readonly thinkingLevel: ThinkingLevel | undefined;
   readonly tools: readonly Tool[];
   readonly toolsByName: ReadonlyMap<string, Tool>;
+  /** The tools that are offered. */
   readonly definitions: readonly ToolDefinition[];
+  /** Any later set of tools has to suit it too. */
+  readonly workflow: Workflow | undefined;
 }
 
 export interface Settings {
   readonly options: Omit<AgentOptions, 'messages'>;
   readonly policy: Policy;
+  readonly workflow: Workflow | undefined;
   readonly toolResultChars: number;
   readonly depth: number;
   readonly streamIdleMs: number;
@@ -42,8 +48,9 @@ const MAY_BE_ZERO = ['baseDelayMs', 'maxDelayMs', 'abortGraceMs', 'depth'];
 
 const CONFIGURATION = ['model', 'systemPrompt', 'thinkingLevel', 'tools'];
 const FUNCTIONS =
-  'transformContext convertToLlm onOverflow beforeToolCall afterToolCall shouldStopAfterTurn onApproval commit onError';
-const OTHERS = 'messages context fallbackModel toolExecution maxConcurrentTools steeringMode followUpMode inspect';
+  'transformContext convertToLlm onOverflow beforeToolCall afterToolCall shouldStopAfterTurn onApproval commit onError migrateWorkflow';
+const OTHERS =
+  'messages context fallbackModel toolExecution maxConcurrentTools steeringMode followUpMode inspect workflow';
 const OPTIONS = [...CONFIGURATION, ...Object.keys(DEFAULTS), ...`${FUNCTIONS} ${OTHERS}`.split(' ')];
 
 // A misspelt limit or hook would otherwise be a guard that silently is not there.
@@ -101,12 +108,19 @@ function resolveTools(given: readonly Tool[] = []): Pick<Config, 'tools' | 'tool
   return { tools, toolsByName, definitions: Object.freeze(definitions) };
 }
 
-export function resolveConfig(given: Partial<Configuration<never>>, before?: Config): Config {
+export function resolveConfig(
+  given: Partial<Configuration<never>> & Pick<AgentOptions, 'workflow' | 'migrateWorkflow'>,
+  before?: Config,
+): Config {
   if (before) checkKeys(given, CONFIGURATION);
   const { systemPrompt = '', thinkingLevel } = { ...before, ...given };
   if (typeof systemPrompt !== 'string') throw new TypeError('The option "systemPrompt" must be a string.');
+  const tools = before && !given.tools ? before : resolveTools(given.tools as Config['tools']);
+  const workflow = before ? before.workflow : resolveWorkflow(given.workflow, given.migrateWorkflow);
+  if (tools !== before) workflow?.checkTools(tools.tools);
   return {
-    ...(before && !given.tools ? before : resolveTools(given.tools as Config['tools'])),
+    ...tools,
+    workflow,
     model: checkModel('model', given.model ?? before?.model),
     systemPrompt: systemPrompt.toWellFormed(),
     thinkingLevel: oneOf('thinkingLevel', thinkingLevel, THINKING_LEVELS),
@@ -171,6 +185,7 @@ export function resolveSettings(given: AgentOptions): Settings {
     baseDelayMs: Math.min(baseDelayMs, Number.MAX_SAFE_INTEGER),
     maxDelayMs: Math.min(maxDelayMs, Number.MAX_SAFE_INTEGER),
     hasFallback: options.fallbackModel !== undefined && !!checkModel('fallbackModel', options.fallbackModel),
+    ...(options.workflow && { hasWorkflow: true }),
     hasApprover: options.onApproval !== undefined,
     approvalMs: finite(approvalMs),
     graceMs: finite(abortGraceMs),
@@ -184,7 +199,8 @@ export function resolveSettings(given: AgentOptions): Settings {
   const observe = (event: InspectionEvent): unknown =>
     typeof observer === 'function' ? observer(event) : observer?.next?.(event);
   const inspect = observer && ((event: InspectionEvent): void => void shield(() => observe(event), report));
-  return { options, policy, toolResultChars, depth, streamIdleMs, toolMs, report, inspect };
+  const workflow = resolveWorkflow(options.workflow, options.migrateWorkflow);
+  return { options, policy, workflow, toolResultChars, depth, streamIdleMs, toolMs, report, inspect };
 }
 
 const logError = (error: unknown): void => console.error(error);

@@ -2,6 +2,7 @@
 
 import { canonical, type Json } from '../json.ts';
 import type { ToolCall } from '../messages/messages.ts';
+import type { WorkflowPlace } from '../workflow/steps.ts';
 
 export type Notes = Readonly<Record<string, Json>>;
 
@@ -11,6 +12,8 @@ export interface RepeatGuard {
   signatures: readonly string[];
   /** That of a call whose outcome is unknown, which a repeat keeps. Without one, a repeat is a new call. */
   idempotencyKey?: string;
+  /** The workflow has started again since, and knows nothing of that call. */
+  beforeReset?: true;
 }
 
 export interface Carried {
@@ -18,6 +21,8 @@ export interface Carried {
   notes: Notes;
   /** By each of their signatures. Changed in place, and absent until there has been one. */
   repeatGuards?: Record<string, RepeatGuard>;
+  /** Absent without a workflow, and until its first step. */
+  workflow?: WorkflowPlace;
 }
 
 export const nothingCarried = (): Carried => ({ notes: {} });
@@ -28,7 +33,19 @@ export function copyCarried(carried: Carried): Carried {
 }
 
 /** A reset empties the conversation, but undoes nothing that its calls may have done. */
-export const carriedPastReset = ({ repeatGuards }: Carried): Carried => ({ notes: {}, repeatGuards });
+export function carriedPastReset({ repeatGuards = {}, workflow }: Carried): Carried {
+  const carried = nothingCarried();
+  for (const [signature, guard] of Object.entries(repeatGuards)) {
+    carried.repeatGuards ??= {};
+    carried.repeatGuards[signature] = { ...guard, beforeReset: true };
+  }
+  if (workflow) carried.workflow = { revision: workflow.revision + 1 };
+  return carried;
+}
+
+/** A repeat under this guard is the same call again, which the workflow and any monitor have counted. */
+export const isCounted = (guard: RepeatGuard | undefined): boolean =>
+  guard?.idempotencyKey !== undefined && !guard.beforeReset;
 
 /** Equal for calls of one tool with equal arguments. */
 export const signatureOf = (name: string, args: Json): string => canonical([name, args]);

@@ -5,6 +5,7 @@ import type { Failure } from '../errors.ts';
 import type { Json } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { Delta } from '../model/reply.ts';
+import type { WorkflowTransition, WorkflowView } from '../workflow/types.ts';
 
 export interface ApprovalRequest {
   approvalId: string;
@@ -42,8 +43,18 @@ interface CallEnd extends OfCall {
   /** The call never ran. `refusal` says why. */
   refused: boolean;
   refusal?: RefusalCause;
+  /** For a refusal by the workflow, the transitions that did not allow the call. */
+  forbiddenBy?: readonly WorkflowTransition[];
   /** The call was given up, and may have taken effect or may still. */
   abandoned: boolean;
+}
+
+interface WorkflowChange extends WorkflowView {
+  /** The type of the event that caused it. */
+  event: string;
+  transitions: readonly WorkflowTransition[];
+  /** If that event was about a call. */
+  toolCallId?: string;
 }
 
 export type AgentEvent =
@@ -58,6 +69,7 @@ export type AgentEvent =
   | ({ type: 'tool_execution_end' } & CallEnd)
   | ({ type: 'approval_request' } & ApprovalRequest)
   | ({ type: 'approval_end'; approvalId: string; approved: boolean; reason?: string } & OfCall)
+  | ({ type: 'workflow_change' } & WorkflowChange)
   | { type: 'turn_end'; message: AssistantMessage; toolResults: ToolResultMessage[] }
   | ({ type: 'agent_end'; messages: AgentMessage[]; usage: Usage; error?: Failure } & Ending);
 

@@ -8,14 +8,35 @@ import type { ApprovalRequest, RefusalCause } from './events.ts';
 import type { Json, JsonObject } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { Decision } from '../tools/tool.ts';
+import type { WorkflowStep } from '../workflow/steps.ts';
+import type { ApplicationEvent, WorkflowTransition } from '../workflow/types.ts';
+
+/** What the record's event did to the workflow. Such a record may be stored only while `workflow.revision` is current. */
+interface Stepped {
+  workflow?: WorkflowStep;
+}
+
+/** `untold` marks input whose writer does not have the workflow's machine. The run tells the workflow of it. */
+interface OfInput extends Stepped {
+  untold?: true;
+}
+
+/** An event for the workflow that no other record causes. It needs no open run. */
+export interface WorkflowEventRecord {
+  type: 'workflow_event';
+  event: ApplicationEvent;
+  workflow: WorkflowStep;
+}
 
 /** `call` is a position in the latest reply's calls. */
 export type RunRecord =
-  | { type: 'run_start'; runId: string; prompt?: AgentMessage; outputSchema?: JsonObject }
+  | ({ type: 'run_start'; runId: string; prompt?: AgentMessage; outputSchema?: JsonObject } & OfInput)
   | { type: 'run_resume' }
   | { type: 'turn_start' }
   | { type: 'reply_start'; provider: string; model: string; fallback?: true }
-  | { type: 'message'; message: AgentMessage; ticketId?: string; correction?: true }
+  | ({ type: 'message'; message: AgentMessage; ticketId?: string; correction?: true } & OfInput)
+  | ({ type: 'input_told' } & Stepped)
+  | WorkflowEventRecord
   | { type: 'failure'; error: Failure; remains?: AssistantMessage }
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean }
   | { type: 'call_open'; call: number }
@@ -23,14 +44,23 @@ export type RunRecord =
   | { type: 'approval_request'; call: number; request: ApprovalRequest }
   | ({ type: 'approval_decision'; approvalId: string } & Decision)
   /** `args` are those that `execute` gets, where they differ from the model's. */
-  | { type: 'tool_start'; call: number; toolCallId: string; idempotencyKey: string; args?: Json; repeats?: RepeatGuard }
+  | ({
+      type: 'tool_start';
+      call: number;
+      toolCallId: string;
+      idempotencyKey: string;
+      args?: Json;
+      repeats?: RepeatGuard;
+    } & Stepped)
   | ({
       type: 'tool_result';
       call: number;
       result: ToolResultMessage;
       usage?: Usage;
       refusal?: RefusalCause;
-    } & CallOutcome)
+      forbiddenBy?: readonly WorkflowTransition[];
+    } & CallOutcome &
+      Stepped)
   /** The tool was still running when its process let go of the run. */
   | { type: 'tool_adrift'; idempotencyKey: string }
   | { type: 'results'; upTo: number }

@@ -5,11 +5,12 @@ import type { Failure } from '../errors.ts';
 import { addRepeatGuard, nothingCarried, removeRepeatGuard, signaturesOf } from './carried.ts';
 import type { Carried, RepeatGuard } from './carried.ts';
 import type { AgentEvent, ApprovalRequest } from './events.ts';
-import { copy, type Json, type JsonObject } from '../json.ts';
+import { copy, freeze, type Json, type JsonObject } from '../json.ts';
 import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from '../messages/messages.ts';
 import type { AgentMessage, AssistantMessage, ToolCall, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { RunRecord } from './records.ts';
 import type { Decision } from '../tools/tool.ts';
+import type { WorkflowStep } from '../workflow/steps.ts';
 
 export interface CallData {
   toolCall: ToolCall;
@@ -55,6 +56,10 @@ export interface RunData {
   fallback?: true;
   /** The model that the fallback would stand in for, as `nameOfModel` gives it. */
   mainModel?: string;
+  /** Input that is in the history, and that the workflow has yet to be told of. */
+  untold?: readonly AgentMessage[];
+  /** The workflow reached its final state during this run. */
+  workflowEnded?: true;
   turnOpen: boolean;
   /** A reply's `message_start` has been reported, and its end has not. */
   streaming: boolean;
@@ -150,7 +155,7 @@ function startCall(data: RunData, record: Extract<RunRecord, { type: 'tool_start
 }
 
 function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_result' }>, emit?: Emit): void {
-  const { result, terminate, abandoned, refusal } = record;
+  const { result, terminate, abandoned, refusal, forbiddenBy } = record;
   const call = Object.assign(callAt(data, record.call), { open: false, result: seal(result), terminate, abandoned });
   const started = result.started ?? call.starts > 0;
   if (started) data.finished++;
@@ -170,17 +175,36 @@ function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_resu
     result,
     refused: !started,
     ...(refusal && { refusal }),
+    ...(forbiddenBy && { forbiddenBy }),
     abandoned: abandoned || result.outcome === 'unknown',
   });
 }
 
+/** Takes a workflow's step, in a run or between two. */
+export function applyStep(carried: Carried, step: WorkflowStep, emit?: Emit, toolCallId?: string): void {
+  const { state, changed, event, transitions = [] } = freeze(step);
+  if (!state) return;
+  carried.workflow = { revision: step.revision + 1, state };
+  if (!changed) return;
+  const { value, context } = state;
+  emit?.({ type: 'workflow_change', value, context, event, transitions, ...(toolCallId && { toolCallId }) });
+}
+
 export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
+  applyToRun(data, record, emit);
+  if (!('workflow' in record) || !record.workflow) return;
+  if (record.workflow.ends) data.workflowEnded = true;
+  applyStep(data.carried, record.workflow, emit, 'call' in record ? callAt(data, record.call).toolCall.id : undefined);
+}
+
+function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
   switch (record.type) {
     case 'run_start':
       data.runId = record.runId;
       data.outputSchema = record.outputSchema;
       emit?.({ type: 'agent_start', runId: record.runId });
       if (!record.prompt) return;
+      if (record.untold) data.untold = [record.prompt];
       startTurn(data, emit);
       return addMessage(data, record.prompt, emit);
 
@@ -210,6 +234,7 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'message': {
       const { message } = record;
+      if (record.untold) data.untold = [...(data.untold ?? []), message];
       if (record.correction) data.corrections++;
       if (message.role === 'assistant') {
         // The usage of a failed attempt was counted when it failed.
@@ -220,6 +245,13 @@ export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
       }
       return addMessage(data, message, emit, record.ticketId);
     }
+
+    case 'input_told':
+      data.untold = data.untold && data.untold.length > 1 ? data.untold.slice(1) : undefined;
+      return;
+
+    case 'workflow_event':
+      return;
 
     case 'failure':
       data.failure = record.error;

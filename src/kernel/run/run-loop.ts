@@ -73,6 +73,8 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
     );
   // A repeat of an abandoned call can need approval too, and nobody is there to give it.
   const settings = resolveSettings({ ...options, onApproval: options.onApproval ?? (() => false) });
+  // A workflow that cannot start is a mistake in the options.
+  settings.workflow?.initial(options.context);
   const sink: RunEnvironment['sink'] = (event) => {
     try {
       if (event.type === 'message_end' && event.ticketId) queues?.shift(event.ticketId as Queue);

@@ -75,6 +75,8 @@ export class Run {
   asked = 0;
   readonly listeners = new Pending();
   readonly commits = new Pending();
+  /** Settles after the latest write that steps the workflow. */
+  workflowWrites: Promise<unknown> = Promise.resolve();
   /** Nothing more may start. */
   cancelled = false;
   /** The run is ending, and what is still in flight may change nothing. */

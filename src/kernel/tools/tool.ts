@@ -42,9 +42,9 @@ export interface NestedAgent<Context = unknown> {
   readonly onApproval?: unknown;
 }
 
-export interface Tool<Args = unknown, Context = unknown> {
+export interface Tool<Args = unknown, Context = unknown, Name extends string = string, Result = unknown> {
   /** Letters, digits, `_` and `-`; 64 at most. */
-  readonly name: string;
+  readonly name: Name;
   readonly description: string;
   /** Describes an object. Leave it out for a tool with no arguments. */
   readonly parameters?: Schema;
@@ -59,14 +59,14 @@ export interface Tool<Args = unknown, Context = unknown> {
   /** Never set. It makes the compiler refuse an agent whose `context` lacks what this tool reads. */
   readonly '~context'?: (context: Context) => void;
   /** Returns a string, any JSON value, or `toolResult(...)`. */
-  execute(args: Args, context: ToolContext<Context>): unknown;
+  execute(args: Args, context: ToolContext<Context>): Result;
   /** After a crash, finds out what became of a call that had started. */
   reconcile?(args: Args, context: ToolContext<Context>): Reconciled | Promise<Reconciled>;
 }
 
-export function tool<S extends Schema = object, Context = unknown>(
-  definition: Tool<Infer<S, Record<string, unknown>>, Context> & { readonly parameters?: S },
-): Tool<Infer<S, Record<string, unknown>>, Context> {
+export function tool<S extends Schema = object, Context = unknown, Name extends string = string, Result = unknown>(
+  definition: Tool<Infer<S, Record<string, unknown>>, Context, Name, Result> & { readonly parameters?: S },
+): Tool<Infer<S, Record<string, unknown>>, Context, Name, Result> {
   checkTool(definition);
   return definition;
 }
@@ -125,10 +125,10 @@ export function checkTool(definition: Tool<unknown, never>): void {
   );
 }
 
-export interface ToolResultFields {
+export interface ToolResultFields<Details = unknown> {
   content?: string | readonly ContentBlock[];
   /** For the application. The model never sees it. */
-  details?: unknown;
+  details?: Details;
   isError?: boolean;
   /** Ends the tool work, if every result of the batch says so. */
   terminate?: boolean;
@@ -146,7 +146,13 @@ export interface ToolResult {
 // A symbol, so that no data that a tool passes on can pose as the wrapper.
 const WRAPPED = Symbol.for('loopchart.toolResult');
 
-export const toolResult = (fields: ToolResultFields): ToolResultFields =>
-  ({ ...fields, [WRAPPED]: true }) as ToolResultFields;
+export interface WrappedResult<Details = unknown> extends ToolResultFields<Details> {
+  readonly [WRAPPED]: true;
+}
+
+export const toolResult = <Details = undefined>(fields: ToolResultFields<Details>): WrappedResult<Details> => ({
+  ...fields,
+  [WRAPPED]: true,
+});
 
 export const isToolResult = (value: unknown): value is ToolResultFields => isObject(value) && WRAPPED in value;

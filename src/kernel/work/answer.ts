@@ -1,41 +1,54 @@
 // Giving a call its one result.
 
 import type { RefusalCause } from '../records/events.ts';
-import type { ToolResultMessage } from '../messages/messages.ts';
+import { copy } from '../json.ts';
+import { isCounted } from '../records/carried.ts';
+import { textOf, type ToolResultMessage } from '../messages/messages.ts';
 import type { RunRecord } from '../records/records.ts';
 import { approvalOf, callAt, pendingApprovals, type CallData } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
 import { capText, errorResult, REFUSALS } from '../tools/tool-output.ts';
 import type { ToolResult } from '../tools/tool.ts';
+import type { WorkflowStep } from '../workflow/steps.ts';
+import type { Forbidden } from '../workflow/workflow.ts';
 import { liveCall, toolOf } from './call.ts';
 import type { Answer, Handler } from './handler.ts';
+import { writeSteps } from './workflow.ts';
 
 /** How a call ended. With neither `refusal` nor `outcome`, its tool succeeded or failed as `result` says. */
 export interface CallEnding {
   result: ToolResult;
   refusal?: RefusalCause;
+  forbiddenBy?: Forbidden['forbiddenBy'];
   outcome?: ToolResultMessage['outcome'];
+  /** What the workflow is told of: the arguments as `execute` got them, and the form of what it returned. */
+  ran?: { args: unknown; returned: 'text' | 'json' | 'toolResult' };
 }
 
 export const refused = (refusal: RefusalCause, text: string): CallEnding => ({ result: errorResult(text), refusal });
+
+export const forbidden = ({ reason, forbiddenBy }: Forbidden): CallEnding => ({
+  ...refused('workflow', `This call was not run. ${reason}`),
+  forbiddenBy,
+});
 
 export const unknownOutcome = (text: string): CallEnding => ({ result: errorResult(text), outcome: 'unknown' });
 
 /** What a result keeps of how its call ran, so that a history can be audited. */
 function howItRan(call: CallData, { refusal, outcome }: CallEnding): Partial<ToolResultMessage> {
   if (refusal) return { started: false };
-  const { executedArgs, approvalId, repeats, idempotencyKey, startedAfter } = call;
+  const { executedArgs, approvalId, repeats, startedAfter } = call;
   const ran: Partial<ToolResultMessage> = { started: true };
   if (executedArgs !== undefined) ran.executedArgs = executedArgs;
   if (approvalId) ran.approved = true;
-  if (repeats && repeats.idempotencyKey === idempotencyKey) ran.repeat = true;
+  if (isCounted(repeats)) ran.repeat = true;
   if (startedAfter) ran.startedAfter = startedAfter;
   if (outcome) ran.outcome = outcome;
   return ran;
 }
 
 /** The records that give a call its result. They also open it, and close its approvals, where that is still to do. */
-export function answerRecords(run: Run, call: number, ending: CallEnding): RunRecord[] {
+export function answerRecords(run: Run, call: number, ending: CallEnding, workflow?: WorkflowStep): RunRecord[] {
   const data = callAt(run.data, call);
   const { toolCall, open } = data;
   const { terminate, ...result } = ending.result;
@@ -57,16 +70,41 @@ export function answerRecords(run: Run, call: number, ending: CallEnding): RunRe
     terminate,
     abandoned: ending.outcome === 'unknown' && !toolOf(run, data)?.repeatable,
     refusal: ending.refusal,
+    forbiddenBy: ending.forbiddenBy,
+    workflow,
     usage: run.live[call]?.usage,
   });
   return records;
+}
+
+/** The value is read back from the result as `afterToolCall` left it, so that what the hook took out stays out. */
+function returnedValue({ result, ran }: CallEnding): unknown {
+  if (result.details !== undefined || ran?.returned === 'toolResult') return copy(result.details);
+  const text = textOf({ role: 'user', content: result.content });
+  if (ran?.returned === 'text') return text;
+  try {
+    return text ? JSON.parse(text) : undefined;
+  } catch {
+    return text;
+  }
+}
+
+function writeAnswer(run: Run, call: number, ending: CallEnding): Promise<unknown> | undefined {
+  const { workflow } = run.env.settings;
+  const { ran, outcome, result } = ending;
+  if (!workflow || !ran || outcome) return run.write(...answerRecords(run, call, ending));
+  const { name } = callAt(run.data, call).toolCall;
+  const event = result.isError
+    ? { type: `failure.${name}`, args: ran.args }
+    : { type: `result.${name}`, args: ran.args, result: returnedValue(ending) };
+  return writeSteps(run, workflow, (tell) => answerRecords(run, call, ending, tell(event, call)));
 }
 
 /** The first result wins: a tool and its timeout may both arrive. */
 export async function answer(run: Run, call: number, ending: CallEnding): Promise<Answer> {
   const data = callAt(run.data, call);
   const live = liveCall(run, call);
-  const write = (): Promise<unknown> | undefined => run.write(...answerRecords(run, call, ending));
+  const write = (): Promise<unknown> | undefined => writeAnswer(run, call, ending);
   // A request that the tool has just made can only be closed once it is committed.
   if (!data.result) await (live.answering ??= live.asking ? live.asking.then(write) : write());
   return { type: 'answered', terminate: data.terminate ?? false, abandoned: data.abandoned ?? false };

@@ -11,6 +11,8 @@ export const liveCall = (run: Run, call: number): LiveCall => (run.live[call] ??
 
 export const toolOf = (run: Run, { toolCall }: CallData): Tool | undefined => run.config.toolsByName.get(toolCall.name);
 
+export const timeoutOf = (run: Run, tool: Tool): number => tool.timeoutMs ?? run.env.settings.toolMs;
+
 /** `args` as JSON, unless they are what the model wrote, or cannot be stored. */
 export function changedArgs({ toolCall }: CallData, args: unknown): Json | undefined {
   if (sameJson(args, toolCall.arguments)) return undefined;

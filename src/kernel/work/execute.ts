@@ -4,37 +4,14 @@ import { describe } from '../errors.ts';
 import { addUsage, NO_USAGE } from '../messages/messages.ts';
 import { callAt, pendingApprovals } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
-import { finite } from '../options/settings.ts';
 import { alarm } from '../run/timers.ts';
 import { errorResult, fromFields, fromValue, REFUSALS } from '../tools/tool-output.ts';
 import { isToolResult, type Reconciled, type Tool, type ToolContext } from '../tools/tool.ts';
 import { askFromTool } from './approval.ts';
 import { answer, refuse, refused, type CallEnding } from './answer.ts';
-import { changedArgs, liveCall, prepare, repeatGuardOn } from './call.ts';
+import { liveCall, prepare, timeoutOf } from './call.ts';
 import type { Handler } from './handler.ts';
-
-const timeoutOf = (run: Run, tool: Tool): number => tool.timeoutMs ?? run.env.settings.toolMs;
-
-export const start: Handler<'start'> = async (run, { call, mayRepeat }) => {
-  const { data } = run;
-  const callData = callAt(data, call);
-  await run.listeners.none();
-  const prepared = await prepare(run, call);
-  if (run.halted) return undefined;
-  if (prepared.problem !== undefined) return answer(run, call, refused(prepared.refusal, prepared.problem));
-  const { tool, args } = prepared;
-  const repeats = callData.repeats ?? (callData.starts === 0 ? repeatGuardOn(run, callData, args) : undefined);
-  if (repeats && callData.starts === 0 && !mayRepeat) return { type: 'start.stopped' };
-  await run.write({
-    type: 'tool_start',
-    call,
-    toolCallId: callData.toolCall.id,
-    idempotencyKey: callData.idempotencyKey ?? repeats?.idempotencyKey ?? `${data.runId}-${data.turns}-${call}`,
-    args: changedArgs(callData, args),
-    repeats,
-  });
-  return { type: 'started', timeoutMs: finite(timeoutOf(run, tool)) };
-};
+import { copyArgs } from './workflow.ts';
 
 function toolContext(run: Run, call: number): ToolContext {
   const data = callAt(run.data, call);
@@ -62,12 +39,18 @@ function toolContext(run: Run, call: number): ToolContext {
   };
 }
 
+/** The arguments for the workflow, which `execute` may be about to change. */
+const keptArgs = (run: Run, args: unknown): unknown => run.env.settings.workflow && copyArgs(args);
+
 /** How a call ended, by what its tool gave. */
-function endingOf(value: unknown): CallEnding {
+function endingOf(value: unknown, args: unknown): CallEnding {
   const result = fromValue(value);
-  if (isToolResult(value) && value.abandoned === true) return { result, outcome: 'unknown' };
-  const isUnusable = result.isError && !(isToolResult(value) && value.isError === true);
-  return isUnusable ? { result, outcome: 'withheld' } : { result };
+  const wrapped = isToolResult(value) ? value : undefined;
+  if (wrapped?.abandoned === true) return { result, outcome: 'unknown' };
+  const isUnusable = result.isError && wrapped?.isError !== true;
+  if (isUnusable) return { result, outcome: 'withheld' };
+  const plain = typeof value === 'string' ? 'text' : 'json';
+  return { result, ran: { args, returned: wrapped ? 'toolResult' : plain } };
 }
 
 export const execute: Handler<'execute'> = async (run, { call, timed }) => {
@@ -77,12 +60,14 @@ export const execute: Handler<'execute'> = async (run, { call, timed }) => {
   if (prepared.problem !== undefined) return answer(run, call, refused(prepared.refusal, prepared.problem));
   const live = liveCall(run, call);
   const context = toolContext(run, call);
+  const args = keptArgs(run, prepared.args);
   let ending: CallEnding;
   live.executing = true;
   try {
-    ending = endingOf(await prepared.tool.execute(prepared.args, context));
+    ending = endingOf(await prepared.tool.execute(prepared.args, context), args);
   } catch (error) {
-    ending = { result: errorResult(run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describe(error)) };
+    const text = run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describe(error);
+    ending = { result: errorResult(text), ran: { args, returned: 'json' } };
   }
   // A tool that gives up on its signal cannot say whether its request got through.
   if (run.cancelled && ending.result.isError) ending.outcome = 'unknown';
@@ -114,7 +99,7 @@ async function afterHook(
     const given = Object.entries(changes ?? {}).filter(([, value]) => value !== undefined);
     const result = fromFields({ ...ending.result, ...Object.fromEntries(given) });
     // An error in place of a success hides the result. It does not undo the call.
-    return { result, outcome: result.isError && !hadFailed ? withheld : ending.outcome };
+    return { ...ending, result, outcome: result.isError && !hadFailed ? withheld : ending.outcome };
   } catch (error) {
     // The hook may be there to redact, so the result that it has not passed is withheld.
     const text = `The tool ran, but its result is withheld: afterToolCall failed: ${describe(error)}`;
@@ -140,6 +125,7 @@ export const reconcile: Handler<'reconcile'> = async (run, { call }) => {
 
   const { tool, args } = prepared;
   const context = toolContext(run, call);
+  const startedWith = keptArgs(run, args);
   const until = Date.now() + timeoutOf(run, tool);
   let stopAlarm: (() => void) | undefined;
   const found = await new Promise<Reconciled | undefined>((resolve, reject) => {
@@ -155,7 +141,11 @@ export const reconcile: Handler<'reconcile'> = async (run, { call }) => {
   }).catch(run.env.settings.report);
   stopAlarm?.();
   if (found?.outcome === 'done')
-    return answer(run, call, await afterHook(run, call, { args, ending: endingOf(found.result) }, context));
+    return answer(
+      run,
+      call,
+      await afterHook(run, call, { args, ending: endingOf(found.result, startedWith) }, context),
+    );
   const { mayStillRun = false } = callAt(run.data, call);
   return {
     type: 'reconciled',

@@ -2,12 +2,15 @@
 
 import { describe } from '../errors.ts';
 import { isObject, toJson } from '../json.ts';
+import { isCounted } from '../records/carried.ts';
 import type { RunRecord } from '../records/records.ts';
 import { callAt } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
-import { answer, refused } from './answer.ts';
+import { isForbidden, NOT_OFFERED, type Workflow } from '../workflow/workflow.ts';
+import { answer, forbidden, refused, type CallEnding } from './answer.ts';
 import { prepare, repeatGuardOn } from './call.ts';
 import type { Handler } from './handler.ts';
+import { askWorkflow, copyArgs, stepperOf } from './workflow.ts';
 
 /** Why `beforeToolCall` blocks a call, if it does. */
 async function askHook(run: Run, call: number, args: unknown): Promise<string | undefined> {
@@ -28,14 +31,41 @@ async function askHook(run: Run, call: number, args: unknown): Promise<string | 
   return undefined;
 }
 
+/** Refuses a call whose tool the workflow does not offer, before any hook or schema is asked about it. */
+function notOffered(run: Run, workflow: Workflow, call: number): CallEnding | undefined {
+  const { name } = callAt(run.data, call).toolCall;
+  const { state } = stepperOf(run, workflow);
+  if (workflow.offers(state, name)) return undefined;
+  const others = [...run.config.toolsByName.keys()].filter((other) => workflow.offers(state, other));
+  const instead = others.length > 0 ? `The tools now are: ${others.join(', ')}.` : 'There are no tools now.';
+  if (!run.config.toolsByName.has(name)) return refused('unknownTool', `Unknown tool "${name}". ${instead}`);
+  return forbidden({ ...NOT_OFFERED, reason: `${NOT_OFFERED.reason} ${instead}` });
+}
+
+/** Tries a call alone against the workflow's present state, and changes nothing. */
+export function tryOnWorkflow(run: Run, call: number, args: unknown): CallEnding | undefined {
+  const { workflow } = run.env.settings;
+  if (!workflow) return undefined;
+  const { name } = callAt(run.data, call).toolCall;
+  const answer = workflow.call(stepperOf(run, workflow).state, {
+    name,
+    args: copyArgs(args),
+    call,
+    phase: 'preflight',
+  });
+  return isForbidden(answer) ? forbidden(answer) : undefined;
+}
+
 export const check: Handler<'check'> = async (run, { call }) => {
   const data = callAt(run.data, call);
-  const { options } = run.env.settings;
+  const { options, workflow } = run.env.settings;
   await run.listeners.none();
   if (run.halted) return undefined;
   if (!data.open) await run.write({ type: 'call_open', call });
   await run.listeners.none();
   if (run.halted) return undefined;
+  const unavailable = workflow && askWorkflow(() => notOffered(run, workflow, call));
+  if (unavailable) return answer(run, call, unavailable);
   const prepared = await prepare(run, call);
   if (run.cancelled) return undefined;
   if (prepared.problem !== undefined) return answer(run, call, refused(prepared.refusal, prepared.problem));
@@ -50,6 +80,8 @@ export const check: Handler<'check'> = async (run, { call }) => {
       if (blocked !== undefined) return answer(run, call, refused('blocked', blocked));
     }
     const repeats = repeatGuardOn(run, data, args);
+    const refusal = isCounted(repeats) ? undefined : tryOnWorkflow(run, call, args);
+    if (refusal) return answer(run, call, refusal);
     if (typeof needsApproval === 'function') {
       const policy = needsApproval.bind(tool, args, { context: options.context });
       needsApproval = Boolean(await run.named('needsApproval', policy, data.toolCall.id));

@@ -13,6 +13,7 @@ import type { Answer, Handler } from './handler.ts';
 import { outputInstruction } from './output.ts';
 import { shapeMessages } from './shape.ts';
 import { openTurn } from './turn.ts';
+import { configForRequest } from './workflow.ts';
 
 export const request: Handler<'request'> = async (run, work) => {
   const { data, env } = run;
@@ -20,7 +21,7 @@ export const request: Handler<'request'> = async (run, work) => {
   if (openTurn(run).length > 0) await run.write(...openTurn(run));
   await run.listeners.none();
   if (run.halted) return undefined;
-  run.config = env.config();
+  run.config = configForRequest(run);
   run.live = [];
   if (work.fallback && hasModelChanged(run)) return { type: 'model.changed' };
   run.mainModel = run.config.model;

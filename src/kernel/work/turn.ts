@@ -7,6 +7,7 @@ import type { RunRecord } from '../records/records.ts';
 import { resultsOf } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
 import type { Handler } from './handler.ts';
+import { tellUntold, writeInput } from './workflow.ts';
 
 /** The record that starts a turn, unless one is open. */
 export const openTurn = (run: Run): RunRecord[] =>
@@ -15,11 +16,10 @@ export const openTurn = (run: Run): RunRecord[] =>
 // This runs after an abort too: the prompt is never lost.
 export const begin: Handler<'begin'> = async (run, { resumed }) => {
   const { prompt, output } = run.start;
-  await run.write(
-    resumed
-      ? { type: 'run_resume' }
-      : { type: 'run_start', runId: randomId(), prompt, outputSchema: output?.jsonSchema },
-  );
+  if (resumed) {
+    await run.write({ type: 'run_resume' });
+    await tellUntold(run);
+  } else await writeInput(run, { type: 'run_start', runId: randomId(), prompt, outputSchema: output?.jsonSchema });
   return { type: 'begun' };
 };
 
@@ -34,7 +34,7 @@ export const admit: Handler<'admit'> = async (run, { tickets }) => {
     const message = await run.env.queues.claim(ticketId);
     if (run.cancelled) return undefined;
     if (!message) continue;
-    if ((await run.write(...openTurn(run), { type: 'message', message, ticketId })) !== false) count++;
+    if ((await writeInput(run, ...openTurn(run), { type: 'message', message, ticketId })) !== false) count++;
   }
   return { type: 'admitted', count };
 };
@@ -62,5 +62,10 @@ export const endTurn: Handler<'endTurn'> = async (run) => {
     });
   const hook = () => run.named('shouldStopAfterTurn', () => options.shouldStopAfterTurn?.(turn()));
   const shouldStop = options.shouldStopAfterTurn && (await callHook('shouldStopAfterTurn', hook));
-  return { type: 'turn.ended', shouldStop: Boolean(shouldStop), tokens: data.usage.total };
+  return {
+    type: 'turn.ended',
+    shouldStop: Boolean(shouldStop),
+    workflowEnded: data.workflowEnded,
+    tokens: data.usage.total,
+  };
 };
