@@ -6,7 +6,7 @@ import { callAt, pendingApprovals } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
 import { alarm } from '../run/timers.ts';
 import { errorResult, fromFields, fromValue, REFUSALS } from '../tools/tool-output.ts';
-import { isToolResult, type Reconciled, type Tool, type ToolContext } from '../tools/tool.ts';
+import { isToolResult, type Reconciled, type ToolContext } from '../tools/tool.ts';
 import { askFromTool } from './approval.ts';
 import { answer, refuse, refused, type CallEnding } from './answer.ts';
 import { liveCall, prepare, timeoutOf } from './call.ts';

@@ -4,8 +4,17 @@ import type { AnyStateMachine, AnyStateNode } from 'xstate';
 import { isObject } from '../json.ts';
 import { THINKING_LEVELS } from '../model/model.ts';
 import { toolsBelow, type Tool } from '../tools/tool.ts';
-import { ancestorsOf, doesSomething, EVERY_TOOL, metaOf, nameOf, statesFrom } from './rules.ts';
-import { toolsIn, toolsOfferedBy, transitionsOf } from './rules.ts';
+import {
+  ancestorsOf,
+  doesSomething,
+  EVERY_TOOL,
+  metaOf,
+  nameOf,
+  statesFrom,
+  toolsIn,
+  toolsOfferedBy,
+  transitionsOf,
+} from './rules.ts';
 
 const META_KEYS = ['tools', 'systemPrompt', 'model', 'thinkingLevel'];
 const LIKE_A_META_KEY = /^((allowed|active)?_?tools?|system_?prompts?|models?|thinking_?(level)?)$/i;

@@ -1,8 +1,15 @@
 // A user's XState machine as a workflow.
 
 import { createMachine, initialTransition, transition } from 'xstate';
-import type { AnyActorLogic, AnyMachineSnapshot, AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from 'xstate';
-import type { InspectionEvent, StateValue } from 'xstate';
+import type {
+  AnyActorLogic,
+  AnyMachineSnapshot,
+  AnyStateMachine,
+  AnyStateNode,
+  AnyTransitionDefinition,
+  InspectionEvent,
+  StateValue,
+} from 'xstate';
 import { evaluateGuard } from 'xstate/guards';
 import { describe } from '../errors.ts';
 import { copy, isObject, sameJson } from '../json.ts';
