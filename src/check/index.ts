@@ -8,3 +8,5 @@ export { alwaysStops, approvedFirst, canEnd, invariant, neverEnds, neverRuns, st
 export type { EndReason, Property, StateView } from './properties.ts';
 export type { PropertyResult, Report } from './verdicts/report.ts';
 export type { CheckedOptions, ExampleCall } from './subject/subject.ts';
+export { atMost, monitor, neverAfter, precededBy, totalAtMost } from './policies/index.ts';
+export type { Monitor, MonitorDefinition, MonitorEvent, PolicyOptions } from './policies/index.ts';
