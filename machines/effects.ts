@@ -1,7 +1,7 @@
 // Everything the charts ask of the outside world. An effect holds only JSON references, and is answered by an event.
 
 import type { AnyActorRef } from 'xstate';
-import type { Ending } from './run-context.ts';
+import type { Ending, RunContext } from './run-context.ts';
 import type { Refusal } from './tool.ts';
 
 /** Work that reads or grows the history. It is answered only once its records are committed. */
@@ -9,7 +9,7 @@ export type Work =
   | { type: 'begin'; resumed: boolean }
   | { type: 'peek' }
   | { type: 'admit'; tickets: readonly string[] }
-  | { type: 'request'; fallback: boolean; overflows: number; dropThinking: boolean }
+  | { type: 'request'; fallback: boolean; overflows: number; dropThinking: boolean; mediaCut?: RunContext['mediaCut'] }
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean }
   | { type: 'check'; call: number }
   | { type: 'ask'; call: number }

@@ -34,6 +34,12 @@ export interface Policy {
   graceMs?: number;
 }
 
+/** What a provider refused about a request's images and files: their number or total size, one of them, or their type. */
+export type MediaFault = 'amount' | 'item' | 'type';
+
+/** How often one request is sent again with other images and files left out. */
+export const MAX_MEDIA_CUTS = 6;
+
 export type Queue = 'steering' | 'followUp';
 export type Limit = 'turns' | 'tokens' | 'repeatedCalls' | 'callsPerReply';
 
@@ -89,6 +95,8 @@ export interface RunContext extends RunInput {
   abortRequested: boolean;
   fallback: boolean;
   dropThinking: boolean;
+  /** How often this turn's images and files were refused, and why the last time. */
+  mediaCut?: { count: number; fault: MediaFault };
   delayMs: number;
   tickets: readonly string[];
   /** This turn's reply, and the status of each of its calls that has begun. */
@@ -106,7 +114,15 @@ export type RunEvent =
   | { type: 'peeked'; steering: readonly string[]; followUp: readonly string[] }
   | { type: 'admitted'; count: number }
   | { type: 'replied'; reply: ReplyFacts }
-  | { type: 'attempt.failed'; code: string; retryable: boolean; retryAfterMs?: number; jitter: number; tokens: number }
+  | {
+      type: 'attempt.failed';
+      code: string;
+      retryable: boolean;
+      retryAfterMs?: number;
+      mediaFault?: MediaFault;
+      jitter: number;
+      tokens: number;
+    }
   | { type: 'status'; call: number; status: CallStatus }
   | { type: `xstate.done.actor.${string}`; actorId: string; output: CallOutcome }
   | { type: 'turn.ended'; shouldStop: boolean; workflowEnded?: boolean; tokens: number }

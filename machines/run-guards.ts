@@ -1,6 +1,6 @@
 // The questions that the run chart asks. Each is a pure function of its context and the last event.
 
-import type { Limit, RunContext, RunEvent, Spent } from './run-context.ts';
+import { MAX_MEDIA_CUTS, type Limit, type RunContext, type RunEvent, type Spent } from './run-context.ts';
 
 interface Facts {
   context: RunContext;
@@ -44,6 +44,8 @@ const canShrink = (facts: Facts): boolean =>
   failure(facts)?.code === 'context_overflow' && !isSpent(facts.context, 'overflows');
 const canDropThinking = (facts: Facts): boolean =>
   failure(facts)?.code === 'thinking_rejected' && !facts.context.dropThinking;
+const canCutMedia = (facts: Facts): boolean =>
+  failure(facts)?.code === 'media_rejected' && (facts.context.mediaCut?.count ?? 0) < MAX_MEDIA_CUTS;
 const canRetry = (facts: Facts): boolean =>
   failure(facts)?.retryable === true &&
   (failure(facts)?.retryAfterMs ?? 0) <= facts.context.policy.maxDelayMs &&
@@ -66,9 +68,10 @@ export const runGuards = {
   tooManyCalls: (facts: Facts): boolean => failure(facts)?.code === 'too_many_calls',
   retryWouldPassLimit: (facts: Facts): boolean =>
     isSpent(facts.context, 'tokens', failure(facts)?.tokens) &&
-    [canShrink, canDropThinking, canRetry, canFallBack].some((guard) => guard(facts)),
+    [canShrink, canDropThinking, canCutMedia, canRetry, canFallBack].some((guard) => guard(facts)),
   canShrink,
   canDropThinking,
+  canCutMedia,
   canRetry,
   canFallBack,
   mustWait: ({ context }: Facts): boolean => context.delayMs > 0,

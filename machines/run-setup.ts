@@ -62,10 +62,11 @@ export const runSetup = setup({
     admit: effect(({ tickets }) => ({ type: 'admit', tickets })),
     forgetTickets: update({ tickets: [] }),
 
-    request: effect(({ fallback, dropThinking, spent }) => ({
+    request: effect(({ fallback, dropThinking, mediaCut, spent }) => ({
       type: 'request',
       fallback,
       dropThinking,
+      ...(mediaCut && { mediaCut }),
       overflows: spent.overflows,
     })),
     noteReply: update(({ context: { spent }, event }) => {
@@ -77,6 +78,7 @@ export const runSetup = setup({
         reply,
         spent: { ...spent, turns: spent.turns + 1, attempts: 0, overflows: 0, cuts, repeatedCalls },
         dropThinking: false,
+        mediaCut: undefined,
         outcome: NO_OUTCOME,
         owed: 'nothing',
         ending: { reason: 'completed' },
@@ -93,7 +95,15 @@ export const runSetup = setup({
     }),
     shrink: update(({ context: { spent } }) => ({ spent: { ...spent, overflows: spent.overflows + 1 } })),
     dropThinking: update({ dropThinking: true }),
-    fallBack: update(({ context: { spent } }) => ({ fallback: true, spent: { ...spent, attempts: 0 } })),
+    cutMedia: update(({ context: { mediaCut }, event }) => {
+      assertEvent(event, 'attempt.failed');
+      return { mediaCut: { count: (mediaCut?.count ?? 0) + 1, fault: event.mediaFault ?? 'item' } };
+    }),
+    fallBack: update(({ context: { spent } }) => ({
+      fallback: true,
+      mediaCut: undefined,
+      spent: { ...spent, attempts: 0 },
+    })),
     leaveFallback: update(({ context: { spent } }) => ({ fallback: false, spent: { ...spent, attempts: 0 } })),
     announceRetry: effect(({ spent, delayMs, fallback }) => ({
       type: 'retry',
@@ -184,6 +194,7 @@ export const runSetup = setup({
       stopRequested: false,
       fallback: false,
       dropThinking: false,
+      mediaCut: undefined,
     }),
     endAs: assign((_, ending: Ending) => ({ ending })),
     noteLimit: update(({ context }) => ({ ending: { reason: 'limit', limit: spentLimit(context) } })),

@@ -62,6 +62,7 @@ export const runMachine = runSetup.createMachine({
           { guard: 'retryWouldPassLimit', target: 'closing', actions: as('limit', 'tokens') },
           { guard: 'canShrink', target: 'retrying', actions: 'shrink' },
           { guard: 'canDropThinking', target: 'retrying', actions: 'dropThinking' },
+          { guard: 'canCutMedia', target: 'retrying', actions: 'cutMedia' },
           { guard: 'canRetry', target: 'retrying', actions: 'backOff' },
           { guard: 'canFallBack', target: 'retrying', actions: 'fallBack' },
           { target: 'closing', actions: as('error') },

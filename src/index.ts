@@ -1,4 +1,4 @@
-export type { Limit, Queue } from '../machines/run-context.ts';
+export type { Limit, MediaFault, Queue } from '../machines/run-context.ts';
 export { Agent } from './kernel/handle/agent.ts';
 export { RunError, type ErrorCode, type Failure } from './kernel/errors.ts';
 export type * from './kernel/records/events.ts';
@@ -11,6 +11,7 @@ export type {
   AssistantMessage,
   ContentBlock,
   CustomMessages,
+  FileBlock,
   ImageBlock,
   Input,
   Message,
@@ -33,8 +34,10 @@ export type {
   ReplyEnd,
   ReplyWriter,
   ThinkingLevel,
+  ToolChoice,
   ToolDefinition,
 } from './kernel/model/model.ts';
+export { wrapModel, type DeltaFilter, type ModelWrapper } from './kernel/model/wrap.ts';
 export type * from './kernel/options/options.ts';
 export type * from './kernel/records/records.ts';
 export type { Delta } from './kernel/model/reply.ts';

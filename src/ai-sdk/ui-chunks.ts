@@ -36,15 +36,16 @@ export class StepChunks {
     this.#showThinking = showThinking;
   }
 
-  delta({ type, index, text }: Delta, callAt: (index: number) => ToolCall | undefined): void {
+  startCall(index: number, toolCallId: string, toolName: string): void {
+    this.#parts.set(index, { kind: 'tool', id: toolCallId, text: '' });
+    this.#send({ type: 'tool-input-start', toolCallId, toolName });
+  }
+
+  delta({ type, index, text }: Delta): void {
     if (type === 'thinking' && !this.#showThinking) return;
     let part = this.#parts.get(index);
-    if (!part && type === 'toolArguments') {
-      const call = callAt(index);
-      if (!call?.id || !call.name) return;
-      this.#parts.set(index, (part = { kind: 'tool', id: call.id, text: '' }));
-      this.#send({ type: 'tool-input-start', toolCallId: call.id, toolName: call.name });
-    }
+    // This stream began in the middle of the call, which appears once it is whole.
+    if (!part && type === 'toolArguments') return;
     if (!part) {
       const kind = type === 'text' ? 'text' : 'reasoning';
       this.#parts.set(index, (part = { kind, id: String(index), text: '' }));
@@ -60,7 +61,7 @@ export class StepChunks {
   catchUp({ content }: AssistantMessage, onCall?: (call: ToolCall) => void): void {
     for (const [index, block] of content.entries()) {
       const text = wordsOf(block).slice(this.#parts.get(index)?.text.length ?? 0);
-      if (text) this.delta({ type: block.type === 'text' ? 'text' : 'thinking', index, text }, () => undefined);
+      if (text) this.delta({ type: block.type === 'text' ? 'text' : 'thinking', index, text });
       if (block.type === 'toolCall') onCall?.(block);
     }
   }

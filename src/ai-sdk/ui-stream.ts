@@ -30,9 +30,6 @@ const FINISH_REASONS: Partial<Record<RunResult['reason'], FinishReason>> = {
   error: 'error',
 };
 
-/** A call's name is read from a copy of the whole reply, so the calls of a very wide one appear only when it ends. */
-const LIVE_CALLS = 64;
-
 /** The open run, or else the next. It ends when the run ends or suspends. Cancelling it leaves the run going. */
 export function toUIMessageStream<Context>(
   agent: Agent<Context>,
@@ -123,10 +120,9 @@ class RunChunks<Context> {
         if (event.message.role === 'assistant' && !this.#inStep) this.#startStep();
         return;
       case 'message_update':
-        return this.#step.delta(event.delta, (index) => {
-          const block = index < LIVE_CALLS ? this.#agent.state.streamingMessage?.content[index] : undefined;
-          return block?.type === 'toolCall' ? block : undefined;
-        });
+        return this.#step.delta(event.delta);
+      case 'tool_call_start':
+        return this.#step.startCall(event.index, event.toolCallId, event.toolName);
       case 'retry':
         return this.#step.reset();
       case 'message_end':

@@ -8,9 +8,9 @@ import {
   type AgentMessage,
   type Message,
 } from '../kernel/messages/messages.ts';
+import { PER_IMAGE, tokensOfFile } from './file-tokens.ts';
 import type { RequestContext } from '../kernel/options/options.ts';
 
-const PER_IMAGE = 1_500;
 const PER_MESSAGE = 4;
 
 /** Four characters a token holds for English and code. Other scripts come closer to one. */
@@ -25,6 +25,7 @@ function tokensOfBlock(block: Message['content'][number]): number {
   if (block.type === 'text') return tokensOfText(block.text);
   if (block.type === 'thinking') return tokensOfText(block.thinking);
   if (block.type === 'image') return PER_IMAGE;
+  if (block.type === 'file') return tokensOfFile(block);
   return tokensOfJson(block.type === 'toolCall' ? [block.name, block.arguments] : block.providerData);
 }
 

@@ -62,6 +62,32 @@ export function shield(call: () => unknown, report: (error: unknown) => void): P
   }
 }
 
+/** An error and the errors behind it. */
+export function causesOf(error: unknown): unknown[] {
+  const chain = [error];
+  for (let at = error; isObject(at) && chain.length < 8; chain.push(at)) {
+    // A failed connection to a host with several addresses has no words but those of its first error.
+    at = at.cause ?? (at instanceof AggregateError ? (at.errors[0] as unknown) : undefined);
+    if (at === undefined || at === null || chain.includes(at)) break;
+  }
+  return chain;
+}
+
+/** `describe`, with the causes: "fetch failed" alone says nothing. */
+export function describeWithCauses(error: unknown): string {
+  let text = describe(error);
+  try {
+    for (const cause of causesOf(error).slice(1)) {
+      // A cause that is plain data, such as a request with its headers, is not for the model's eyes.
+      if (typeof cause !== 'string' && !(isObject(cause) && cause.message)) continue;
+      if (!text.includes(describe(cause))) text = `${text.replace(/\.$/, '')}: ${describe(cause)}`;
+    }
+  } catch {
+    // A cause that cannot be read adds nothing.
+  }
+  return text;
+}
+
 /** Words for anything that was thrown. */
 export function describe(error: unknown): string {
   try {

@@ -5,6 +5,7 @@ import {
   textBlock,
   type AssistantMessage,
   type ContentBlock,
+  type FileBlock,
   type ImageBlock,
   type Message,
   type ToolResultMessage,
@@ -67,7 +68,7 @@ export function withErrorInText(result: ToolResultMessage): ToolResultMessage {
   return { ...result, content };
 }
 
-export const dataUrl = ({ mimeType, data }: ImageBlock): string => `data:${mimeType};base64,${data}`;
+export const dataUrl = ({ mimeType, data }: ImageBlock | FileBlock): string => `data:${mimeType};base64,${data}`;
 
 export const joinText = (blocks: readonly ContentBlock[]): string =>
   blocks.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');

@@ -67,6 +67,9 @@ test('the charts keep their rules for every kind of reply, with a fallback model
     { output: z.object({ ok: z.boolean() }), texts: ['{"ok":true}'] },
   ));
 
+test('the charts keep their rules when a provider refuses images', () =>
+  expectToHold({ tools: [read] }, { replies: ['text', 'calls', 'rejectedMedia'], aborts: 1 }));
+
 test('the charts keep their rules when input is taken back, the store fails and aborts repeat', () =>
   expectToHold({ tools: [read] }, { steering: 1, cancels: 1, storeFailures: 2, aborts: 2 }));
 

@@ -55,6 +55,7 @@ const LETTERS: Record<string, string> = {
   turn_end: ')',
   'message_start assistant': 'A',
   message_update: 'd',
+  tool_call_start: 'd',
   retry: 'x',
   'message_end assistant': 'a',
   'message_start toolResult': 'R',

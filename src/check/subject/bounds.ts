@@ -19,7 +19,7 @@ const USUAL_REPLIES = [
 const USUAL_TOOLS = ['succeed', 'fail', 'terminate', 'timeout'] as const;
 
 const KINDS = {
-  replies: [...USUAL_REPLIES, 'tooManyCalls'],
+  replies: [...USUAL_REPLIES, 'tooManyCalls', 'rejectedMedia'],
   tools: [...USUAL_TOOLS, 'ask', 'lost'],
   approvals: ['grant', 'deny', 'timeout'],
 } as const;

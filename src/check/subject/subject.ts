@@ -128,6 +128,7 @@ const ERRORS: Partial<Record<Bounds['replies'][number], ModelErrorCode>> = {
   hardError: 'invalid_request',
   overflow: 'context_overflow',
   rejectedThinking: 'thinking_rejected',
+  rejectedMedia: 'media_rejected',
   tooManyCalls: 'too_many_calls',
 };
 

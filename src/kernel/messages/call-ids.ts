@@ -1,6 +1,6 @@
 // Models send call ids that are empty or that repeat. Providers refuse both.
 
-import { callsOf, type AgentMessage, type ToolCall } from './messages.ts';
+import { callsOf, type AgentMessage } from './messages.ts';
 import { PerHistory } from './per-history.ts';
 
 /** `id`, or a stand-in if it is empty or in `used`. The same history always gives the same stand-in. */
@@ -13,9 +13,21 @@ export function uniqueId(id: string, used: Set<string>): string {
 // The messages that have been read, and the ids in them.
 const histories = new PerHistory<{ read: AgentMessage[]; used: Set<string> }>();
 
-/** Renames the calls of a reply that is about to join `history`. */
-export function makeIdsUnique(calls: readonly ToolCall[], history: readonly AgentMessage[], owner: object): void {
-  if (calls.length === 0) return;
+/** Gives the calls of one reply, which is about to join `history`, their ids. */
+export function idsAfter(history: readonly AgentMessage[], owner: object): (id: string) => string {
+  const given = new Set<string>();
+  let used: Set<string> | undefined;
+  return (wanted) => {
+    // The reply may never be committed, so its ids stay out of `used`.
+    used ??= idsIn(history, owner);
+    let id = wanted;
+    for (let n = used.size + given.size; !id || used.has(id) || given.has(id); n++) id = `call_${n}`;
+    given.add(id);
+    return id;
+  };
+}
+
+function idsIn(history: readonly AgentMessage[], owner: object): Set<string> {
   let known = history[0] && histories.get(owner, history[0]);
   if (!known?.read.every((message, at) => message === history[at])) known = { read: [], used: new Set() };
   if (history[0]) histories.set(owner, history[0], known);
@@ -24,7 +36,5 @@ export function makeIdsUnique(calls: readonly ToolCall[], history: readonly Agen
     read.push(message);
     if (message.role === 'assistant') for (const { id } of callsOf(message)) used.add(id);
   }
-  for (const call of calls) call.id = uniqueId(call.id, used);
-  // The reply may never be committed.
-  for (const { id } of calls) used.delete(id);
+  return used;
 }

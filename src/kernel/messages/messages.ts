@@ -1,6 +1,7 @@
 // The conversation's data. Every message is plain JSON, and frozen once it is in a history.
 
 import { freeze, isObject, toJson, type Json, type JsonObject } from '../json.ts';
+import type { Model } from '../model/model.ts';
 
 export interface TextBlock {
   type: 'text';
@@ -14,6 +15,16 @@ export interface ImageBlock {
   /** Base64, without a `data:` prefix. */
   data: string;
   mimeType: string;
+}
+
+/** A document, such as a PDF or a text file. */
+export interface FileBlock {
+  type: 'file';
+  /** Base64, without a `data:` prefix. That goes for a text file too. */
+  data: string;
+  mimeType: string;
+  /** The model sees it. */
+  name?: string;
 }
 
 export interface ThinkingBlock {
@@ -38,7 +49,7 @@ export interface ProviderBlock {
   providerData: JsonObject;
 }
 
-export type ContentBlock = TextBlock | ImageBlock;
+export type ContentBlock = TextBlock | ImageBlock | FileBlock;
 export type AssistantBlock = TextBlock | ThinkingBlock | ToolCall | ProviderBlock;
 
 /** Token counts, with the same meaning on every provider. */
@@ -76,6 +87,8 @@ export interface AssistantMessage {
   errorMessage?: string;
   /** The provider rejected the thinking before this reply, so that thinking is never sent again. */
   thinkingReset?: true;
+  /** Names the images and files that the provider refused before this reply. This model gets notes in their place. */
+  mediaLeftOut?: string[];
   providerData?: JsonObject;
 }
 
@@ -141,13 +154,14 @@ export const isUnfinished = (message: AgentMessage): boolean =>
 const BLOCK_FIELDS: Record<string, Record<string, string>> = {
   text: { text: 'string' },
   image: { data: 'string', mimeType: 'string' },
+  file: { data: 'string', mimeType: 'string' },
   thinking: { thinking: 'string' },
   toolCall: { id: 'string', name: 'string', arguments: 'object' },
   provider: { providerData: 'object' },
 };
 
 /** Checks blocks that come from outside. A string is one text block. */
-export function toBlocks(content: unknown, types = ['text', 'image']): ContentBlock[] {
+export function toBlocks(content: unknown, types = ['text', 'image', 'file']): ContentBlock[] {
   if (typeof content === 'string') return [textBlock(content)];
   if (!Array.isArray(content)) throw new TypeError('Content must be a string or an array of blocks.');
   for (const [index, block] of content.entries()) {
@@ -156,14 +170,31 @@ export function toBlocks(content: unknown, types = ['text', 'image']): ContentBl
     for (const [field, type] of Object.entries(BLOCK_FIELDS[block.type as string] ?? {}))
       if (type === 'object' ? !isObject(block[field]) : typeof block[field] !== type)
         throw new TypeError(`Content block ${index} (${String(block.type)}) needs "${field}", of type ${type}.`);
-    if (block.type !== 'image' || !/^$|[^A-Za-z\d+/=]/.test(block.data as string)) continue;
-    // Wrapped lines and the URL alphabet are base64 too, but no provider takes them.
-    block.data = (block.data as string).replaceAll(/\s/g, '').replaceAll('-', '+').replaceAll('_', '/');
-    if (/^$|[^\w+/=]/.test(block.data as string))
-      throw new TypeError(`Content block ${index} (image) needs its bytes in "data" as base64, and not as a URL.`);
-    block.data = (block.data as string) + '='.repeat(-(block.data as string).length & 3);
+    if (block.type === 'file' && typeof (block.name ?? '') !== 'string')
+      throw new TypeError(`Content block ${index} (file) needs a "name" of type string, or none.`);
+    if (block.type === 'image' || block.type === 'file') mendBase64(block as unknown as ImageBlock | FileBlock, index);
   }
   return content as ContentBlock[];
+}
+
+/** Wrapped lines and the URL alphabet are base64 too, but no provider takes them. */
+function mendBase64(block: ImageBlock | FileBlock, index: number): void {
+  // Without its spaces, a file's plain text could pass for base64.
+  const ignored = block.type === 'file' ? /[\r\n]/g : /\s/g;
+  let { data } = block;
+  if (/[^A-Za-z\d+/=]/.test(data)) data = data.replaceAll(ignored, '').replaceAll('-', '+').replaceAll('_', '/');
+  const isWrong = block.type === 'file' ? !isWholeBase64(data) : data === '';
+  if (isWrong || /[^A-Za-z\d+/=]/.test(data))
+    throw new TypeError(
+      `Content block ${index} (${block.type}) needs its bytes in "data" as base64, and not as a URL or plain text.`,
+    );
+  block.data = data + '='.repeat(-data.length & 3);
+}
+
+/** Padding comes only at the end, and fills up a group of at least two digits. */
+function isWholeBase64(data: string): boolean {
+  const digits = data.includes('=') ? data.indexOf('=') : data.length;
+  return digits % 4 !== 1 && '='.repeat(-digits & 3).startsWith(data.slice(digits));
 }
 
 const sealed = new WeakSet<object>();
@@ -188,7 +219,9 @@ export function toMessage(input: Input): AgentMessage {
   if (isSealed(input as object)) return input as AgentMessage;
   const message = toJson(typeof input === 'string' || Array.isArray(input) ? { role: 'user', content: input } : input);
   if (!isObject(message) || typeof message.role !== 'string')
-    throw new TypeError('A message must be a string, an array of text and image blocks, or an object with a "role".');
+    throw new TypeError(
+      'A message must be a string, an array of text, image and file blocks, or an object with a "role".',
+    );
   const fields: Record<string, unknown> = message;
   const instead = FOREIGN_ROLES.get(message.role);
   if (instead) throw new TypeError(`There is no role "${message.role}". Use ${instead}.`);
@@ -202,12 +235,18 @@ export function toMessage(input: Input): AgentMessage {
   return seal(fields as unknown as AgentMessage);
 }
 
-/** A prompt, steering or a follow-up. */
-export function toInputMessage(input: Input): AgentMessage {
+/** A prompt, steering or a follow-up. It is refused if it holds a file that `model` cannot take. */
+export function toInputMessage(input: Input, model?: Model): AgentMessage {
   const message = toMessage(input);
   if (message.role === 'assistant' || message.role === 'toolResult')
     throw new TypeError(`Input cannot have the role "${message.role}". Put earlier turns in the "messages" option.`);
   if (message.role === 'user' && message.content.every((block) => block.type === 'text' && !block.text.trim()))
-    throw new TypeError('The input is empty. Give text or an image, or call continue() to run with no new input.');
+    throw new TypeError(
+      'The input is empty. Give text, an image or a file, or call continue() to run with no new input.',
+    );
+  for (const block of message.role === 'user' ? message.content : []) {
+    const problem = block.type === 'text' ? undefined : model?.cannotTake?.(block);
+    if (problem) throw new TypeError(`The model "${model?.id}" cannot take this input. ${problem}`);
+  }
   return message;
 }

@@ -45,6 +45,13 @@ function clean<M extends Message>(message: M): M {
 const keep = (message: AssistantMessage, wanted: (block: Block) => boolean): AssistantMessage =>
   message.content.every(wanted) ? message : seal({ ...message, content: message.content.filter(wanted) });
 
+/** Gemini signs its thinking on a call. Only its provider knows that field, so the reply is marked for it. */
+function withoutThinking(message: AssistantMessage): AssistantMessage {
+  const reply = keep(message, (block) => block.type !== 'thinking');
+  if (!callsOf(reply).some((call) => call.providerData)) return reply;
+  return seal({ ...reply, providerData: { ...reply.providerData, thinkingRejected: true } });
+}
+
 /** A reply and exactly one result for each of its calls, taken from the messages before the next reply. */
 function paired(reply: AssistantMessage, following: readonly Message[], used: Set<string>): Message[] {
   const calls = callsOf(reply);
@@ -85,7 +92,7 @@ class Repair {
       // The user may be answering what they read before they aborted. With no answer, the model starts afresh.
       const wasAnswered = reply.stopReason === 'aborted' && said.length > 0;
       if (isUnfinished(reply)) reply = keep(reply, (block) => wasAnswered && block.type === 'text');
-      if (at < this.thinkingFrom) reply = keep(reply, (block) => block.type !== 'thinking');
+      if (at < this.thinkingFrom) reply = withoutThinking(reply);
       if (reply.content.length > 0) {
         this.giveTheModelItsTurn();
         this.repaired.push(...paired(reply, messages, this.used));

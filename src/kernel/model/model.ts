@@ -1,7 +1,8 @@
 // What the loop needs from a model. Providers implement this, and so can users.
 
+import type { MediaFault } from '../../../machines/run-context.ts';
 import type { JsonObject } from '../json.ts';
-import type { AssistantBlock, Message, StopReason, Usage } from '../messages/messages.ts';
+import type { AssistantBlock, FileBlock, ImageBlock, Message, StopReason, Usage } from '../messages/messages.ts';
 
 export const THINKING_LEVELS = ['off', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 export type ThinkingLevel = (typeof THINKING_LEVELS)[number];
@@ -12,6 +13,8 @@ export interface Model {
   readonly id: string;
   /** In tokens. */
   readonly contextWindow?: number;
+  /** Says why, if this model cannot take a block. Input that holds such a block is refused before it is stored. */
+  cannotTake?(block: ImageBlock | FileBlock): string | undefined;
   /** Makes one attempt and never retries. Throws a `ModelError` if the reply does not finish. */
   stream(request: ModelRequest, reply: ReplyWriter): Promise<ReplyEnd>;
 }
@@ -21,6 +24,9 @@ export interface ToolDefinition {
   readonly description: string;
   readonly jsonSchema: JsonObject;
 }
+
+/** Whether the reply may call a tool, may not, must call one, or must call the one that is named. */
+export type ToolChoice = 'auto' | 'none' | 'required' | { readonly name: string };
 
 export interface ModelRequest {
   readonly systemPrompt: string;
@@ -34,10 +40,12 @@ export interface ModelRequest {
   readonly tools: readonly ToolDefinition[];
   /** Undefined leaves it to the provider. */
   readonly thinkingLevel: ThinkingLevel | undefined;
+  /** For this request alone. It outranks a choice in the model's own options. */
+  readonly toolChoice?: ToolChoice | undefined;
   readonly signal: AbortSignal;
 }
 
-/** Where a model writes its reply. Each write that adds something resets the idle timeout. */
+/** Where a model writes its reply. Each write that adds something resets the idle timeout. It can be spread. */
 export interface ReplyWriter {
   /** Adds to the last block if that is text, and else opens a text block. */
   text(text: string): void;
@@ -78,6 +86,8 @@ const RETRYABLE = {
   invalid_request: false,
   context_overflow: false,
   thinking_rejected: false,
+  media_rejected: false,
+  content_filter: false,
   too_many_calls: false,
   model_error: false,
   rate_limit: true,
@@ -95,6 +105,8 @@ export interface ModelErrorOptions extends ErrorOptions {
   /** Overrides what the code implies. */
   retryable?: boolean;
   retryAfterMs?: number;
+  /** With `media_rejected`. The default is `'item'`. */
+  mediaFault?: MediaFault;
 }
 
 /** A failed attempt. It states the facts, and the run chart decides what follows. */
@@ -104,11 +116,13 @@ export class ModelError extends Error {
   readonly status: number | undefined;
   readonly retryable: boolean;
   readonly retryAfterMs: number | undefined;
+  readonly mediaFault: MediaFault | undefined;
 
   constructor(code: ModelErrorCode, message: string, options: ModelErrorOptions = {}) {
     super(message, options);
     this.code = code;
     this.status = options.status;
+    this.mediaFault = options.mediaFault;
     this.retryable = options.retryable ?? RETRYABLE[code];
     const { retryAfterMs } = options;
     this.retryAfterMs = typeof retryAfterMs === 'number' && retryAfterMs >= 0 ? retryAfterMs : undefined;

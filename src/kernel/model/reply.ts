@@ -16,44 +16,54 @@ export interface Delta {
   text: string;
 }
 
+/** What a reply reports as it streams. A call is announced once, before any of its arguments. */
+export type ReplyEvent =
+  | { type: 'message_update'; delta: Delta }
+  | { type: 'tool_call_start'; index: number; toolCallId: string; toolName: string };
+
 interface Draft extends BlockFields {
+  /** The id that a call was announced under. It differs from the model's if that is empty or was used before. */
+  finalId?: string;
   type: AssistantBlock['type'];
   text: string;
 }
 
+// The writer's methods are fields, so that a model which wraps another can spread it.
 export class Reply implements ReplyWriter {
   /** The idle timeout reads this when it runs out, so that no delta has to reset a timer. */
   lastWrite = Date.now();
   readonly #drafts: Draft[] = [];
   readonly #model: Model;
-  #onDelta: ((delta: Delta) => void) | undefined;
+  readonly #uniqueId: (id: string) => string;
+  #emit: ((event: ReplyEvent) => void) | undefined;
   #usage = NO_USAGE;
   #calls = 0;
   #chars = 0;
 
-  constructor(model: Model, onDelta?: (delta: Delta) => void) {
+  constructor(model: Model, emit?: (event: ReplyEvent) => void, uniqueId = (id: string) => id) {
+    this.#uniqueId = uniqueId;
     this.#model = model;
-    this.#onDelta = onDelta;
+    this.#emit = emit;
   }
 
-  text(text: string): void {
+  readonly text = (text: string): void => {
     if (text) this.append(this.#last('text'), text);
-  }
+  };
 
-  thinking(text: string): void {
+  readonly thinking = (text: string): void => {
     if (text) this.append(this.#last('thinking'), text);
-  }
+  };
 
-  open(type: Draft['type'], fields?: BlockFields): number {
+  readonly open = (type: Draft['type'], fields?: BlockFields): number => {
     if (type === 'toolCall' && ++this.#calls > MAX_CALLS_PER_REPLY)
       throw new ModelError('too_many_calls', `The reply has more than ${MAX_CALLS_PER_REPLY} tool calls.`);
     const index = this.#drafts.push({ type, text: '' }) - 1;
     this.#grow(100);
     this.update(index, fields ?? {});
     return index;
-  }
+  };
 
-  append(index: number, text: string): void {
+  readonly append = (index: number, text: string): void => {
     const draft = this.#draft(index);
     if (typeof text !== 'string') throw new ModelError('bad_reply', 'The model sent a delta that is not text.');
     const type = draft.type === 'toolCall' ? 'toolArguments' : draft.type;
@@ -61,10 +71,12 @@ export class Reply implements ReplyWriter {
     this.#grow(text.length);
     if (type === 'provider' || (type === 'toolArguments' && draft.text.length > MAX_ARGUMENT_CHARS)) return;
     draft.text += text;
-    this.#onDelta?.({ type, index, text });
-  }
+    if (type !== 'toolArguments' || draft.finalId !== undefined)
+      this.#emit?.({ type: 'message_update', delta: { type, index, text } });
+    else if (draft.name) this.#announce(draft, index);
+  };
 
-  update(index: number, { id, name, text, providerData }: BlockFields): void {
+  readonly update = (index: number, { id, name, text, providerData }: BlockFields): void => {
     const draft = this.#draft(index);
     const isNew =
       (id ?? draft.id) !== draft.id || (name ?? draft.name) !== draft.name || (text ?? draft.text) !== draft.text;
@@ -73,21 +85,23 @@ export class Reply implements ReplyWriter {
     if (typeof name === 'string') draft.name = name;
     if (typeof text === 'string') draft.text = text;
     if (providerData) draft.providerData = providerData;
-  }
+    if (draft.type === 'toolCall' && draft.finalId === undefined && draft.id && draft.name)
+      this.#announce(draft, index);
+  };
 
-  usage(usage: Partial<Usage>): void {
+  readonly usage = (usage: Partial<Usage>): void => {
     const before = this.#usage;
     this.#usage = addUsage(NO_USAGE, usage);
     if (this.#usage.total !== before.total) this.alive();
-  }
+  };
 
-  alive(): void {
+  readonly alive = (): void => {
     this.lastWrite = Date.now();
-  }
+  };
 
   /** Whatever the model writes from now on reaches no listener. */
   mute(): void {
-    this.#onDelta = undefined;
+    this.#emit = undefined;
   }
 
   /** The reply so far, for display. Its calls have no arguments yet. */
@@ -109,6 +123,8 @@ export class Reply implements ReplyWriter {
       throw new ModelError('model_error', `Model.stream must resolve to { stopReason }: ${STOP_REASONS.join(', ')}.`);
     if (end.stopReason === 'toolUse' && !this.#calls)
       throw new ModelError('bad_reply', 'The model stopped to use a tool, but sent no call.');
+    for (const [index, draft] of this.#drafts.entries())
+      if (draft.type === 'toolCall' && draft.finalId === undefined) this.#announce(draft, index);
     const content = this.#drafts.map((draft) =>
       draft.type === 'toolCall' ? { ...toBlock(draft), ...parseArguments(draft.text) } : toBlock(draft),
     );
@@ -116,6 +132,19 @@ export class Reply implements ReplyWriter {
     const { rawStopReason, refusal, providerData } = end;
     const more = (rawStopReason || refusal || providerData) && toJson({ rawStopReason, refusal, providerData });
     return this.#message(content, { ...(more as object | undefined), stopReason });
+  }
+
+  /** Arguments that came before the call's name have waited for this. */
+  #announce(draft: Draft, index: number): void {
+    draft.finalId = this.#uniqueId(draft.id ?? '');
+    this.#emit?.({
+      type: 'toolCall',
+      index,
+      text: '',
+      toolCallId: draft.finalId,
+      toolName: draft.name?.trim() ?? '',
+    });
+    if (draft.text) this.#emit?.({ type: 'message_update', delta: { type: 'toolArguments', index, text: draft.text } });
   }
 
   #message(content: AssistantBlock[], end: Pick<AssistantMessage, 'stopReason'>): AssistantMessage {
@@ -142,18 +171,20 @@ export class Reply implements ReplyWriter {
 
 const STOP_REASONS = ['stop', 'toolUse', 'paused', 'length', 'refusal', 'unknown'];
 
-function toBlock({ type, text, id = '', name = '', providerData }: Draft): AssistantBlock {
+function toBlock({ type, text, finalId, id = '', name = '', providerData }: Draft): AssistantBlock {
   const data = providerData && { providerData: toJson(providerData) as JsonObject };
   if (type === 'text') return { type, text, ...data };
   if (type === 'thinking') return { type, thinking: text, ...data };
-  if (type === 'toolCall') return { type, id, name, arguments: {}, ...data };
+  if (type === 'toolCall') return { type, id: finalId ?? id, name: name.trim(), arguments: {}, ...data };
   return { type, providerData: {}, ...data };
 }
 
 function parseArguments(text: string): { arguments: JsonObject } | { invalid: string } {
   if (text.length > MAX_ARGUMENT_CHARS) return { invalid: `they are longer than ${MAX_ARGUMENT_CHARS} characters` };
   try {
-    const value: unknown = text.trim() ? (parseJson(text) ?? {}) : {};
+    let value: unknown = text.trim() ? (parseJson(text) ?? {}) : {};
+    // No tool takes a string, so one that holds an object can only mean that object.
+    if (typeof value === 'string' && value.trimStart().startsWith('{')) value = parseJson(value);
     if (!isObject(value)) return { invalid: 'they are not a JSON object' };
     return { arguments: value as JsonObject };
   } catch (error) {

@@ -4,7 +4,7 @@ import type { Ending } from '../../../machines/run-context.ts';
 import type { Failure } from '../errors.ts';
 import type { Json } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
-import type { Delta } from '../model/reply.ts';
+import type { ReplyEvent } from '../model/reply.ts';
 import type { WorkflowTransition, WorkflowView } from '../workflow/types.ts';
 
 export interface ApprovalRequest {
@@ -61,7 +61,7 @@ export type AgentEvent =
   | { type: 'agent_start'; runId: string }
   | { type: 'turn_start' }
   | { type: 'message_start'; message: AgentMessage }
-  | { type: 'message_update'; delta: Delta }
+  | ReplyEvent
   | { type: 'message_end'; message: AgentMessage; ticketId?: string }
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean; error: Failure }
   | ({ type: 'tool_execution_start'; args: Json } & OfCall)

@@ -94,7 +94,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
       commit: commit && ((records) => commitEach(commit, records)),
     },
     newRunData(resolveMessages(options.messages)),
-    { ...resolvePromptOptions({ signal, output }), prompt: toInputMessage(input) },
+    { ...resolvePromptOptions({ signal, output }), prompt: toInputMessage(input, options.model) },
   );
 
   const host = new RunHost(run);

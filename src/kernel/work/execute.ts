@@ -1,8 +1,9 @@
 // Running a tool, or finding out what became of one that ran before a crash.
 
-import { describe } from '../errors.ts';
+import { describe, describeWithCauses } from '../errors.ts';
 import { addUsage, NO_USAGE } from '../messages/messages.ts';
 import { callAt, pendingApprovals } from '../records/run-data.ts';
+import { inScope } from '../run/scopes.ts';
 import type { Run } from '../run/run.ts';
 import { alarm } from '../run/timers.ts';
 import { errorResult, fromFields, fromValue, REFUSALS } from '../tools/tool-output.ts';
@@ -64,9 +65,10 @@ export const execute: Handler<'execute'> = async (run, { call, timed }) => {
   let ending: CallEnding;
   live.executing = true;
   try {
-    ending = endingOf(await prepared.tool.execute(prepared.args, context), args);
+    const value = await inScope(run.data.runId, context.toolCallId, () => prepared.tool.execute(prepared.args, context));
+    ending = endingOf(value, args);
   } catch (error) {
-    const text = run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describe(error);
+    const text = run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describeWithCauses(error);
     ending = { result: errorResult(text), ran: { args, returned: 'json' } };
   }
   // A tool that gives up on its signal cannot say whether its request got through.

@@ -1,13 +1,15 @@
 // One attempt at the model's reply.
 
-import { makeIdsUnique } from '../messages/call-ids.ts';
+import { idsAfter } from '../messages/call-ids.ts';
+import { withoutRefusedMedia } from '../messages/media.ts';
 import { describe } from '../errors.ts';
 import { replyFacts } from '../records/facts.ts';
 import { nameOfModel } from '../records/run-data.ts';
-import { callsOf, type AssistantMessage, type Message } from '../messages/messages.ts';
+import { type AssistantMessage, type Message } from '../messages/messages.ts';
 import { ModelError, type Model, type ReplyEnd } from '../model/model.ts';
 import { Reply } from '../model/reply.ts';
 import type { Run } from '../run/run.ts';
+import { inScope } from '../run/scopes.ts';
 import { alarm } from '../run/timers.ts';
 import type { Answer, Handler } from './handler.ts';
 import { outputInstruction } from './output.ts';
@@ -26,10 +28,11 @@ export const request: Handler<'request'> = async (run, work) => {
   if (work.fallback && hasModelChanged(run)) return { type: 'model.changed' };
   run.mainModel = run.config.model;
   const model = (work.fallback && env.settings.options.fallbackModel) || run.config.model;
-  const messages = await shapeMessages(run, model, work);
+  const shaped = await shapeMessages(run, model, work);
   if (run.cancelled) return undefined;
+  const { messages, leftOut } = withoutRefusedMedia(shaped, data.messages, model, work.mediaCut);
 
-  const reply = (run.reply = new Reply(model, (delta) => run.emit({ type: 'message_update', delta })));
+  const reply = (run.reply = new Reply(model, (event) => run.emit(event), idsAfter(data.messages, env.settings)));
   await run.write({
     type: 'reply_start',
     provider: model.provider,
@@ -40,12 +43,12 @@ export const request: Handler<'request'> = async (run, work) => {
   if (run.halted) return undefined;
   let message: AssistantMessage;
   try {
-    message = reply.finish(await stream(run, model, messages, reply));
+    message = await stream(run, model, messages, reply);
   } catch (error) {
     return run.cancelled ? undefined : failAttempt(run, reply, error);
   }
 
-  makeIdsUnique(callsOf(message), data.messages, env.settings);
+  if (leftOut.length > 0) message.mediaLeftOut = leftOut;
   if (work.dropThinking) message.thinkingReset = true;
   await run.write({ type: 'message', message });
   run.reply = undefined;
@@ -59,7 +62,7 @@ function hasModelChanged({ config: { model }, mainModel, data }: Run): boolean {
 }
 
 /** Ends on an abort or a stall, whether or not the model listens to its signal. */
-async function stream(run: Run, model: Model, messages: Message[], reply: Reply): Promise<ReplyEnd> {
+async function stream(run: Run, model: Model, messages: Message[], reply: Reply): Promise<AssistantMessage> {
   if (run.cancelled) throw run.signal.reason;
   const { systemPrompt, definitions: tools, thinkingLevel } = run.config;
   const { streamIdleMs } = run.env.settings;
@@ -78,13 +81,14 @@ async function stream(run: Run, model: Model, messages: Message[], reply: Reply)
   );
   run.onCancel.add(onCancel);
   try {
-    return await new Promise<ReplyEnd>((resolve, fail) => {
+    const end = await new Promise<ReplyEnd>((resolve, fail) => {
       reject = fail;
       const instructions = [systemPrompt, outputInstruction(run.data.outputSchema)].filter(Boolean).join('\n\n');
       const request = { systemPrompt: instructions, messages, tools, thinkingLevel, signal: controller.signal };
       for (const probe of run.env.probes ?? []) probe.request(model, request);
-      Promise.resolve(model.stream(request, reply)).then(resolve, giveUp);
+      Promise.resolve(inScope(run.data.runId, undefined, () => model.stream(request, reply))).then(resolve, giveUp);
     });
+    return reply.finish(end);
   } finally {
     reply.mute();
     stopAlarm();
@@ -93,7 +97,8 @@ async function stream(run: Run, model: Model, messages: Message[], reply: Reply)
 }
 
 export async function failAttempt(run: Run, reply: Reply, error: unknown): Promise<Answer> {
-  const { code, retryable, retryAfterMs } = error instanceof ModelError ? error : new ModelError('model_error', '');
+  const { code, retryable, retryAfterMs, mediaFault } =
+    error instanceof ModelError ? error : new ModelError('model_error', '');
   const wait = retryAfterMs === undefined ? '' : ` The provider asks for a wait of ${retryAfterMs / 1000} s.`;
   const wayOut =
     code === 'context_overflow' ? ' Shrink the history with compaction() or onOverflow, or reset() it.' : '';
@@ -101,7 +106,15 @@ export async function failAttempt(run: Run, reply: Reply, error: unknown): Promi
   run.cause = error;
   await run.write({ type: 'failure', error: failure, remains: reply.remains('error') });
   run.reply = undefined;
-  return { type: 'attempt.failed', code, retryable, retryAfterMs, jitter: Math.random(), tokens: run.data.usage.total };
+  return {
+    type: 'attempt.failed',
+    code,
+    retryable,
+    retryAfterMs,
+    mediaFault,
+    jitter: Math.random(),
+    tokens: run.data.usage.total,
+  };
 }
 
 export const retry: Handler<'retry'> = async (run, record) => {

@@ -191,7 +191,9 @@ export class View<Context> {
       for (const event of events)
         if (event.type === 'tool_execution_update') {
           if (this.#projection.read().pendingToolCalls.includes(event.toolCallId)) this.#emit(event);
-        } else if (event.type === 'message_update' && this.#projection.replying && after >= (this.#reply?.at ?? 0)) {
+        } else if (this.#projection.replying && after >= (this.#reply?.at ?? 0)) {
+          if (event.type === 'tool_call_start') this.#emit(event);
+          if (event.type !== 'message_update') continue;
           const { blocks = [] } = this.#reply ?? {};
           const { delta } = event;
           blocks[delta.index] = { ...delta, text: (blocks[delta.index]?.text ?? '') + delta.text };

@@ -22,6 +22,7 @@ export class LiveSender {
   add(event: AgentEvent): void {
     const last = this.#waiting.at(-1);
     if (event.type === 'tool_execution_update') this.#waiting.push({ ...event, update: toJson(event.update) });
+    else if (event.type === 'tool_call_start') this.#waiting.push(event);
     else if (event.type !== 'message_update') return;
     else if (last?.type === 'message_update' && last.delta.index === event.delta.index)
       last.delta = { ...last.delta, text: last.delta.text + event.delta.text };
