@@ -96,6 +96,18 @@ describe.each(Object.entries(SCHEMAS))('with %s', (_, schema) => {
       expect((await send(schema, { count })).error, JSON.stringify(count)).toMatch(/- count:/);
   });
 
+  test('reads null for an optional field as absent, unless the field takes null', async () => {
+    expect((await send(schema, { count: 1, name: null, inner: null, either: null, maybe: null })).got).toEqual({
+      count: 1,
+      maybe: null,
+    });
+  });
+
+  test('reads arguments that were sent as one string', async () => {
+    const { got, replayed } = await send(schema, JSON.stringify('{"count":1}'));
+    expect([got, replayed]).toEqual([{ count: 1 }, { count: 1 }]);
+  });
+
   test('fault 19: leaves valid fields alone, also when another is converted', async () => {
     const valid = { name: '12', maybe: null, either: '5' };
     expect((await send(schema, { count: 1, ...valid })).got).toEqual({ count: 1, ...valid });
@@ -249,6 +261,86 @@ describe('schemas', () => {
     const schema = object({ a: { type: 'string', pattern: String.raw`^[\w-.]+\_\@\\w-\p{Lu}$` } });
     expect(await send(schema, { a: 'a-b._@\\w-É' })).toMatchObject({ error: undefined, schema });
     expect((await send(schema, { a: 'a b_@\\w-É' })).error).toMatch(/- a:.*pattern/);
+  });
+
+  test.each([
+    ['a URI with an umlaut', { type: 'string', format: 'uri' }, 'https://example.org/Köln', 5],
+    ['a time with no zone', { type: 'string', format: 'date-time' }, '2030-01-02T09:00:00', 5],
+    ['a nullable string', { type: 'string', nullable: true }, null, 5],
+    ['a nullable enum', { type: 'string', enum: ['a'], nullable: true }, null, 'b'],
+    ['a nullable reference', { $ref: '#/components/schemas/Count', nullable: true }, null, 'b'],
+    ['a nullable allOf', { allOf: [{ $ref: '#/components/schemas/Count' }], nullable: true }, null, 'b'],
+    ['an undeclared draft 4 bound', { type: 'number', minimum: 0, exclusiveMinimum: true }, 0.5, 0],
+    ['a draft 4 bound that is not exclusive', { type: 'number', maximum: 5, exclusiveMaximum: false }, 5, 6],
+    ['null keywords', { type: 'string', enum: null, maxLength: null, pattern: null, required: null }, 'a', 5],
+    [
+      'a reference into a tuple',
+      { items: [{ type: 'boolean' }, { $ref: '#/properties/field/items/0' }] },
+      [true, true],
+      [true, 5],
+    ],
+    [
+      'a repeated id',
+      {
+        anyOf: [
+          { $id: 'Same', type: 'null' },
+          { $id: 'Same', type: 'boolean' },
+        ],
+      },
+      true,
+      5,
+    ],
+    [
+      'a reference by id',
+      {
+        anyOf: [
+          { $id: 'Flag', type: 'boolean' },
+          { type: 'array', items: { $ref: 'Flag' } },
+        ],
+      },
+      [true],
+      [5],
+    ],
+    [
+      'a reference by anchor',
+      {
+        anyOf: [
+          { $anchor: 'flag', type: 'boolean' },
+          { type: 'array', items: { $ref: '#flag' } },
+        ],
+      },
+      [true],
+      [5],
+    ],
+    [
+      'a reference inside a part with an id',
+      { $id: 'Part', $defs: { flag: { type: 'boolean' } }, items: { $ref: '#/$defs/flag' } },
+      [true],
+      [5],
+    ],
+  ])('validates %s as its author means it', async (_, field, good, bad) => {
+    const schema = object({ field }, { required: ['field'], components: { schemas: { Count: { type: 'integer' } } } });
+    expect((await send(schema, { field: good })).got).toEqual({ field: good });
+    expect((await send(schema, { field: bad })).error).toContain('field');
+  });
+
+  test.each([z.date(), z.coerce.date()])(
+    'describes a Zod date as a string, and gives the tool a Date',
+    async (date) => {
+      const schema = z.object({ days: z.array(date), note: z.string() });
+      const { got, schema: sent } = await send(schema, {
+        days: ['2030-05-01T02:00:00+02:00', '2030-05-02'],
+        note: '2030-05-01',
+      });
+      expect(got).toEqual({ days: [new Date('2030-05-01'), new Date('2030-05-02')], note: '2030-05-01' });
+      expect(sent.properties.days.items).toEqual({ type: 'string', format: 'date-time' });
+      expect((await send(schema, { days: ['soon'], note: '' })).error).toContain('days.0');
+    },
+  );
+
+  test('makes no Date of a day that does not exist, and still refuses what JSON cannot carry', async () => {
+    expect((await send(z.object({ day: z.date() }), { day: '2030-02-31' })).error).toContain('day');
+    expect(() => spyTool('a', { parameters: z.object({ map: z.map(z.string(), z.string()) }) })).toThrow(/Map cannot/);
   });
 
   test('reads a draft 7 tuple and a draft 4 bound as their drafts mean them', async () => {

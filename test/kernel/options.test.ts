@@ -87,7 +87,7 @@ test.each([
   ['a union as its schema', { parameters: z.union([z.object({}), z.object({})]) }, /type "object"/],
   ['a bare Zod shape', { parameters: { path: z.string() } }, /tool "read"/i],
   ['a Zod schema inside a JSON Schema', withField(z.string()), /Standard Schema.*inside/],
-  ['a type that JSON lacks', { parameters: z.object({ when: z.date() }) }, /tool "read".*Date/],
+  ['a type that JSON lacks', { parameters: z.object({ when: z.symbol() }) }, /tool "read".*Symbol/],
   ['a bare Valibot schema', { parameters: v.object({}) }, /toStandardJsonSchema/],
   ['a cyclic schema', { parameters: cyclic }, /tool "read" cannot be used/],
   ['a reference to nothing', withField({ $ref: '#/$defs/gone' }), /#\/\$defs\/gone/],

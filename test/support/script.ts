@@ -85,7 +85,8 @@ export function watch(agent: { subscribe(listener: (event: AgentEvent) => void):
     /** The events of a type, or with a label. */
     named,
     /** Every label but those of deltas. */
-    labels: (only = /./) => events.map(label).filter((text) => !/^(message_update|tool_call_start)/.test(text) && only.test(text)),
+    labels: (only = /./) =>
+      events.map(label).filter((text) => !/^(message_update|tool_call_start)/.test(text) && only.test(text)),
     /** Gives the `count`th such event, whether it has come already or not. */
     until: (name: string, count = 1) =>
       new Promise<AgentEvent>((resolve) => {

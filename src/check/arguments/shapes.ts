@@ -1,7 +1,7 @@
 // Reads a JSON Schema as a list of simple alternatives. What it passes over, such as `not`, is left to the validator.
 
 import { isObject, type Json } from '../../kernel/json.ts';
-import { resolveRef } from '../../kernel/schema/coerce.ts';
+import { follow } from '../../kernel/schema/rewrite.ts';
 
 /** One alternative of a schema: it has a single type, or lists its values. */
 export interface Shape {
@@ -82,7 +82,7 @@ function alternativesOf(schema: unknown, root: unknown, open: readonly unknown[]
   const demands = [
     ...(Array.isArray(allOf) ? allOf.map(expand) : []),
     ...[anyOf, oneOf].filter(Array.isArray).map((parts) => parts.flatMap(expand)),
-    ...(typeof $ref === 'string' ? [expand(resolveRef(root, $ref))] : []),
+    ...(typeof $ref === 'string' ? [expand(follow(root, $ref))] : []),
   ];
   let shapes: Shape[] = type ? [type].flat().map((name) => ({ ...own, type: name as string })) : [own];
   for (const choices of demands)

@@ -138,9 +138,8 @@ export class Reply implements ReplyWriter {
   #announce(draft: Draft, index: number): void {
     draft.finalId = this.#uniqueId(draft.id ?? '');
     this.#emit?.({
-      type: 'toolCall',
+      type: 'tool_call_start',
       index,
-      text: '',
       toolCallId: draft.finalId,
       toolName: draft.name?.trim() ?? '',
     });

@@ -1,25 +1,19 @@
-// Models often quote a number or send a list as JSON text. This converts such values where the schema leaves no doubt.
+// Models often quote a number, send a list as JSON text, or send null for a field that they mean to leave out. This
+// mends such values where the schema leaves no doubt.
 
 import { isObject, parseJson } from '../json.ts';
+import { follow, type SchemaNode as Schema } from './rewrite.ts';
 
-type Schema = Record<string, unknown>;
-
-/** The target of a reference inside the same document, or undefined. */
-export function resolveRef(root: unknown, ref: string): unknown {
-  const keys = decodeURIComponent(ref).split('/').slice(1);
-  return keys.reduce(
-    (node: unknown, key) => (node as Schema | undefined)?.[key.replaceAll('~1', '/').replaceAll('~0', '~')],
-    root,
-  );
-}
+/** Marks a string that the schema's library wants as a Date. */
+export const DATE_MARK = 'x-date';
 
 /** Every schema that a value in this place might have to fit. */
-function branches(schema: unknown, root: unknown, seen = new Set<unknown>()): Schema[] {
+export function branches(schema: unknown, root: unknown, seen = new Set<unknown>()): Schema[] {
   if (!isObject(schema)) return schema === false ? [] : [{}];
   if (seen.has(schema)) return [];
   seen.add(schema);
   const parts = [schema.anyOf, schema.oneOf, schema.allOf].filter(Array.isArray).flat() as unknown[];
-  if (typeof schema.$ref === 'string') parts.push(resolveRef(root, schema.$ref));
+  if (typeof schema.$ref === 'string') parts.push(follow(root, schema.$ref));
   const inner = parts.flatMap((part) => branches(part, root, seen));
   // A part that names no type, such as a bound, still has that of the whole.
   const type = schema.type ?? (schema.allOf ? inner.find((part) => part.type)?.type : undefined);
@@ -31,8 +25,8 @@ const typeOf = (value: unknown): string => (value === null ? 'null' : Array.isAr
 
 function allows(schema: Schema, type: string): boolean {
   const values = 'const' in schema ? [schema.const] : schema.enum;
-  if (!schema.type) return !Array.isArray(values) || values.some((value) => typeOf(value) === type);
-  return [schema.type].flat().some((name) => (name === 'integer' ? 'number' : name) === type);
+  if (Array.isArray(values) && !values.some((value) => typeOf(value) === type)) return false;
+  return !schema.type || [schema.type].flat().some((name) => (name === 'integer' ? 'number' : name) === type);
 }
 
 function unquote(text: string): unknown {
@@ -43,34 +37,45 @@ function unquote(text: string): unknown {
   }
 }
 
-function convert(value: unknown, schemas: unknown[], root: unknown): unknown {
+/** Only for a day that exists, alone or with a time and its zone. */
+function toDate(text: string): Date | string {
+  const day = /^(\d{4}-\d\d-\d\d)(T[\d:.]+(Z|[+-]\d\d:\d\d))?$/.exec(text)?.[1];
+  if (!day || Number.isNaN(Date.parse(text))) return text;
+  return new Date(day).toISOString().startsWith(day) ? new Date(text) : text;
+}
+
+/** The schema that one of an array's or an object's members must fit. */
+export function memberSchema(schema: Schema, key: number | string): unknown {
+  const { prefixItems, items, properties, patternProperties, additionalProperties } = schema;
+  if (typeof key === 'number') return (prefixItems as unknown[] | undefined)?.[key] ?? items;
+  if (isObject(properties) && Object.hasOwn(properties, key)) return properties[key];
+  const matching = Object.entries(patternProperties ?? {}).find(([pattern]) => RegExp(pattern).test(key));
+  return matching?.[1] ?? additionalProperties;
+}
+
+const isOptionalIn = ({ properties, required }: Schema, key: string): boolean =>
+  isObject(properties) && Object.hasOwn(properties, key) && !(Array.isArray(required) && required.includes(key));
+
+function convert(given: unknown, schemas: unknown[], root: unknown): unknown {
   const options = schemas.flatMap((schema) => branches(schema, root));
   const fitting = (item: unknown): Schema[] => options.filter((option) => allows(option, typeOf(item)));
+  let value = given;
   if (typeof value === 'string' && fitting(value).length === 0) {
     const parsed = unquote(value);
     if (fitting(parsed).length > 0) value = parsed;
   }
   const fits = fitting(value);
-  const within = (item: unknown, find: (schema: Schema) => unknown): unknown =>
-    convert(item, fits.map(find).filter(Boolean), root);
-  if (Array.isArray(value))
-    return value.map((item: unknown, index) =>
-      within(item, ({ prefixItems, items }) => {
-        const tuple = prefixItems ?? items;
-        return (Array.isArray(tuple) ? (tuple[index] as unknown) : undefined) ?? items;
-      }),
-    );
+  if (typeof value === 'string') return fits.length > 0 && fits.every((fit) => fit[DATE_MARK]) ? toDate(value) : value;
+
+  const schemasAt = (key: number | string): unknown[] => fits.map((fit) => memberSchema(fit, key)).filter(Boolean);
+  if (Array.isArray(value)) return value.map((item: unknown, index) => convert(item, schemasAt(index), root));
   if (!isObject(value)) return value;
-  const entries = Object.entries(value).map(([key, item]) => [
-    key,
-    within(item, ({ properties, patternProperties, additionalProperties }) => {
-      if (isObject(properties) && Object.hasOwn(properties, key)) return properties[key];
-      const matching = Object.entries(patternProperties ?? {}).find(([pattern]) => RegExp(pattern).test(key));
-      return matching?.[1] ?? additionalProperties;
-    }),
-  ]);
-  return Object.fromEntries(entries);
+  const meansAbsent = (key: string): boolean =>
+    fits.some((fit) => isOptionalIn(fit, key)) &&
+    !schemasAt(key).some((schema) => branches(schema, root).some((option) => allows(option, 'null')));
+  const entries = Object.entries(value).filter(([key, item]) => item !== null || !meansAbsent(key));
+  return Object.fromEntries(entries.map(([key, item]) => [key, convert(item, schemasAt(key), root)]));
 }
 
-/** A copy of `value` in which only strings change, and only where the schema allows no string. */
+/** A copy of `value` in which only strings and nulls change, and only where the schema does not take them as they are. */
 export const coerce = (value: unknown, schema: unknown): unknown => convert(value, [schema], schema);

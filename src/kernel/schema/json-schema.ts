@@ -1,22 +1,10 @@
 // Readies a plain JSON Schema for the validator. Its mistakes are found now, or they would fail every call later.
 
-import { dereference, schemaArrayKeyword, schemaKeyword, schemaMapKeyword } from '@cfworker/json-schema';
-import { isObject, toJson } from '../json.ts';
-
-type Node = Record<string, unknown>;
+import { copy, isObject } from '../json.ts';
+import { inCurrentDraft } from './dialects.ts';
+import { follow, placesOf, type SchemaNode } from './rewrite.ts';
 
 const TYPES: unknown[] = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
-
-/** A schema and all the schemas in it, but not its defaults and examples. */
-function* nodesOf(node: unknown): Generator<Node> {
-  if (!isObject(node) && typeof node !== 'function') return;
-  yield node as Node;
-  for (const [key, value] of Object.entries(node)) {
-    const holdsSchemas = schemaKeyword[key] === true || schemaArrayKeyword[key] === true;
-    const children = schemaMapKeyword[key] === true ? Object.values(value ?? {}) : holdsSchemas ? [value].flat() : [];
-    for (const child of children) yield* nodesOf(child);
-  }
-}
 
 /** The validator's Unicode mode refuses `\_` and `[\w-.]`, which schemas from other languages often have. */
 function strictPattern(pattern: string): string {
@@ -29,16 +17,18 @@ function strictPattern(pattern: string): string {
 }
 
 // What z.toJSONSchema() gives is a plain JSON Schema that only hides this key.
-const isLibrarySchema = (node: Node): boolean =>
+const isLibrarySchema = (node: SchemaNode): boolean =>
   '~standard' in node && (Object.getPrototypeOf(node) !== Object.prototype || Object.keys(node).includes('~standard'));
 
-/** A copy for the validator, which writes into it. */
-export function checkedCopy(schema: object): object {
-  const own = toJson(schema) as object;
-  if (Array.from(nodesOf(schema)).some(isLibrarySchema))
+/** The schema in the current draft, and a copy of that for the validator, which writes into it. */
+export function checkedSchema(schema: object): { current: object; forValidator: object } {
+  const current = inCurrentDraft(schema);
+  if (Array.from(placesOf(schema)).some(({ node }) => isLibrarySchema(node)))
     throw new TypeError('a Standard Schema is inside a plain JSON Schema. Write all of it in one of the two.');
-  let known: Record<string, unknown> | undefined;
-  for (const node of nodesOf(own)) {
+  const forValidator = copy(current);
+  for (const { node } of placesOf(forValidator)) {
+    // It only annotates. Validators differ on it, and a tool's server may well take what one of them would refuse.
+    delete node.format;
     const { type = [], required = [], pattern, patternProperties, $ref } = node;
     const wrong: unknown = [type].flat().find((name) => !TYPES.includes(name));
     if (wrong !== undefined)
@@ -49,8 +39,8 @@ export function checkedCopy(schema: object): object {
       node.patternProperties = Object.fromEntries(
         Object.entries(patternProperties).map(([key, value]) => [strictPattern(key), value]),
       );
-    if (typeof $ref === 'string' && (known ??= dereference(own))[node.__absolute_ref__ as string] === undefined)
+    if (typeof $ref === 'string' && (!/^#(\/|$)/.test($ref) || follow(current, $ref) === undefined))
       throw new TypeError(`the reference "${$ref}" points to nothing in this schema.`);
   }
-  return own;
+  return { current, forValidator };
 }

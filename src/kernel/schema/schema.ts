@@ -2,9 +2,10 @@
 
 import { Validator } from '@cfworker/json-schema';
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
-import { coerce } from './coerce.ts';
+import { coerce, DATE_MARK } from './coerce.ts';
 import { describe } from '../errors.ts';
-import { checkedCopy } from './json-schema.ts';
+import { checkedSchema } from './json-schema.ts';
+import { placesOf } from './rewrite.ts';
 import { copy, freeze, isObject, sameJson, toJson, type JsonObject } from '../json.ts';
 
 /** A Standard Schema (Zod, Valibot, ArkType) or a plain JSON Schema. */
@@ -31,6 +32,14 @@ const listIssues = (issues: [path: string, message: string][]): Validation => ({
 
 type Standard = StandardSchemaV1.Props & Partial<Pick<StandardJSONSchemaV1.Props, 'jsonSchema'>>;
 
+/** JSON has no dates, so Zod refuses to describe one unless it is told how. */
+const ZOD_OPTIONS = {
+  libraryOptions: {
+    unrepresentable: ({ message }: { message: string }) =>
+      message.startsWith('Date ') ? { type: 'string', format: 'date-time', [DATE_MARK]: true } : 'throw',
+  },
+};
+
 function fromStandard(standard: Standard) {
   if (!standard.jsonSchema)
     throw new TypeError(
@@ -39,7 +48,9 @@ function fromStandard(standard: Standard) {
         : `this ${standard.vendor} schema cannot give a JSON Schema. Use a version that has Standard JSON Schema (Zod 4.2, ArkType 2.1.28), or pass a plain JSON Schema.`,
     );
   return {
-    source: toJson(standard.jsonSchema.input({ target: 'draft-2020-12' })),
+    source: toJson(
+      standard.jsonSchema.input({ target: 'draft-2020-12', ...(standard.vendor === 'zod' && ZOD_OPTIONS) }),
+    ),
     async check(value: unknown): Promise<Validation> {
       const result = await standard.validate(value);
       if (!result.issues) return { value: result.value };
@@ -52,12 +63,12 @@ function fromStandard(standard: Standard) {
 }
 
 function fromJsonSchema(schema: object) {
-  const own = checkedCopy(schema);
+  const { current, forValidator } = checkedSchema(schema);
   let validator: Validator | undefined;
   return {
-    source: toJson(schema),
+    source: current,
     check(value: unknown): Validation {
-      validator ??= new Validator(own, { shortCircuit: false });
+      validator ??= new Validator(forValidator, { shortCircuit: false });
       const { valid, errors } = validator.validate(value);
       if (valid) return { value };
       return listIssues(errors.map((unit) => [unit.instanceLocation.slice(2).replaceAll('/', '.'), unit.error]));
@@ -77,10 +88,11 @@ export function compileSchema(schema: Schema, owner: string): CompiledSchema {
     const { source, check } =
       '~standard' in schema ? fromStandard(schema['~standard'] as Standard) : fromJsonSchema(schema);
     const { $schema: _dialect, ...jsonSchema } = copy(source as JsonObject, (text) => text.toWellFormed());
+    for (const { node } of placesOf(jsonSchema)) delete node[DATE_MARK];
     async function validate(value: unknown): Promise<Validation> {
       const result = await check(copy(value));
       if (result.issues === undefined) return result;
-      const converted = coerce(value, jsonSchema);
+      const converted = coerce(value, source);
       return sameJson(converted, value) ? result : check(converted);
     }
     const result = { jsonSchema: freeze(jsonSchema), validate };

@@ -65,7 +65,9 @@ export const execute: Handler<'execute'> = async (run, { call, timed }) => {
   let ending: CallEnding;
   live.executing = true;
   try {
-    const value = await inScope(run.data.runId, context.toolCallId, () => prepared.tool.execute(prepared.args, context));
+    const value = await inScope(run.data.runId, context.toolCallId, () =>
+      prepared.tool.execute(prepared.args, context),
+    );
     ending = endingOf(value, args);
   } catch (error) {
     const text = run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describeWithCauses(error);
