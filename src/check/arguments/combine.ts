@@ -16,32 +16,36 @@ function allRows(sizes: readonly number[]): Row[] {
   return rows;
 }
 
+interface Choice {
+  field: number;
+  value: number;
+  /** The choices that it has shared a row with. */
+  met: Set<Choice>;
+}
+
 /** Rows in which every two values of different fields meet. Each row starts from a pair that has not met yet. */
 function pairRows(sizes: readonly number[]): Row[] {
   const rows: Row[] = [];
   const random = seeded(1);
-  const met = new Set<string>();
-  const nameOf = (field: number, value: number, other: number, otherValue: number): string =>
-    field < other ? `${field}=${value} ${other}=${otherValue}` : `${other}=${otherValue} ${field}=${value}`;
+  const fields = sizes.map((size, field) => upTo(size).map((value): Choice => ({ field, value, met: new Set() })));
 
-  function complete(chosen: Map<number, number>): Row {
-    for (const [field, size] of sizes.entries()) {
-      if (chosen.has(field)) continue;
-      const gains = upTo(size).map(
-        (value) => [...chosen].filter((pair) => !met.has(nameOf(field, value, ...pair))).length,
-      );
-      const best = upTo(size).filter((value) => gains[value] === Math.max(...gains));
-      // The first row is the plainest. After it, breaking ties at random needs fewer rows than any fixed rule.
-      chosen.set(field, (rows.length > 0 ? pick(best, random) : best[0]) ?? 0);
+  function complete(pair: readonly Choice[]): Row {
+    const chosen = [...pair];
+    for (const choices of fields) {
+      if (pair.some((choice) => choices.includes(choice))) continue;
+      const gains = choices.map(({ met }) => chosen.filter((other) => !met.has(other)).length);
+      const best = choices.filter(({ value }) => gains[value] === Math.max(...gains));
+      // The first row is the plainest. After it, breaking ties at random needs fewer rows than a fixed rule.
+      const choice = rows.length > 0 ? pick(best, random) : best[0];
+      if (choice) chosen.push(choice);
     }
-    for (const one of chosen) for (const other of chosen) met.add(nameOf(...one, ...other));
-    return sizes.map((_, field) => chosen.get(field) ?? 0);
+    for (const one of chosen) for (const other of chosen) one.met.add(other);
+    return chosen.toSorted((a, b) => a.field - b.field).map(({ value }) => value);
   }
 
-  const values = sizes.flatMap((size, field) => upTo(size).map((value) => [field, value] as const));
-  for (const one of values)
-    for (const other of values)
-      if (one[0] < other[0] && !met.has(nameOf(...one, ...other))) rows.push(complete(new Map([one, other])));
+  const choices = fields.flat();
+  for (const one of choices)
+    for (const other of choices) if (one.field < other.field && !one.met.has(other)) rows.push(complete([one, other]));
   return rows;
 }
 
@@ -53,6 +57,7 @@ const singleRows = (sizes: readonly number[], from: number): Row[] =>
 
 /** Every combination if they are few, else every pair, as far as that stays small, and always every value. */
 export function combine(sizes: readonly number[], { isNested }: { isNested: boolean }): Row[] {
+  if (sizes.includes(0)) return [];
   const count = sizes.reduce((product, size) => product * size, 1);
   // The rows of a nested object are combined again, as the values of one field.
   if (count <= MOST_ROWS_FOR_ALL / (isNested ? 4 : 1) || sizes.length === 1) return allRows(sizes);

@@ -12,6 +12,8 @@ export interface Wishes {
   distinct: number;
   /** The limits that the value in this place counts towards, in its own unit. */
   limitsAt: (path: readonly string[], type: 'number' | 'string') => readonly number[];
+  /** Whether other fields count towards the same amount, as a quantity and a price do. */
+  sharesAmount: (path: readonly string[]) => boolean;
   /** The strings that the examples have in fields of this name. */
   stringsNamed: (key: string) => readonly string[];
 }
@@ -27,7 +29,12 @@ const LONGEST_ARRAY_BOUND = 100;
 
 function numbers(shape: Shape, { path }: Place, wishes: Wishes): number[] {
   const limits = wishes.limitsAt(path, 'number');
-  const around = limits.flatMap((limit) => aroundLimit(shape, limit));
+  const greatest = Math.max(...boundaryNumbers(shape));
+  const around = limits.flatMap((limit) => {
+    const values = aroundLimit(shape, limit);
+    // Where the schema stops short of half the limit, its largest values get there soonest.
+    return values.length === 0 && greatest < limit ? aroundLimit(shape, greatest) : values;
+  });
   if (around.length === 0) return [...distinctNumbers(shape, wishes.distinct), ...boundaryNumbers(shape)];
   const smallest = Math.max(...limits) / MOST_CALLS_TO_A_LIMIT;
   // "Above 0" names no least number, unless the numbers are whole.
@@ -35,7 +42,7 @@ function numbers(shape: Shape, { path }: Place, wishes: Wishes): number[] {
   const bounds = boundaryNumbers(stated).filter(
     (bound) => fitsNumber(shape, bound) && (bound <= 0 || bound >= smallest),
   );
-  return [...around, ...bounds];
+  return [...around, ...bounds, ...(wishes.sharesAmount(path) ? distinctNumbers(shape, 1) : [])];
 }
 
 function strings(shape: Shape, { path }: Place, wishes: Wishes): string[] {

@@ -67,6 +67,7 @@ async function plan(tool: AnyTool, monitors: readonly Monitor[], hints: Hints): 
   const wishes: Wishes = {
     distinct: Math.min(Math.max(1, ...monitors.flatMap(({ facts }) => facts.counts)) + 1, MOST_DISTINCT),
     limitsAt: () => [],
+    sharesAmount: () => false,
     stringsNamed(key) {
       const named = leaves.filter(({ path }) => path.findLast((part) => !/^\d+$/.test(part)) === key);
       return unique(named.map(({ value }) => value).filter((value) => typeof value === 'string'));
@@ -75,7 +76,7 @@ async function plan(tool: AnyTool, monitors: readonly Monitor[], hints: Hints): 
   const plain = coveringValues(schema.jsonSchema, place, wishes);
   const limits = limitsOn(tool, monitors);
   if (limits.length === 0) return plain;
-  return coveringValues(schema.jsonSchema, place, { ...wishes, limitsAt: await locateLimits(limits, plain, schema) });
+  return coveringValues(schema.jsonSchema, place, { ...wishes, ...(await locateLimits(limits, plain, schema)) });
 }
 
 /** The few calls that a proof covers, the plainest first. Throws if the validator accepts none that can be found. */

@@ -11,12 +11,14 @@ type Limit = MonitorFacts['limits'][number];
 
 const nameOf = (path: Path): string => JSON.stringify(path.map((key) => (/^\d+$/.test(key) ? '*' : key)));
 
-async function amountIn(args: Json | undefined, { amountOf }: Limit, schema: CompiledSchema): Promise<number> {
+/** Valid arguments are converted as they are for `execute`. The amount is NaN if the function gives none. */
+async function amountIn(args: Json | undefined, { amountOf }: Limit, schema: CompiledSchema) {
   try {
     const validation = await schema.validate(args);
-    return Number(amountOf?.(toJson(validation.issues === undefined ? validation.value : args) as CallArguments));
+    const isValid = validation.issues === undefined;
+    return { isValid, amount: Number(amountOf?.(toJson(isValid ? validation.value : args) as CallArguments)) };
   } catch {
-    return Number.NaN;
+    return { isValid: false, amount: Number.NaN };
   }
 }
 
@@ -30,11 +32,20 @@ async function fieldsMoving(
   for (const sample of samples)
     for (const { path, value } of leavesOf(sample)) {
       if (found.has(nameOf(path)) || (typeof value !== 'number' && typeof value !== 'string')) continue;
-      const amountWith = (probe: number): Promise<number> =>
-        amountIn(withValueAt(sample, path, typeof value === 'string' ? String(probe) : probe), limit, schema);
-      const atOne = await amountWith(1);
-      const rate = (await amountWith(2)) - atOne;
-      if (Number.isFinite(rate) && rate !== 0) found.set(nameOf(path), tidy(1 + (limit.limit - atOne) / rate));
+      const start = Number(value) || 1;
+      const probes = await Promise.all(
+        [...new Set([start, start + 1, start * 2, start - 1])].map(async (at) => {
+          const args = withValueAt(sample, path, typeof value === 'string' ? String(at) : at);
+          return { at, ...(await amountIn(args, limit, schema)) };
+        }),
+      );
+      // A converted amount and one that is not cannot be compared.
+      const valid = probes.filter(({ isValid }) => isValid);
+      const [first, second] = valid.length > 1 ? valid : probes.filter(({ isValid }) => !isValid);
+      if (!first || !second) continue;
+      const rate = (second.amount - first.amount) / (second.at - first.at);
+      if (Number.isFinite(rate) && rate !== 0)
+        found.set(nameOf(path), tidy(first.at + (limit.limit - first.amount) / rate));
     }
   return found;
 }
@@ -44,13 +55,16 @@ export async function locateLimits(
   limits: readonly Limit[],
   samples: readonly Json[],
   schema: CompiledSchema,
-): Promise<Wishes['limitsAt']> {
+): Promise<Pick<Wishes, 'limitsAt' | 'sharesAmount'>> {
   const anywhere = limits.filter(({ amountOf }) => !amountOf).map(({ limit }) => limit);
   const located = await Promise.all(
     limits.filter(({ amountOf }) => amountOf).map((limit) => fieldsMoving(limit, samples, schema)),
   );
-  return (path, type) => [
-    ...(type === 'number' ? anywhere : []),
-    ...located.flatMap((fields) => fields.get(nameOf(path)) ?? []),
-  ];
+  return {
+    limitsAt: (path, type) => [
+      ...(type === 'number' ? anywhere : []),
+      ...located.flatMap((fields) => fields.get(nameOf(path)) ?? []),
+    ],
+    sharesAmount: (path) => located.some((fields) => fields.size > 1 && fields.has(nameOf(path))),
+  };
 }

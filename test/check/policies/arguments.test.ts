@@ -56,6 +56,16 @@ describe('the arguments that a proof covers', () => {
     ['a small limit', z.number(), total(5), [5, 5.1, 2.6]],
     ['a step', z.number().multipleOf(25), total(100), [100, 125, 75]],
     ['a maximum below the limit', z.int().min(1).max(60), total(100), [51, 1, 60]],
+    ['a maximum far below it', z.number().positive().max(20), total(100), [20, 11]],
+    [
+      'a minimum and a conversion',
+      z
+        .int()
+        .min(60)
+        .transform((x) => x / 100),
+      total(100),
+      [10_000, 10_001, 5_001, 60],
+    ],
     ['a minimum of one cent', z.number().min(0.01), total(100), [100, 101, 51]],
     ['another unit', z.int(), total(100, ({ x }) => x / 100), [10_000, 10_001, 5_001]],
     ['a conversion', z.number().transform((x) => x * 2), total(100), [50, 51, 26]],
@@ -77,6 +87,13 @@ describe('the arguments that a proof covers', () => {
     ]);
     expect(new Set(calls.map(({ id }) => id))).toEqual(new Set([1, 2]));
     expect(new Set(calls.flatMap(({ lines }) => lines.map(({ price }) => price)))).toEqual(new Set([100, 101, 51]));
+  });
+
+  test('reach the limit with an amount that two fields make', async () => {
+    const calls = await cover(z.object({ count: z.int(), price: z.number() }), [
+      total(100, ({ count, price }) => count * price),
+    ]);
+    expect(calls.map(({ count, price }) => count * price)).toEqual(expect.arrayContaining([100, 101, 51]));
   });
 
   test('name what the examples name, and something else', async () => {
