@@ -9,8 +9,17 @@ export type Work =
   | { type: 'begin'; resumed: boolean }
   | { type: 'peek' }
   | { type: 'admit'; tickets: readonly string[] }
-  | { type: 'request'; fallback: boolean; overflows: number; dropThinking: boolean; mediaCut?: RunContext['mediaCut'] }
+  /** With `mayCompact`, a request that needs a summary first is not sent. */
+  | {
+      type: 'request';
+      mayCompact?: boolean;
+      fallback: boolean;
+      overflows: number;
+      dropThinking: boolean;
+      mediaCut?: RunContext['mediaCut'];
+    }
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean }
+  | { type: 'compact'; fallback: boolean; overflows: number }
   | { type: 'check'; call: number }
   | { type: 'ask'; call: number }
   | { type: 'expire'; call: number }

@@ -26,6 +26,8 @@ export interface Policy {
   baseDelayMs: number;
   maxDelayMs: number;
   hasFallback: boolean;
+  /** Summaries are written. */
+  compacts?: boolean;
   /** Calls are counted as they start, so their starts must be committed in the model's order. */
   hasWorkflow?: boolean;
   /** Approvals are answered in process, so the run never suspends. */
@@ -74,6 +76,7 @@ export interface ResumePoint {
   /** A turn had begun, and had no reply yet. */
   awaitsReply: boolean;
   fallback: boolean;
+  compactOnly?: boolean;
 }
 
 /** What the model still has to send: nothing, a reply, or the rest of one that the provider paused. */
@@ -84,6 +87,8 @@ export interface RunInput {
   owed: Owed;
   /** The final answer must fit a schema. */
   wantsOutput?: boolean;
+  /** The run writes a summary, and asks the model nothing else. */
+  compactOnly?: boolean;
   resume?: ResumePoint;
   /** An agent chart is the parent. */
   hasAgent?: boolean;
@@ -97,6 +102,8 @@ export interface RunContext extends RunInput {
   dropThinking: boolean;
   /** How often this turn's images and files were refused, and why the last time. */
   mediaCut?: { count: number; fault: MediaFault };
+  /** `spent.overflows` when this turn's request was last compacted for this model, if it has been. */
+  compactedAt?: number;
   delayMs: number;
   tickets: readonly string[];
   /** This turn's reply, and the status of each of its calls that has begun. */
@@ -126,6 +133,8 @@ export type RunEvent =
   | { type: 'status'; call: number; status: CallStatus }
   | { type: `xstate.done.actor.${string}`; actorId: string; output: CallOutcome }
   | { type: 'turn.ended'; shouldStop: boolean; workflowEnded?: boolean; tokens: number }
+  | { type: 'context.full' | 'compacted' }
+  | { type: 'compaction.failed'; canWait: boolean }
   | { type: 'output.checked'; valid: boolean }
   | { type: 'begun' | 'model.changed' | 'retry.noted' | 'delivered' | 'corrected' | 'settled' | 'wound-down' | 'ended' }
   | { type: 'backoff.elapsed' | 'grace.elapsed' };
@@ -144,6 +153,7 @@ export const NO_OUTCOME: CallOutcome = { terminate: false, abandoned: false };
 
 export const initialRunContext = (input: RunInput): RunContext => ({
   ...input,
+  compactOnly: input.compactOnly ?? input.resume?.compactOnly,
   spent: input.resume?.spent ?? NOTHING_SPENT,
   owed: input.resume?.awaitsReply && input.owed === 'nothing' ? 'reply' : input.owed,
   stopRequested: false,

@@ -76,6 +76,11 @@ export const runGuards = {
   canFallBack,
   mustWait: ({ context }: Facts): boolean => context.delayMs > 0,
 
+  onlyCompacts: ({ context }: Facts): boolean => context.compactOnly === true,
+  hasOverflowedSinceSummary: ({ context: { policy, spent, compactedAt = 0 } }: Facts): boolean =>
+    policy.compacts === true && spent.overflows > compactedAt,
+  summaryCanWait: ({ event }: Facts): boolean => event.type === 'compaction.failed' && event.canWait,
+
   wasRefused: ({ context }: Facts): boolean => context.reply?.stopReason === 'refusal',
   isIncomplete: ({ context: { reply } }: Facts): boolean =>
     reply?.stopReason === 'unknown' || (reply?.stopReason === 'length' && reply.calls === 0),

@@ -62,8 +62,9 @@ export const runSetup = setup({
     admit: effect(({ tickets }) => ({ type: 'admit', tickets })),
     forgetTickets: update({ tickets: [] }),
 
-    request: effect(({ fallback, dropThinking, mediaCut, spent }) => ({
+    request: effect(({ fallback, dropThinking, mediaCut, spent, policy, compactedAt }) => ({
       type: 'request',
+      ...(policy.compacts && compactedAt === undefined && { mayCompact: true }),
       fallback,
       dropThinking,
       ...(mediaCut && { mediaCut }),
@@ -79,6 +80,7 @@ export const runSetup = setup({
         spent: { ...spent, turns: spent.turns + 1, attempts: 0, overflows: 0, cuts, repeatedCalls },
         dropThinking: false,
         mediaCut: undefined,
+        compactedAt: undefined,
         outcome: NO_OUTCOME,
         owed: 'nothing',
         ending: { reason: 'completed' },
@@ -101,10 +103,15 @@ export const runSetup = setup({
     }),
     fallBack: update(({ context: { spent } }) => ({
       fallback: true,
+      compactedAt: undefined,
       mediaCut: undefined,
       spent: { ...spent, attempts: 0 },
     })),
-    leaveFallback: update(({ context: { spent } }) => ({ fallback: false, spent: { ...spent, attempts: 0 } })),
+    leaveFallback: update(({ context: { spent } }) => ({
+      fallback: false,
+      compactedAt: undefined,
+      spent: { ...spent, attempts: 0 },
+    })),
     announceRetry: effect(({ spent, delayMs, fallback }) => ({
       type: 'retry',
       attempt: spent.attempts + 1,
@@ -114,6 +121,9 @@ export const runSetup = setup({
     startBackoff: effect(({ delayMs }) => ({ type: 'timer', timer: 'backoff', op: 'start', ms: delayMs })),
     stopBackoff: effect({ type: 'timer', timer: 'backoff', op: 'stop' }),
     forgetDelay: update({ delayMs: 0 }),
+
+    compact: effect(({ fallback, spent }) => ({ type: 'compact', fallback, overflows: spent.overflows })),
+    noteCompaction: update(({ context }) => ({ compactedAt: context.spent.overflows })),
 
     addCall: update(({ context: { calls, outcome } }) => ({
       calls: [...calls, 'checking'],
@@ -195,6 +205,7 @@ export const runSetup = setup({
       fallback: false,
       dropThinking: false,
       mediaCut: undefined,
+      compactedAt: undefined,
     }),
     endAs: assign((_, ending: Ending) => ({ ending })),
     noteLimit: update(({ context }) => ({ ending: { reason: 'limit', limit: spentLimit(context) } })),

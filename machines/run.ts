@@ -25,7 +25,13 @@ export const runMachine = runSetup.createMachine({
     starting: {
       description: 'Commit the prompt, or pick up an interrupted run.',
       entry: 'begin',
-      on: { begun: [{ guard: 'resumesReply', target: 'replied' }, { target: 'steering-drain' }] },
+      on: {
+        begun: [
+          { guard: 'onlyCompacts', target: 'compacting' },
+          { guard: 'resumesReply', target: 'replied' },
+          { target: 'steering-drain' },
+        ],
+      },
     },
 
     'steering-drain': {
@@ -55,6 +61,7 @@ export const runMachine = runSetup.createMachine({
       entry: 'request',
       on: {
         replied: { target: 'replied', actions: 'noteReply' },
+        'context.full': 'compacting',
         // The fallback stands in for the model that failed, and not for one that has taken its place since.
         'model.changed': { target: 'streaming', reenter: true, actions: 'leaveFallback' },
         'attempt.failed': [
@@ -75,8 +82,25 @@ export const runMachine = runSetup.createMachine({
       entry: 'announceRetry',
       exit: ['stopBackoff', 'forgetDelay'],
       on: {
-        'retry.noted': [{ guard: 'mustWait', actions: 'startBackoff' }, { target: 'streaming' }],
+        'retry.noted': [
+          { guard: 'mustWait', actions: 'startBackoff' },
+          { guard: 'hasOverflowedSinceSummary', target: 'compacting' },
+          { target: 'streaming' },
+        ],
         'backoff.elapsed': 'streaming',
+      },
+    },
+
+    compacting: {
+      description: 'Have a summary written in place of old turns.',
+      entry: ['noteCompaction', 'compact'],
+      on: {
+        compacted: [{ guard: 'onlyCompacts', target: 'closing' }, { target: 'streaming' }],
+        'compaction.failed': [
+          // The request meets the same outage, and has its retries and its fallback.
+          { guard: 'summaryCanWait', target: 'streaming' },
+          { target: 'closing', actions: as('error') },
+        ],
       },
     },
 

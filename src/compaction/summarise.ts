@@ -6,9 +6,12 @@ import {
   textOf,
   toMessage,
   type AgentMessage,
+  type FileBlock,
   type Message,
   type Usage,
 } from '../kernel/messages/messages.ts';
+import { isTextFile, nameOf, textOfFile } from '../kernel/messages/media.ts';
+import { wrapModel } from '../kernel/model/wrap.ts';
 import type { Model } from '../kernel/model/model.ts';
 import type { RetryOptions } from '../kernel/options/options.ts';
 import { runLoop } from '../kernel/run/run-loop.ts';
@@ -44,15 +47,22 @@ const systemPromptOf = ({ summaryTokens, instructions }: Job): string =>
     .filter(Boolean)
     .join('\n\n');
 
+const describeFile = (file: FileBlock): object => ({
+  name: nameOf(file),
+  text: isTextFile(file) ? textOfFile(file) : undefined,
+});
+
 // JSON, so that no text in a message can pass for another speaker. Thinking, signatures and details are left out.
 function lineOf(message: Message): string {
   const blocks: Message['content'][number][] = message.content;
   const calls = blocks.filter((block) => block.type === 'toolCall');
+  const files = blocks.filter((block) => block.type === 'file');
   return JSON.stringify({
     role: message.role,
     ...(message.role === 'toolResult' && { id: message.toolCallId, isError: message.isError || undefined }),
     text: textOf(message) || undefined,
     images: blocks.filter(({ type }) => type === 'image').length || undefined,
+    files: files.length > 0 ? files.map(describeFile) : undefined,
     calls: calls.length > 0 ? calls.map(({ id, name, arguments: args }) => ({ id, name, args })) : undefined,
   });
 }
@@ -66,10 +76,14 @@ function partOf(text: string, start: number, tokens: number): string {
 }
 
 export async function summarise(job: Job): Promise<string> {
-  const { model, retry, signal } = job;
+  const { retry, signal } = job;
+  // The model's own options may force a tool, and this request has none.
+  const model = wrapModel(job.model, (request, next) => next({ ...request, toolChoice: 'none' }));
   const transcript = job.messages.map(toMessage).filter(isModelMessage).map(lineOf).join('\n');
   const options = { model, retry, signal, systemPrompt: systemPromptOf(job), limits: { turns: 1 } };
-  let [notes, tokens, halvings] = [job.earlier ?? '', job.partTokens, 0];
+  let notes = job.earlier ?? '';
+  let tokens = job.partTokens;
+  let halvings = 0;
   for (let start = 0; start < transcript.length;) {
     const part = partOf(transcript, start, tokens);
     const prompt = `${notes && `The notes so far:\n${notes}\n\n`}The next part of the transcript:\n${part}`;
@@ -79,7 +93,8 @@ export async function summarise(job: Job): Promise<string> {
       // Half a summary would silently stand in for the whole for the rest of the conversation.
       if (!text?.trim())
         throw new Error(`The model gave no whole summary (${text === undefined ? reason : 'empty'}), so none is kept.`);
-      [notes, start] = [text.trim(), start + part.length];
+      notes = text.trim();
+      start += part.length;
     } catch (error) {
       if (!(error instanceof RunError)) throw error;
       job.spend(error.result.usage);

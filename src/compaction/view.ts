@@ -42,7 +42,8 @@ export function answeredOf(history: readonly AgentMessage[], lastResort: boolean
 
 /** The positions from `from` on where a cut parts nothing, latest first, each with the tokens that it would keep. */
 export function* cutsOf(history: readonly AgentMessage[], from: number): Generator<{ upTo: number; kept: number }> {
-  let [kept, resultAhead] = [0, false];
+  let kept = 0;
+  let resultAhead = false;
   for (let upTo = history.length; upTo >= from; upTo--) {
     const before = history[upTo - 1];
     if (!before) return yield { upTo, kept };

@@ -47,7 +47,8 @@ export async function callHook<T>(name: string, hook: () => T): Promise<Awaited<
   try {
     return await hook();
   } catch (error) {
-    throw new Fatal('hook_error', `${name} failed`, error);
+    // One hook may call another, which is then the one to blame.
+    throw error instanceof Fatal ? error : new Fatal('hook_error', `${name} failed`, error);
   }
 }
 

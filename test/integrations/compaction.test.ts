@@ -229,15 +229,6 @@ describe('after an overflow', () => {
     await expect(agent.prompt(words(500))).rejects.toMatchObject({ code: 'context_overflow' });
     expect(writer.requests).toEqual([]);
   });
-
-  test('says so if another transformContext has replaced its own', async () => {
-    const agent = new Agent({
-      model: scriptedModel(overflow),
-      ...compaction(),
-      transformContext: (messages) => messages,
-    });
-    await expect(agent.prompt('Go')).rejects.toThrow(/compaction\(\{ transformContext \}\)/);
-  });
 });
 
 describe('a summary that', () => {
@@ -297,6 +288,67 @@ test("applies the user's hooks to the request and to what is summarised", async 
   await new Agent({ model, messages, convertToLlm, ...hooks }).prompt('Go');
   expect(sent(model) + sent(writer)).not.toMatch(/<m|Private/);
   expect(sent(writer)).toMatch(/A memo.*<hidden0>/);
+});
+
+test.each(['before', 'after'])(
+  "applies the agent's transformContext that is set %s it, also to the summary",
+  async (order) => {
+    const [model, writer] = [scriptedModel([overflow(), 'Done']), summariser()];
+    const own = { transformContext: (messages) => JSON.parse(JSON.stringify(messages).replaceAll('<m', '<hidden')) };
+    const hooks = compaction({ model: writer });
+    await new Agent({
+      model,
+      messages: chat(5),
+      ...(order === 'before' ? { ...own, ...hooks } : { ...hooks, ...own }),
+    }).prompt('Go');
+    expect(sent(model) + sent(writer)).not.toContain('<m');
+    expect([sent(model), sent(writer)]).toEqual([
+      expect.stringContaining('NOTES'),
+      expect.stringContaining('<hidden0>'),
+    ]);
+  },
+);
+
+describe('is a state of the run, between two events,', () => {
+  function watched(script, writerScript, contextWindow?) {
+    const model = scriptedModel(script, { contextWindow });
+    const writer = scriptedModel(writerScript, { id: 'writer' });
+    const agent = new Agent({ model, messages: chat(5), ...compaction({ model: writer }) });
+    const heard = [];
+    agent.subscribe(
+      (event) => event.type.startsWith('compaction') && heard.push({ ...event, status: agent.state.status }),
+    );
+    return { agent, heard, writer };
+  }
+
+  test.each([
+    ['threshold', ['Done'], 1_000],
+    ['overflow', [overflow(), 'Done'], undefined],
+  ])('at the %s', async (reason, script, contextWindow) => {
+    const { agent, heard, writer } = watched(script, [{ text: 'NOTES', usage: { input: 7 } }], contextWindow);
+    await agent.prompt('Go');
+    expect(heard).toMatchObject([
+      { type: 'compaction_start', reason, model: 'writer', status: 'compacting' },
+      { type: 'compaction_end', reason, summary: 'NOTES', messages: expect.any(Number), usage: { total: 7 } },
+    ]);
+    expect(writer.requests[0].toolChoice).toBe('none');
+  });
+
+  test('also when it fails or is aborted', async () => {
+    const asked = deferred();
+    const { agent, heard } = watched([], [new ModelError('quota', 'None'), () => (asked.resolve(), never())], 1_000);
+    await agent.prompt('Go').catch(() => {});
+    const running = agent.continue();
+    await asked.promise;
+    agent.abort();
+    await running;
+    expect(heard.map(({ type, error, summary }) => [type, error?.code, summary])).toEqual([
+      ['compaction_start', undefined, undefined],
+      ['compaction_end', 'hook_error', undefined],
+      ['compaction_start', undefined, undefined],
+      ['compaction_end', undefined, undefined],
+    ]);
+  });
 });
 
 test('keeps apart the summaries of agents that share its hooks', async () => {

@@ -43,6 +43,7 @@ describe('a machine that cannot be a workflow is refused at construction', () =>
     ['an unknown tool in meta', { meta: { tools: ['pya'] } }, /"pya".*pay/],
     ['an unknown tool in a call', { on: { 'call.pya': { guard: yes } } }, /"pya"/],
     ['an unknown tool in a result', inner({ on: { 'result.pya': {} } }), /"pya"/],
+    ['an empty list of rules', { on: { 'call.pay': [] } }, /empty array/],
     ['a misspelt meta field', { meta: { systemprompt: 'x' } }, /meta\.systemprompt/],
     ['a name as meta.model', { meta: { model: 'opus' } }, /meta\.model/],
     ...['call.pay', 'call.*', '*'].map((event) => [

@@ -6,6 +6,7 @@ import { scriptedModel, type ScriptStep } from 'loopchart/testing';
 import { describe, onTestFinished } from 'vitest';
 import { approvalBehaviours } from './behaviours-approvals.ts';
 import { endingBehaviours } from './behaviours-endings.ts';
+import { outcomeBehaviours } from './behaviours-outcomes.ts';
 import { queueBehaviours } from './behaviours-queues.ts';
 import { turnBehaviours } from './behaviours-turns.ts';
 import { assertValidRequest } from './contract.ts';
@@ -54,5 +55,8 @@ export function behaviours(open: Open, lacks: Lacks = {}): void {
   });
   describe('approvals', () => {
     approvalBehaviours(start);
+  });
+  describe('outcomes', () => {
+    outcomeBehaviours(start);
   });
 }

@@ -123,7 +123,8 @@ export function withStandIns(options: CheckedOptions, stage: Stage): AgentOption
     // These only shape what the model is sent, and may call a model themselves.
     transformContext: undefined,
     convertToLlm: undefined,
-    onOverflow: options.onOverflow && (({ messages }) => messages),
+    compaction: undefined,
+    onOverflow: (options.onOverflow ?? options.compaction) && (({ messages }) => messages),
     timeouts: {
       ...timeouts,
       streamIdleMs: Infinity,

@@ -17,6 +17,7 @@ export type Status =
   | 'admitting'
   | 'streaming'
   | 'retrying'
+  | 'compacting'
   | 'tool-preflight'
   | 'awaiting-approval'
   | 'tool-batch'

@@ -110,6 +110,8 @@ export interface ToolResultMessage {
   repeat?: true;
   /** How many of its batch's calls had run to their end when it started, if any had. */
   startedAfter?: number;
+  /** What `execute` returned, if that was not a string and there are no `details`. */
+  returned?: 'json' | 'toolResult';
   /** Why a call that started counts as neither a success nor a failure. */
   outcome?: 'unknown' | 'withheld';
 }

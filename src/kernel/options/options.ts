@@ -17,6 +17,7 @@ import type { Commit } from '../records/records.ts';
 import type { Notes } from '../records/carried.ts';
 import type { Schema } from '../schema/schema.ts';
 import type { Tool, ToolResult, ToolResultFields } from '../tools/tool.ts';
+import type { Compactor } from './compactor.ts';
 import type { MigrateWorkflow } from '../workflow/types.ts';
 
 type Awaitable<T> = T | PromiseLike<T>;
@@ -126,6 +127,8 @@ export interface AgentOptions<Context = unknown> extends Configuration<Context>,
   messages?: readonly (AgentMessage | Extract<Input, { role: 'user' }>)[];
   /** Your own JSON, given to every tool and hook. */
   context?: Context;
+  /** Comes from spreading `compaction()` into the options. */
+  compaction?: Compactor<NoInfer<Context>>;
   /** Your rules, as an XState machine. It says which tools are offered and which calls may run. */
   workflow?: AnyStateMachine;
   /** Brings a stored state of the workflow up to date, after its machine has changed. */

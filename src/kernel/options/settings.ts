@@ -50,7 +50,7 @@ const CONFIGURATION = ['model', 'systemPrompt', 'thinkingLevel', 'tools'];
 const FUNCTIONS =
   'transformContext convertToLlm onOverflow beforeToolCall afterToolCall shouldStopAfterTurn onApproval commit onError migrateWorkflow';
 const OTHERS =
-  'messages context fallbackModel toolExecution maxConcurrentTools steeringMode followUpMode inspect workflow';
+  'messages context fallbackModel toolExecution maxConcurrentTools steeringMode followUpMode inspect workflow compaction';
 const OPTIONS = [...CONFIGURATION, ...Object.keys(DEFAULTS), ...`${FUNCTIONS} ${OTHERS}`.split(' ')];
 
 // A misspelt limit or hook would otherwise be a guard that silently is not there.
@@ -167,13 +167,15 @@ export function resolveSettings(given: AgentOptions): Settings {
   const { turns, tokens, repeatedCalls, toolResultChars, depth } = numbers('limits', options.limits);
   const { attempts, baseDelayMs, maxDelayMs } = numbers('retry', options.retry);
   const { streamIdleMs, toolMs, approvalMs, abortGraceMs } = numbers('timeouts', options.timeouts);
+  if (options.compaction !== undefined && typeof options.compaction?.plan !== 'function')
+    throw new TypeError('Spread compaction into the options: { ...compaction() }, from "loopchart/compaction".');
   const takesAll = (name: 'steeringMode' | 'followUpMode'): boolean =>
     oneOf(name, options[name], ['one-at-a-time', 'all']) === 'all';
 
   const policy: Policy = {
     limits: {
       ...FIXED_LIMITS,
-      ...(!options.onOverflow && { overflows: 0 }),
+      ...(!options.onOverflow && !options.compaction && { overflows: 0 }),
       turns: finite(turns),
       tokens: finite(tokens),
       repeatedCalls: finite(repeatedCalls),
@@ -186,6 +188,7 @@ export function resolveSettings(given: AgentOptions): Settings {
     maxDelayMs: Math.min(maxDelayMs, Number.MAX_SAFE_INTEGER),
     hasFallback: options.fallbackModel !== undefined && !!checkModel('fallbackModel', options.fallbackModel),
     ...(options.workflow && { hasWorkflow: true }),
+    ...(options.compaction && { compacts: true }),
     hasApprover: options.onApproval !== undefined,
     approvalMs: finite(approvalMs),
     graceMs: finite(abortGraceMs),

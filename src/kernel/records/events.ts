@@ -49,6 +49,24 @@ interface CallEnd extends OfCall {
   abandoned: boolean;
 }
 
+export type CompactionReason = 'threshold' | 'overflow' | 'manual';
+
+export interface CompactionStart {
+  reason: CompactionReason;
+  /** Those of the model that writes the summary. */
+  provider: string;
+  model: string;
+}
+
+/** With neither `summary` nor `error`, the run ended first. */
+export interface CompactionOutcome {
+  usage: Usage;
+  summary?: string;
+  /** How many messages, from the first, the summary stands for. */
+  messages?: number;
+  error?: Failure;
+}
+
 interface WorkflowChange extends WorkflowView {
   /** The type of the event that caused it. */
   event: string;
@@ -64,6 +82,8 @@ export type AgentEvent =
   | ReplyEvent
   | { type: 'message_end'; message: AgentMessage; ticketId?: string }
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean; error: Failure }
+  | ({ type: 'compaction_start' } & CompactionStart)
+  | ({ type: 'compaction_end' } & CompactionStart & CompactionOutcome)
   | ({ type: 'tool_execution_start'; args: Json } & OfCall)
   | ({ type: 'tool_execution_update'; update: unknown } & OfCall)
   | ({ type: 'tool_execution_end' } & CallEnd)

@@ -74,5 +74,12 @@ export function resumePoint(data: RunData, settings: Settings, config: Config): 
     repeatedCalls: Math.max(0, ...(reply?.repeats ?? [])),
   };
   const calls = data.calls.map((_, call) => callResumePoint(data, call));
-  return { spent, reply, calls, awaitsReply: data.turnOpen && !reply, fallback: data.fallback === true };
+  return {
+    spent,
+    reply,
+    calls,
+    awaitsReply: data.turnOpen && !reply,
+    fallback: data.fallback === true,
+    ...(data.compact && { compactOnly: true }),
+  };
 }

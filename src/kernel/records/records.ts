@@ -4,7 +4,7 @@ import type { Ending, Queue } from '../../../machines/run-context.ts';
 import type { CallOutcome } from '../../../machines/tool.ts';
 import type { Failure } from '../errors.ts';
 import type { RepeatGuard } from './carried.ts';
-import type { ApprovalRequest, RefusalCause } from './events.ts';
+import type { ApprovalRequest, CompactionOutcome, CompactionStart, RefusalCause } from './events.ts';
 import type { Json, JsonObject } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { Decision } from '../tools/tool.ts';
@@ -30,7 +30,13 @@ export interface WorkflowEventRecord {
 
 /** `call` is a position in the latest reply's calls. */
 export type RunRecord =
-  | ({ type: 'run_start'; runId: string; prompt?: AgentMessage; outputSchema?: JsonObject } & OfInput)
+  | ({
+      type: 'run_start';
+      runId: string;
+      prompt?: AgentMessage;
+      outputSchema?: JsonObject;
+      compact?: { instructions?: string };
+    } & OfInput)
   | { type: 'run_resume' }
   | { type: 'turn_start' }
   | { type: 'reply_start'; provider: string; model: string; fallback?: true }
@@ -39,6 +45,8 @@ export type RunRecord =
   | WorkflowEventRecord
   | { type: 'failure'; error: Failure; remains?: AssistantMessage }
   | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean }
+  | ({ type: 'compaction_start' } & CompactionStart)
+  | ({ type: 'compaction_end' } & CompactionOutcome)
   | { type: 'call_open'; call: number }
   | { type: 'call_bound'; call: number; args: Json; repeats?: RepeatGuard }
   | { type: 'approval_request'; call: number; request: ApprovalRequest }

@@ -4,7 +4,7 @@
 import type { Failure } from '../errors.ts';
 import { addRepeatGuard, nothingCarried, removeRepeatGuard, signaturesOf } from './carried.ts';
 import type { Carried, RepeatGuard } from './carried.ts';
-import type { AgentEvent, ApprovalRequest } from './events.ts';
+import type { AgentEvent, ApprovalRequest, CompactionStart } from './events.ts';
 import { copy, freeze, type Json, type JsonObject } from '../json.ts';
 import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from '../messages/messages.ts';
 import type { AgentMessage, AssistantMessage, ToolCall, ToolResultMessage, Usage } from '../messages/messages.ts';
@@ -50,6 +50,10 @@ export interface RunData {
   carried: Carried;
   usage: Usage;
   outputSchema?: JsonObject;
+  /** The run only writes a summary. */
+  compact?: { instructions?: string };
+  /** The summary that is being written. */
+  compacting?: CompactionStart;
   turns: number;
   corrections: number;
   /** The fallback model has taken over. */
@@ -202,6 +206,7 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
     case 'run_start':
       data.runId = record.runId;
       data.outputSchema = record.outputSchema;
+      data.compact = record.compact;
       emit?.({ type: 'agent_start', runId: record.runId });
       if (!record.prompt) return;
       if (record.untold) data.untold = [record.prompt];
@@ -210,7 +215,7 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'run_resume':
       // The listeners of this process have seen nothing yet, so what is still open is opened again.
-      Object.assign(data, { streaming: false, failure: undefined, remains: undefined });
+      Object.assign(data, { streaming: false, compacting: undefined, failure: undefined, remains: undefined });
       emit?.({ type: 'agent_start', runId: data.runId ?? '' });
       if (data.turnOpen) emit?.({ type: 'turn_start' });
       for (const call of data.calls) if (call.open) emit?.(opening(call));
@@ -264,6 +269,20 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
       if (record.fallback) data.fallback = true;
       Object.assign(data, { streaming: false, failure: undefined, remains: undefined });
       return emit?.({ ...record, error });
+    }
+
+    case 'compaction_start': {
+      const { reason, provider, model } = record;
+      data.compacting = { reason, provider, model };
+      return emit?.({ type: 'compaction_start', ...data.compacting });
+    }
+
+    case 'compaction_end': {
+      const start = data.compacting as CompactionStart;
+      data.compacting = undefined;
+      data.failure = record.error;
+      data.usage = addUsage(data.usage, record.usage);
+      return emit?.({ ...start, ...copy(record) });
     }
 
     case 'call_open':

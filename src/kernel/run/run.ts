@@ -3,7 +3,7 @@
 import type { Queue, RunEvent } from '../../../machines/run-context.ts';
 import { describe, Fatal, type Failure } from '../errors.ts';
 import type { AgentEvent } from '../records/events.ts';
-import type { AgentMessage, Usage } from '../messages/messages.ts';
+import { NO_USAGE, type AgentMessage, type Usage } from '../messages/messages.ts';
 import type { Model } from '../model/model.ts';
 import type { HookContext } from '../options/options.ts';
 import { Pending } from './pending.ts';
@@ -39,6 +39,8 @@ export interface RunEnvironment {
 export interface RunStart {
   prompt?: AgentMessage;
   output?: CompiledSchema;
+  /** The run only writes a summary. */
+  compact?: RunData['compact'];
 }
 
 /** What this process holds for a call. None of it is needed to resume the call in another. */
@@ -68,6 +70,8 @@ export class Run {
   mainModel: Model | undefined;
   live: LiveCall[] = [];
   reply: Reply | undefined;
+  /** What the summary that is being written has cost so far. */
+  summaryUsage = NO_USAGE;
 
   /** Decisions that are being committed, and the running tools that wait for one. */
   readonly deciding = new Map<string, Promise<unknown>>();

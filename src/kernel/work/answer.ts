@@ -35,7 +35,7 @@ export const forbidden = ({ reason, forbiddenBy }: Forbidden): CallEnding => ({
 export const unknownOutcome = (text: string): CallEnding => ({ result: errorResult(text), outcome: 'unknown' });
 
 /** What a result keeps of how its call ran, so that a history can be audited. */
-function howItRan(call: CallData, { refusal, outcome }: CallEnding): Partial<ToolResultMessage> {
+function howItRan(call: CallData, { refusal, outcome, result, ran: how }: CallEnding): Partial<ToolResultMessage> {
   if (refusal) return { started: false };
   const { executedArgs, approvalId, repeats, startedAfter } = call;
   const ran: Partial<ToolResultMessage> = { started: true };
@@ -44,6 +44,7 @@ function howItRan(call: CallData, { refusal, outcome }: CallEnding): Partial<Too
   if (isCounted(repeats)) ran.repeat = true;
   if (startedAfter) ran.startedAfter = startedAfter;
   if (outcome) ran.outcome = outcome;
+  if (how && how.returned !== 'text' && !result.isError && result.details === undefined) ran.returned = how.returned;
   return ran;
 }
 

@@ -21,6 +21,7 @@ function closingRecords(run: Run, ending: Ending): RunRecord[] {
   const { data } = run;
   const error = ending.reason === 'error' ? (run.fatal ?? data.failure) : undefined;
   const records: RunRecord[] = data.runId === undefined ? [{ type: 'run_start', runId: '' }] : [];
+  if (data.compacting) records.push({ type: 'compaction_end', usage: run.summaryUsage });
   if (data.turnOpen && !data.reply) {
     const stopReason = ending.reason === 'aborted' ? 'aborted' : 'error';
     const remains = data.remains ??

@@ -7,6 +7,7 @@ import { ask, expire, settle } from './approval.ts';
 import { refuse } from './answer.ts';
 import type { Answer, Handler } from './handler.ts';
 import { check } from './preflight.ts';
+import { compact } from './compact.ts';
 import { end } from './end.ts';
 import { execute, reconcile } from './execute.ts';
 import { start } from './start.ts';
@@ -22,6 +23,7 @@ const HANDLERS: { [T in Work['type']]: Handler<T> } = {
   admit,
   request,
   retry,
+  compact,
   check,
   ask,
   expire,

@@ -13,7 +13,8 @@ import { inScope } from '../run/scopes.ts';
 import { alarm } from '../run/timers.ts';
 import type { Answer, Handler } from './handler.ts';
 import { outputInstruction } from './output.ts';
-import { shapeMessages } from './shape.ts';
+import { planCompaction } from './compact.ts';
+import { shapeMessages, transformedView } from './shape.ts';
 import { openTurn } from './turn.ts';
 import { configForRequest } from './workflow.ts';
 
@@ -28,7 +29,11 @@ export const request: Handler<'request'> = async (run, work) => {
   if (work.fallback && hasModelChanged(run)) return { type: 'model.changed' };
   run.mainModel = run.config.model;
   const model = (work.fallback && env.settings.options.fallbackModel) || run.config.model;
-  const shaped = await shapeMessages(run, model, work);
+  const view = await transformedView(run, model);
+  const isFull = work.mayCompact && (await planCompaction(run, model, { reason: 'threshold', overflows: 0 }, view));
+  if (run.cancelled) return undefined;
+  if (isFull) return { type: 'context.full' };
+  const shaped = await shapeMessages(run, model, view, work);
   if (run.cancelled) return undefined;
   const { messages, leftOut } = withoutRefusedMedia(shaped, data.messages, model, work.mediaCut);
 

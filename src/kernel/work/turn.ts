@@ -15,11 +15,12 @@ export const openTurn = (run: Run): RunRecord[] =>
 
 // This runs after an abort too: the prompt is never lost.
 export const begin: Handler<'begin'> = async (run, { resumed }) => {
-  const { prompt, output } = run.start;
+  const { prompt, output, compact } = run.start;
   if (resumed) {
     await run.write({ type: 'run_resume' });
     await tellUntold(run);
-  } else await writeInput(run, { type: 'run_start', runId: randomId(), prompt, outputSchema: output?.jsonSchema });
+  } else
+    await writeInput(run, { type: 'run_start', runId: randomId(), prompt, outputSchema: output?.jsonSchema, compact });
   return { type: 'begun' };
 };
 

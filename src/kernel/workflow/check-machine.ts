@@ -95,6 +95,8 @@ export function checkMachine(machine: AnyStateMachine): void {
     for (const action of [...node.entry, ...node.exit, ...initial, ...transitions.flatMap(({ actions }) => actions)])
       checkAction(node, action);
     for (const { guard } of transitions) if (guard) checkGuard(node, guard);
+    for (const [event, candidates] of node.transitions)
+      if (candidates.length === 0) refuse(node, `has an empty array for "${event}". To forbid the event, write {}.`);
     checkMeta(node);
     checkShadowing(node);
   }

@@ -104,14 +104,13 @@ class MachineWorkflow implements Workflow {
     const event = { type: `call.${name}`, args };
     try {
       // XState would be content with one enabled transition anywhere, so each state is asked by itself.
-      for (const node of states) {
-        const rules = rulesFor(node, name);
-        if (!rules) continue;
+      const objections = states.flatMap((node) => {
+        const rules = rulesFor(node, name) ?? [];
         const enabled = rules.find(({ guard }) => !guard || evaluateGuard(guard, snapshot.context, event, snapshot));
-        if (!enabled) return this.#forbiddenBy(rules);
-        if (forbids(enabled)) return this.#forbiddenBy(rules.slice(0, rules.indexOf(enabled) + 1));
-      }
-      return this.send(state, event);
+        if (!enabled) return rules;
+        return forbids(enabled) ? rules.slice(0, rules.indexOf(enabled) + 1) : [];
+      });
+      return objections.length > 0 ? this.#forbiddenBy(objections) : this.send(state, event);
     } catch (error) {
       return { reason: `Its rule could not be checked: ${describe(error)}`, forbiddenBy: [] };
     }

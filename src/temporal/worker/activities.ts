@@ -23,7 +23,7 @@ export interface WorkerSetup {
 }
 
 /** The work that reads the model or the tools. */
-const CONFIGURED: readonly Work['type'][] = ['request', 'check', 'execute', 'reconcile', 'refuse'];
+const CONFIGURED: readonly Work['type'][] = ['request', 'compact', 'check', 'execute', 'reconcile', 'refuse'];
 
 /** How long a worker that has lost only Temporal gets to say that its tool is still running. */
 const ROLL_CALL_MS = 1_000;
@@ -42,6 +42,7 @@ export function activitiesFor(setup: WorkerSetup): Activities {
     admit: work,
     request: work,
     retry: work,
+    compact: work,
     check: work,
     ask: work,
     expire: work,

@@ -155,6 +155,7 @@ export class WorkflowHost {
       case 'execute':
         return this.#doRemotely(work, actor, { starts: this.#starts.get(work.call) ?? 0 });
       case 'request':
+      case 'compact':
       case 'reconcile':
         return this.#doRemotely(work, actor);
       case 'ask':
