@@ -57,9 +57,13 @@ function partsOf(messages: readonly AgentMessage[]): (UserWords | RecordedCall[]
   return parts;
 }
 
-function valueOf(answer: ToolResultMessage): Json {
-  if (answer.details !== undefined) return answer.details;
+function valueOf(answer: ToolResultMessage): Json | undefined {
+  const { details, returned, started } = answer;
+  if (details !== undefined || returned === 'toolResult') return details;
   const text = textOf(answer);
+  // A result without `started` does not say what its tool returned, so there all that is JSON is parsed.
+  if (started && !returned) return text;
+  if (started && !text) return undefined;
   try {
     return freeze(JSON.parse(text) as Json);
   } catch {

@@ -2,6 +2,7 @@ import { Agent, tool, toolResult } from 'loopchart';
 import { alwaysStops, audit, canEnd, neverEnds, neverRuns } from 'loopchart/check';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
+import { createMachine } from 'xstate';
 import { z } from 'zod';
 import { approvedFirst, atMost, monitor, precededBy, totalAtMost } from '../../../src/check/policies/index.ts';
 
@@ -80,6 +81,22 @@ test('counts a repeat under one idempotency key once, and hears no outcome of th
     { type: 'call', name: 'refund', args: { amount: 80 } },
     { type: 'result', name: 'refund', args: { amount: 80 }, result: { id: 7 } },
   ]);
+});
+
+test.each([
+  ['text that looks like JSON', '{"ok":true}'],
+  ['JSON', { ok: true }],
+  ['nothing', undefined],
+  ['a result without details', toolResult({ content: '5' })],
+  ['a result with details', toolResult({ content: 'Paid.', details: [1] })],
+])('hears what the workflow heard of %s', async (_, value) => {
+  const heard = [];
+  const workflow = createMachine({
+    meta: { tools: ['refund'] },
+    on: { 'result.refund': { guard: ({ event }) => heard.push(event.result) > 0 } },
+  });
+  const messages = await historyOf({ workflow, tools: [refundTool({ execute: () => value })] }, [call('refund')]);
+  expect([(await eventsOf(messages))[1].result]).toEqual(heard);
 });
 
 test('knows which calls were approved', async () => {
