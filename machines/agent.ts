@@ -3,13 +3,16 @@
 import { assertEvent, assign, forwardTo, setup } from 'xstate';
 import type { Ending, Owed, Policy, Queue, ResumePoint } from './run-context.ts';
 import { runMachine } from './run.ts';
+import { withoutTicket, withTicket, type Tickets } from './tickets.ts';
 import type { CallEvent } from './tool.ts';
 
-/** Ticket ids, oldest first. */
-export interface Queues extends Record<Queue, readonly string[]> {
+export interface Queues extends Record<Queue, Tickets> {
   /** The tickets that would start a run on an idle agent. */
-  waking: readonly string[];
+  waking: Tickets;
 }
+
+/** What a log says of a run that is not open in this process. */
+export type OpenRun = 'none' | 'interrupted' | 'elsewhere';
 
 export interface AgentChartContext extends Queues {
   policy: Policy;
@@ -17,22 +20,24 @@ export interface AgentChartContext extends Queues {
 
 export type AgentChartEvent =
   | CallEvent
-  | { type: 'run'; owed: Owed; wantsOutput?: boolean; resume?: ResumePoint }
+  | { type: 'run'; owed: Owed; wantsOutput?: boolean; compactOnly?: boolean; resume?: ResumePoint }
   | { type: 'queued'; queue: Queue; ticket: string; wake: boolean }
   | { type: 'unqueued'; ticket: string }
   | { type: 'run.closing'; reason: Ending['reason'] }
-  | { type: 'restored'; openRun: 'none' | 'interrupted' | 'elsewhere'; queues: Queues }
+  | { type: 'restored'; openRun: OpenRun; queues: Queues }
   | { type: 'abort' | 'stop' | 'release' | 'failed' };
 
 const HALTING: readonly Ending['reason'][] = ['aborted', 'error', 'stopped', 'limit'];
 
-/** After such an ending, the input that was already waiting wakes nothing. */
+/** After such an ending, the input that was already waiting is parked: it wakes nothing, and goes before the next prompt. */
 export const parksInput = (reason: Ending['reason']): boolean => HALTING.includes(reason);
 
-function without(tickets: readonly string[], ticket: string): readonly string[] {
-  const index = tickets.indexOf(ticket);
-  return index < 0 ? tickets : tickets.toSpliced(index, 1);
-}
+/**
+ * The moment at which it is parked. For an abort that is the abort itself, since what is queued after it is meant for
+ * the next run. Whoever reads a log asks this too, so that the rule of waking is the same in every process.
+ */
+export const parksInputNow = (event: AgentChartEvent): boolean =>
+  event.type === 'abort' || (event.type === 'run.closing' && event.reason !== 'aborted' && parksInput(event.reason));
 
 const onRestored = { restored: { target: 'restoring', actions: 'restoreQueues' } } as const;
 
@@ -41,8 +46,7 @@ export const agentMachine = setup({
   actors: { run: runMachine },
   guards: {
     hasWakingInput: ({ context }) => context.waking.length > 0,
-    // An abort parks the input itself, and what was queued after it may overtake the run's word of it.
-    wasHalted: ({ event }) => event.type === 'run.closing' && parksInput(event.reason) && event.reason !== 'aborted',
+    wasHalted: ({ event }) => parksInputNow(event),
     wasReleased: (_, ending: Ending) => ending.reason === 'suspended',
     runWasInterrupted: ({ event }) => event.type === 'restored' && event.openRun === 'interrupted',
     runIsElsewhere: ({ event }) => event.type === 'restored' && event.openRun === 'elsewhere',
@@ -51,15 +55,16 @@ export const agentMachine = setup({
     enqueue: assign(({ context, event }) => {
       assertEvent(event, 'queued');
       const { queue, ticket, wake } = event;
-      return { [queue]: context[queue].concat(ticket), waking: wake ? context.waking.concat(ticket) : context.waking };
+      const waking = wake ? withTicket(context.waking, ticket) : context.waking;
+      return { [queue]: withTicket(context[queue], ticket), waking };
     }),
     dequeue: assign(({ context: { steering, followUp, waking }, event }) => {
       assertEvent(event, 'unqueued');
       const { ticket } = event;
       return {
-        steering: without(steering, ticket),
-        followUp: without(followUp, ticket),
-        waking: without(waking, ticket),
+        steering: withoutTicket(steering, ticket),
+        followUp: withoutTicket(followUp, ticket),
+        waking: withoutTicket(waking, ticket),
       };
     }),
     parkInput: assign({ waking: [] }),
@@ -83,8 +88,8 @@ export const agentMachine = setup({
         id: 'run',
         src: 'run',
         input: ({ context: { policy }, event }) => {
-          const { owed, wantsOutput, resume } = event.type === 'run' ? event : ({ owed: 'nothing' } as const);
-          return { policy, owed, wantsOutput, resume, hasAgent: true };
+          const { type: _, ...asked } = event.type === 'run' ? event : ({ type: 'woken', owed: 'nothing' } as const);
+          return { policy, ...asked, hasAgent: true };
         },
         onDone: [
           { guard: { type: 'wasReleased', params: ({ event }) => event.output }, target: 'interrupted' },

@@ -12,6 +12,7 @@ export type {
   ContentBlock,
   CustomMessages,
   FileBlock,
+  HistoryMessage,
   ImageBlock,
   Input,
   Message,
@@ -44,7 +45,10 @@ export type { Delta } from './kernel/model/reply.ts';
 export type { FailedResult, RunResult } from './kernel/records/result.ts';
 export { runLoop, type InputQueues, type RunLoopOptions } from './kernel/run/run-loop.ts';
 export type { Infer, Schema } from './kernel/schema/schema.ts';
-export type { AgentState, Status } from './kernel/handle/state.ts';
+export { ConversationError, type ConversationErrorCode } from './kernel/handle/errors.ts';
+export type { AgentHandle, HandleTicket } from './kernel/handle/handle.ts';
+export type { Branch } from './kernel/handle/message-tree.ts';
+export type { AgentState, HandleState, Status } from './kernel/handle/state.ts';
 export { tool, toolResult } from './kernel/tools/tool.ts';
 export type {
   Decision,

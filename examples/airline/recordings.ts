@@ -2,7 +2,7 @@
 
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Agent, textOf, type AgentMessage, type JsonObject, type ToolResultMessage } from 'loopchart';
+import { Agent, textOf, type AgentMessage, type JsonObject } from 'loopchart';
 import { scriptedModel, type ScriptedReply } from 'loopchart/testing';
 import { z } from 'zod';
 import { airlineTools } from './tools.ts';
@@ -89,7 +89,7 @@ export async function replay(recording: Recording): Promise<{ calls: number; ref
     await agent.prompt(content ?? '');
   }
 
-  const results = agent.state.messages.filter((message): message is ToolResultMessage => message.role === 'toolResult');
+  const results = agent.state.messages.filter((message) => message.role === 'toolResult');
   const refused = results.flatMap((result) => {
     const call = callAt(recording, Number(result.toolCallId));
     if (result.started || !call) return [];

@@ -2,7 +2,7 @@
 
 import { isModelMessage, isUnfinished, type AgentMessage } from '../kernel/messages/messages.ts';
 import type { CompactionNeed } from '../kernel/options/compactor.ts';
-import { overheadOf, reportedTokens, tokensOf } from './tokens.ts';
+import { overheadOf, reportedTokens, tokensOf } from '../kernel/messages/tokens.ts';
 import { answeredOf, cutsOf, type Summary } from './view.ts';
 
 /** The share of the window that a summary is given. */

@@ -7,7 +7,7 @@ import type { CompactionNeed, Compactor, WrittenSummary } from '../kernel/option
 import type { Hooks, RetryOptions } from '../kernel/options/options.ts';
 import { cutFor, SUMMARY_SHARE, type Cut } from './budget.ts';
 import { summarise } from './summarise.ts';
-import { tokensOfMessage } from './tokens.ts';
+import { tokensOfMessage } from '../kernel/messages/tokens.ts';
 import { markOf, summaryFor, viewOf, type Summary } from './view.ts';
 
 /** `transformContext` and `onOverflow` apply as the agent's own do, and after them. */

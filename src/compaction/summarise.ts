@@ -15,7 +15,7 @@ import { wrapModel } from '../kernel/model/wrap.ts';
 import type { Model } from '../kernel/model/model.ts';
 import type { RetryOptions } from '../kernel/options/options.ts';
 import { runLoop } from '../kernel/run/run-loop.ts';
-import { tokensOfText } from './tokens.ts';
+import { tokensOfText } from '../kernel/messages/tokens.ts';
 
 export interface Job {
   model: Model;

@@ -2,22 +2,10 @@
 
 import { isObject } from '../kernel/json.ts';
 import { isUnfinished, toMessage, type AgentMessage } from '../kernel/messages/messages.ts';
-import { tokensOfMessage } from './tokens.ts';
+import type { Summary } from '../kernel/records/carried.ts';
+import { tokensOfMessage } from '../kernel/messages/tokens.ts';
 
-/** The note that is committed with the conversation. The numbers are positions in the full history. */
-export type Summary = {
-  text: string;
-  /** It stands for the messages before this one. */
-  upTo: number;
-  /** The length of the history when it was written. */
-  at: number;
-  /** The user's latest message, if it is among the summarised ones and is sent word for word too. */
-  pinned: number | null;
-  /** Which overflow of a request led to it, or 0. */
-  attempt: number;
-  /** Tells the history that it was written for from another. */
-  mark: string;
-};
+export type { Summary };
 
 export function markOf(history: readonly AgentMessage[], upTo: number): string {
   const last = history[upTo - 1];

@@ -1,224 +1,394 @@
-// One process's end of a conversation's log. Every write names the entry that it follows, so it is only stored if this
-// process has seen everything before it. After a refusal it reads on, asks whether the write still makes sense, and
-// tries again.
+// One process's end of a conversation's log. Writes go one after another, and each names the entry that it follows.
+// So it is stored only if this process has seen everything before it, and at most once however often it is sent.
+// After a refusal or a failure the journal reads on, asks whether the write still makes sense, and sends it again.
 
-import type { AgentEvent } from '../kernel/records/events.ts';
-import { randomId, type Json } from '../kernel/json.ts';
-import type { AgentMessage } from '../kernel/messages/messages.ts';
-import { decode, encode, FORMAT, type LogRecord } from './format.ts';
-import { Ledger } from './ledger.ts';
-import type { Append, ConversationStore, StoredLog } from './store.ts';
+import { ConversationError, WriteInDoubt } from '../kernel/handle/errors.ts';
+import type { LogRecord } from '../kernel/handle/log-records.ts';
+import type { Log, Write } from '../kernel/handle/parts.ts';
+import type { Run } from '../kernel/run/run.ts';
+import { ConversationDeleted, LeaseLost } from './errors.ts';
+import { encode } from './format.ts';
+import { summaryAfter } from './listing.ts';
+import { claimsRun, type Author, type LogCopy } from './log-copy.ts';
+import { LONGEST_PAUSE_MS, NoAnswer, pauseAfter, unavailableMessage, within } from './patience.ts';
+import type { Append, ConversationStore } from './store.ts';
 
-export interface Write {
-  records: LogRecord[];
-  /** `need` fails unless this process drives the run. `keep` takes or renews the lease if it can. */
+export interface JournalWrite extends Write {
+  /** `need` fails unless this process has the claim on the run. `keep` takes or renews the lease if it can. */
   lease?: 'need' | 'keep' | 'release';
-  /** Asked with the ledger up to date. False drops the write. */
-  onlyIf?: () => boolean;
-  /** The records are right after any entry, so they need not win a race with a busy writer. */
-  anywhere?: boolean;
+  /** The run of this process whose records these are. */
+  run?: Run;
+  /** It is not tried again. */
+  once?: boolean;
 }
 
-interface Queued extends Write {
+export interface JournalOptions {
+  leaseMs: number;
+  storeTimeoutMs: number;
+  /** All processes with this copy's `owner` hold the lease together, and fence one another by what they decide on. */
+  sharesLease?: boolean;
+}
+
+interface Waiting extends JournalWrite {
+  readonly since: number;
+  /** How many reads had begun when it was asked for. Any later one shows it all that came before it. */
+  readonly readsBefore: number;
+  /** It has lost a race. */
+  wasRefused?: boolean;
+  /** It has been stored or dropped. */
+  isOver?: boolean;
+  /** Its caller has been told that the store is down, but it goes on. */
+  isOverdue?: boolean;
   resolve(stored: boolean): void;
   reject(error: unknown): void;
 }
 
-export class ConversationDeleted extends Error {
-  override readonly name = 'ConversationDeleted';
-
-  constructor(id: string) {
-    super(`Conversation "${id}" has been deleted.`);
-  }
+/** The writes that share one trip to the store. */
+interface Attempt {
+  readonly writes: { write: Waiting; records: readonly LogRecord[] }[];
+  readonly append: Append;
+  readonly sentAt: number;
+  /** The store has answered it with an error, and a read has not found it since. */
+  state: 'sent' | 'failed' | 'absent';
 }
 
-export class LeaseLost extends Error {
-  constructor(id: string) {
-    super(`this process lost its lease on conversation "${id}", and another has taken the run over.`);
-  }
-}
+/** A store that refuses with nothing new to read is broken. */
+const MAX_BLIND_REFUSALS = 8;
 
-/** Whoever wrote the latest of these drives the run. */
-const claimsRun = ({ type }: LogRecord): boolean => type === 'run_start' || type === 'run_resume';
-
-export class Journal {
-  readonly id: string;
-  readonly ledger = new Ledger();
-  /** Hears each record of another process once it is in the ledger, with the events that it stands for. */
-  onForeign: ((record: LogRecord, events: AgentEvent[]) => void) | undefined;
-  /** Hears every record, this process's too, with the number of its entry. */
-  onRecord: ((record: LogRecord, events: AgentEvent[], seq: number) => void) | undefined;
-  /** When the lease was last renewed from here, while this process holds it. */
-  heldSince: number | undefined;
-  /** When another process's lease runs out, by this process's clock. */
-  rivalUntil = 0;
-  /** Why the log can never be read again: it is deleted, damaged or newer. */
-  unreadable: Error | undefined;
+export class Journal implements Log {
+  readonly copy: LogCopy;
+  readonly isShared = true;
+  /** Called after each read, and after each write of this process. */
+  onProgress: (wrote: boolean) => void = () => {};
+  /** Awaited between a read and taking its entries in. */
+  beforeEntries: (() => Promise<void>) | undefined;
+  /** Why nothing more can be read or written: the log is deleted, damaged or newer, or the journal is closed. */
+  endedBy: Error | undefined;
+  onEnd: (why: Error) => void = () => {};
+  /** When the store last failed, and whether it has answered since. */
+  failedAt = -Infinity;
+  isFailing = false;
+  /** While set, the first write that is given up ends the journal, so that closing waits only once. */
+  isClosing = false;
 
   readonly #store: ConversationStore;
-  readonly #leaseMs: number;
-  readonly #owner: string;
-  readonly #sharesLease: boolean;
-  #drives = false;
-  #logId = '';
-  #seq = 0;
-  #queue: Queued[] = [];
-  #busy: Promise<unknown> = Promise.resolve();
+  readonly #options: JournalOptions;
+  #waiting: Waiting[] = [];
+  #isWorking = false;
+  /** By their text: the entries that may be in the log, though the store never said so. */
+  readonly #unconfirmed = new Map<string, Attempt>();
+  #mustRead = false;
+  #readsBegun = 0;
+  #readsDone = 0;
+  #blindRefusals = 0;
+  #failures = 0;
+  /** When the request began that the store has failed, or has yet to answer. */
+  #stalledSince: number | undefined;
 
-  /** Processes that name the same `sharedOwner` hold the lease together, and must fence one another with `onlyIf`. */
-  constructor(store: ConversationStore, id: string, leaseMs: number, sharedOwner?: string) {
-    [this.#store, this.id, this.#leaseMs] = [store, id, leaseMs];
-    [this.#owner, this.#sharesLease] = [sharedOwner ?? randomId(), sharedOwner !== undefined];
+  constructor(store: ConversationStore, copy: LogCopy, options: JournalOptions) {
+    this.#store = store;
+    this.copy = copy;
+    this.#options = options;
   }
 
-  /** Reads the log, and starts one with `first` if there is none. */
-  async open(first?: { context?: Json; messages: AgentMessage[] }): Promise<void> {
-    let log = await this.#store.read(this.id, 0);
-    if (!log && first) {
-      await this.#store.create(this.id, randomId(), encode([{ type: 'conversation', format: FORMAT, ...first }]));
-      log = await this.#store.read(this.id, 0);
-    }
-    this.#logId = log?.logId ?? '';
-    this.#take(log);
+  get data(): LogCopy['data'] {
+    return this.copy.data;
   }
 
-  /** The number of the latest entry in the ledger. */
-  get seq(): number {
-    return this.#seq;
+  get isRunHeld(): boolean {
+    return this.copy.isRunHeld;
   }
 
-  get hasRival(): boolean {
-    return this.rivalUntil > Date.now();
+  get storeTimeoutMs(): number {
+    return this.#options.storeTimeoutMs;
   }
 
-  /** Reads what other processes have written. */
-  pull(): Promise<void> {
-    return this.#inTurn(() => this.#pull());
+  /** The share of the lease that has gone by since it was last renewed from here. Infinity if it is not held. */
+  get leaseUsed(): number {
+    return (Date.now() - (this.copy.heldSince ?? -Infinity)) / this.#options.leaseMs;
   }
 
-  /** Resolves once the records are durable, or with false if `onlyIf` dropped them. */
-  write(write: Write): Promise<boolean> {
+  get isLeaseFresh(): boolean {
+    return this.leaseUsed < 0.5;
+  }
+
+  /** For how long the store has kept the next write waiting. */
+  get stalledMs(): number {
+    return this.#stalledSince === undefined ? 0 : Date.now() - this.#stalledSince;
+  }
+
+  /** Resolves once the records are durable, or with false if there were none to store. */
+  write(write: JournalWrite): Promise<boolean> {
     const stored = this.writeLater(write);
-    void this.flush();
+    if (!this.#isWorking) void this.#work();
     return stored;
   }
 
   /** The same, but the records wait for the next write and share its trip to the store. */
-  writeLater(write: Write): Promise<boolean> {
-    return new Promise((resolve, reject) => this.#queue.push({ ...write, resolve, reject }));
-  }
-
-  /** Never rejects: each write hears of its own failure. */
-  flush(): Promise<void> {
-    return this.#inTurn(async () => {
-      while (this.#queue.length > 0) {
-        // A condition can depend on the writes before it, so it starts a batch of its own.
-        const end = this.#queue.findIndex((write, index) => index > 0 && write.onlyIf);
-        const batch = this.#queue.splice(0, end < 0 ? Infinity : end);
-        await this.#append(batch).catch((error: unknown) => {
-          for (const write of batch) write.reject(error);
-          // What the run wrote next would follow a gap.
-          if (batch.some(({ lease }) => lease === 'need')) this.#drives = false;
-        });
-      }
+  writeLater(write: JournalWrite): Promise<boolean> {
+    if (this.endedBy) return Promise.reject(this.endedBy);
+    return new Promise((resolve, reject) => {
+      const waiting: Waiting = { ...write, since: Date.now(), readsBefore: this.#readsBegun, resolve, reject };
+      waiting.after = write.after?.then(
+        () => (waiting.after = undefined),
+        (error: unknown) => this.#drop(waiting, error),
+      );
+      this.#waiting.push(waiting);
     });
   }
 
-  #inTurn(task: () => Promise<void>): Promise<void> {
-    const done = this.#busy.then(task);
-    this.#busy = done.catch(() => {});
-    return done;
+  /** Reads all that was written before the call. Callers that come together share a read. */
+  refresh({ once = false } = {}): Promise<unknown> {
+    return this.write({ records: () => undefined, once });
   }
 
-  async #append(batch: Queued[]): Promise<void> {
-    for (let refusals = 0, lost = false; ; refusals++, lost = true) {
-      if (batch[0]?.onlyIf?.() === false) batch.shift()?.resolve(false);
-      const claims = this.#sharesLease || batch[0]?.records.some(claimsRun) === true;
-      const drives = !this.hasRival && (this.#drives || claims);
-      for (const write of batch.splice(0))
-        if (write.lease === 'need' && !drives) write.reject(new LeaseLost(this.id));
-        else batch.push(write);
+  /** Resolves when the writes so far are over, or the store has been given up on. Never rejects. */
+  async flush(): Promise<void> {
+    if (this.#waiting.length > 0) await this.write({ records: [] }).catch(() => {});
+  }
 
-      const records = batch.flatMap((write) => write.records);
-      const lease = this.#leaseFor(batch, drives);
-      const data = records.length > 0 ? encode(records) : undefined;
-      if (lost && data && !lease && batch.every(({ anywhere }) => anywhere)) {
-        if (!(await this.#send({ logId: this.#logId, data }))) throw new ConversationDeleted(this.id);
-        // Its place is only known by reading, and so it is heard like another process's.
-        await this.#pull().catch(() => {});
-        for (const write of batch) write.resolve(true);
-        return;
+  end(why: Error): void {
+    if (this.endedBy) return;
+    this.endedBy = why;
+    for (const write of this.#waiting.splice(0)) this.#drop(write, why);
+    this.onEnd(why);
+  }
+
+  async #work(): Promise<void> {
+    this.#isWorking = true;
+    // What is written in one go is stored in one go.
+    await Promise.resolve();
+    for (let next = this.#next(); next; next = this.#next()) {
+      try {
+        if (next.after) await next.after;
+        else if (this.#mustRead) await this.#read();
+        else await this.#send(this.#nextWrites());
+      } catch (error) {
+        await this.#recover(error);
       }
-      const sentAt = Date.now();
-      // From here on another process may have it.
-      if (lease?.ms === 0) this.heldSince = undefined;
-      if ((!lease && !data) || (await this.#send({ logId: this.#logId, after: this.#seq, lease, data }))) {
-        if (lease?.ms) this.heldSince = sentAt;
-        if (data) this.#seq++;
-        for (const record of records) this.#apply(record, this.#seq);
-        this.#drives = this.ledger.run !== undefined && (this.#drives || records.some(claimsRun));
-        for (const write of batch) write.resolve(true);
-        return;
-      }
-      const seq = this.#seq;
-      await this.#pull();
-      if (this.#seq > seq) refusals = 0;
-      if (refusals > 8) throw new Error(`The store keeps refusing writes to conversation "${this.id}".`);
     }
+    this.#stalledSince = undefined;
+    this.#isWorking = false;
   }
 
-  #leaseFor(batch: Queued[], drives: boolean): Append['lease'] {
-    const wish = batch.findLast(({ lease }) => lease)?.lease;
-    const held = this.heldSince !== undefined;
-    if (!wish || !(drives || (held && wish === 'release'))) return undefined;
-    const isOver = wish === 'release' || batch.some(({ records }) => records.at(-1)?.type === 'run_end');
-    return { owner: this.#owner, ms: isOver ? 0 : this.#leaseMs, take: !held };
+  #next(): Waiting | undefined {
+    const count = this.#waiting.findIndex(({ isOver }) => !isOver);
+    if (count !== 0) this.#waiting.splice(0, count < 0 ? Infinity : count);
+    return this.#waiting[0];
+  }
+
+  #drop(write: Waiting, error: unknown): void {
+    write.isOver = true;
+    write.reject(error);
+  }
+
+  /** The writes for the next trip. One that decides on the data comes first, since any before it could change that. */
+  #nextWrites(): Attempt['writes'] {
+    const writes: Attempt['writes'] = [];
+    for (const write of this.#waiting) {
+      if (write.isOver) continue;
+      if (writes.length > 0 && (write.after || typeof write.records === 'function')) break;
+      const records = typeof write.records === 'function' ? this.#decide(write, write.records) : write.records;
+      if (!records) break;
+      writes.push({ write, records });
+    }
+    return writes;
+  }
+
+  /** A yes is checked by the store. A no, or a throw, stands only on data that is as new as the call. */
+  #decide(write: Waiting, decide: Exclude<Write['records'], readonly unknown[]>): readonly LogRecord[] | undefined {
+    const isCurrent = write.lease === 'release' || write.lease === 'keep' || this.#readsDone > write.readsBefore;
+    try {
+      const records = decide(this.data);
+      if (records) return records;
+      if (isCurrent) write.resolve(false);
+    } catch (error) {
+      if (isCurrent) write.reject(error);
+    }
+    write.isOver = isCurrent;
+    this.#mustRead ||= !isCurrent;
+    return undefined;
+  }
+
+  async #send(wanted: Attempt['writes']): Promise<void> {
+    const { copy } = this;
+    const claims = this.#options.sharesLease === true || wanted[0]?.records.some(claimsRun) === true;
+    const mayDrive = !copy.hasRival && (copy.hasClaim || claims);
+    for (const { write } of wanted) if (write.lease === 'need' && !mayDrive) this.#drop(write, new LeaseLost(copy.id));
+    const writes = wanted.filter(({ write }) => !write.isOver);
+    const append = this.#appendFor(writes, mayDrive);
+    const attempt: Attempt = { writes, append, sentAt: Date.now(), state: 'sent' };
+    if (append.data === undefined && !append.lease) return this.#finish(attempt);
+
+    // From here on another process may have it.
+    if (append.lease?.ms === 0) copy.heldSince = undefined;
+    const stored = await this.#append(attempt);
+    this.#stalledSince = undefined;
+    this.#failures = 0;
+    if (!stored) return this.#noteRefusal(writes);
+
+    this.#blindRefusals = 0;
+    this.#unconfirmed.clear();
+    if (append.after === undefined) {
+      // Its place is known only by reading, and so it is heard like another process's.
+      await this.#read().catch(() => {});
+      this.#finish(attempt);
+    } else {
+      copy.takeLease(append.lease, attempt.sentAt);
+      this.#takeOwn(attempt);
+    }
+    this.onProgress(append.data !== undefined);
+  }
+
+  #appendFor(writes: Attempt['writes'], mayDrive: boolean): Append {
+    const { copy } = this;
+    const records = writes.flatMap((each) => each.records);
+    const wish = writes.findLast(({ write }) => write.lease)?.write.lease;
+    const isHeld = copy.heldSince !== undefined;
+    const append: Append = { logId: copy.logId, after: copy.seq };
+    if (wish && (mayDrive || (isHeld && wish === 'release'))) {
+      const isOver = wish === 'release' || records.some(({ type }) => type === 'run_end');
+      append.lease = { owner: copy.owner, ms: isOver ? 0 : this.#options.leaseMs, take: !isHeld };
+    }
+    if (records.length === 0) return append;
+    append.data = encode(records, copy.format);
+    const canGoAnywhere = !append.lease && writes.every((each) => each.write.anywhere || each.records.length === 0);
+    if (canGoAnywhere && writes[0]?.write.wasRefused && this.#unconfirmed.size === 0)
+      return { ...append, after: undefined };
+    if (records[0]?.type === 'reset') append.checkpoint = true;
+    return { ...append, summary: summaryAfter(copy.data, records) };
   }
 
   /** A connection can drop after the store has committed, so a failure is checked against the log. */
-  async #send(append: Append): Promise<boolean> {
-    if (this.unreadable) throw this.unreadable;
+  async #append(attempt: Attempt): Promise<boolean> {
+    const { append } = attempt;
     try {
-      return await this.#store.append(this.id, append);
+      return await this.#ask(() => this.#store.append(this.copy.id, append));
     } catch (error) {
-      const log = append.data && (await this.#store.read(this.id, this.#seq).catch(() => {}));
-      if (log && log.entries.some(({ data }) => data === append.data)) return true;
+      if (append.data !== undefined) this.#unconfirmed.set(append.data, attempt);
+      if (error instanceof NoAnswer) throw error;
+      attempt.state = 'failed';
+      await this.#read().catch(() => {});
       throw error;
     }
   }
 
-  async #pull(): Promise<void> {
-    if (this.unreadable) throw this.unreadable;
-    const log = await this.#store.read(this.id, this.#seq);
-    try {
-      this.#take(log);
-    } catch (error) {
-      this.unreadable = error as Error;
-      throw error;
+  #noteRefusal(writes: Attempt['writes']): void {
+    this.#mustRead = true;
+    for (const { write } of writes) write.wasRefused = true;
+    if (++this.#blindRefusals <= MAX_BLIND_REFUSALS) return;
+    this.#blindRefusals = 0;
+    const error = new Error(`The store keeps refusing writes to conversation "${this.copy.id}".`);
+    for (const { write } of writes) this.#giveUp(write, error);
+  }
+
+  #takeOwn(attempt: Attempt): void {
+    const authorOf = ({ isOver, run }: Waiting): Author => (isOver ? 'other' : (run ?? 'handle'));
+    if (attempt.append.data !== undefined)
+      this.copy.takeOwn(attempt.writes.map(({ write, records }) => ({ records, author: authorOf(write) })));
+    this.#finish(attempt);
+  }
+
+  #finish({ writes }: Attempt): void {
+    for (const { write } of writes) {
+      write.isOver = true;
+      write.resolve(true);
     }
   }
 
-  #take(log: StoredLog | undefined): void {
-    if (log?.logId !== this.#logId) throw new ConversationDeleted(this.id);
-    const isOurs = log.lease?.owner === this.#owner;
-    this.rivalUntil = log.lease && !isOurs ? Date.now() + log.lease.expiresInMs : 0;
-    if (!isOurs) this.heldSince = undefined;
-    for (const entry of log.entries) {
-      for (const record of decode(this.id, entry).records) {
-        if (claimsRun(record)) this.#drives = false;
-        this.#apply(record, entry.seq, this.onForeign);
+  async #read(): Promise<void> {
+    const { copy } = this;
+    const number = ++this.#readsBegun;
+    const log = await this.#ask(() => this.#store.read(copy.id, copy.seq));
+    if (log?.entries.length && this.beforeEntries) await this.beforeEntries();
+    if (this.endedBy) return;
+    this.#mustRead = false;
+    this.#readsDone = number;
+    try {
+      copy.takeHead(log);
+      for (const entry of log?.entries ?? []) {
+        const own = this.#unconfirmed.size > 0 ? this.#unconfirmed.get(entry.data) : undefined;
+        this.#blindRefusals = 0;
+        if (own) this.#confirm(own);
+        else copy.takeForeign(entry);
       }
-      this.#seq = entry.seq;
+    } catch (error) {
+      return this.end(error as ConversationDeleted);
+    }
+    for (const [text, attempt] of this.#unconfirmed) {
+      if (attempt.state === 'failed') attempt.state = 'absent';
+      // Another entry has taken its place, so it can never arrive.
+      if ((attempt.append.after ?? Infinity) < copy.seq) this.#unconfirmed.delete(text);
+    }
+    this.onProgress(false);
+  }
+
+  #confirm(attempt: Attempt): void {
+    this.#unconfirmed.clear();
+    this.#stalledSince = undefined;
+    this.#failures = 0;
+    this.copy.confirmLease(attempt.append.lease, attempt.sentAt);
+    this.#takeOwn(attempt);
+  }
+
+  /** Makes one request, and waits for it only as long as the next caller is waited for. */
+  async #ask<T>(request: () => Promise<T>): Promise<T> {
+    const wasStalled = this.#stalledSince !== undefined;
+    this.#stalledSince ??= Date.now();
+    const next = this.#waiting.find(({ isOver, isOverdue }) => !isOver && !isOverdue);
+    const ms = next ? this.#deadlineOf(next) - Date.now() : this.#options.storeTimeoutMs;
+    try {
+      const answer = await within(Math.max(ms, LONGEST_PAUSE_MS), request());
+      if (!wasStalled) this.#stalledSince = undefined;
+      this.isFailing = false;
+      return answer;
+    } catch (error) {
+      this.isFailing = true;
+      this.failedAt = Date.now();
+      throw error;
     }
   }
 
-  #apply(record: LogRecord, seq: number, listener?: Journal['onForeign']): void {
-    // An abort or a stop can arrive after the run that it was meant for.
-    const meantFor = (record.type === 'abort' || record.type === 'stop') && record.runId;
-    if (meantFor && meantFor !== this.ledger.run?.runId) return;
-    const events: AgentEvent[] = [];
-    this.ledger.apply(record, (listener ?? this.onRecord) && ((event) => void events.push(event)));
-    listener?.(record, events);
-    this.onRecord?.(record, events, seq);
+  #deadlineOf({ since }: Waiting): number {
+    return Math.max(since, this.#stalledSince ?? Date.now()) + this.#options.storeTimeoutMs;
+  }
+
+  async #recover(cause: unknown): Promise<void> {
+    this.#mustRead = true;
+    // A timer can fire a moment early.
+    const now = Date.now() + 2;
+    for (const write of this.#waiting) {
+      if (write.isOver || write.isOverdue) continue;
+      if (write.once) this.#drop(write, cause);
+      else if (now >= this.#deadlineOf(write)) this.#giveUp(write, this.#unavailable(write, cause));
+    }
+    if (!this.#next()) return;
+    const isAwaited = this.#waiting.some(({ isOver, isOverdue }) => !isOver && !isOverdue);
+    await new Promise((resolve) => {
+      const timer = setTimeout(resolve, pauseAfter(this.#failures++));
+      if (!isAwaited) timer.unref?.();
+    });
+  }
+
+  #unavailable(write: Waiting, cause: unknown): Error {
+    const mayBeStored = [...this.#unconfirmed.values()].some(
+      ({ state, writes }) => state !== 'absent' && writes.some((each) => each.write === write),
+    );
+    const message = unavailableMessage(this.copy.id, this.#options.storeTimeoutMs, cause);
+    return new (mayBeStored ? WriteInDoubt : ConversationError)('store_unavailable', message, { cause });
+  }
+
+  #giveUp(write: Waiting, error: Error): void {
+    write.reject(error);
+    if (this.isClosing) return this.end(error);
+    if (write.untilStored && error instanceof ConversationError) {
+      write.isOverdue = true;
+      return;
+    }
+    write.isOver = true;
+    if (write.lease !== 'need' || !write.run) return;
+    // What the run wrote next would follow a gap.
+    this.copy.hasClaim = false;
+    for (const later of this.#waiting) if (later.run === write.run) this.#drop(later, error);
   }
 }

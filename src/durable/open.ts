@@ -1,25 +1,22 @@
 // Opening a stored conversation.
 
-import { describe } from '../kernel/errors.ts';
-import { sameJson, toJson, type Json } from '../kernel/json.ts';
+import type { LogRecord } from '../kernel/handle/log-records.ts';
+import type { Parts } from '../kernel/handle/parts.ts';
+import { randomId } from '../kernel/json.ts';
 import type { AgentOptions } from '../kernel/options/options.ts';
+import { ownOptions, resolveConfig, resolveRunOptions, resolveSettings } from '../kernel/options/settings.ts';
 import type { Schema } from '../kernel/schema/schema.ts';
-import {
-  ownOptions,
-  resolveConfig,
-  resolveMessages,
-  resolvePromptOptions,
-  resolveSettings,
-} from '../kernel/options/settings.ts';
-import { Conversation, type Timing } from './conversation.ts';
+import { closeStored } from './closing.ts';
+import { Conversation } from './conversation.ts';
 import { checkAddress } from './format.ts';
 import { Journal } from './journal.ts';
-import type { ConversationStore } from './store.ts';
+import { LogCopy } from './log-copy.ts';
+import { checkMilliseconds, createFork, openLog, type OpenOptions } from './open-log.ts';
+import { DEFAULT_STORE_TIMEOUT_MS } from './patience.ts';
+import { StoredRunner } from './stored-runner.ts';
 
-/** `context` and `messages` start a new conversation. One that exists has its own. */
-export interface ConversationOptions<Context = unknown> extends Omit<AgentOptions<Context>, 'commit'> {
-  store: ConversationStore;
-  id: string;
+export interface ConversationOptions<Context = unknown>
+  extends Omit<AgentOptions<Context>, 'commit'>, OpenOptions<Context> {
   /** How long a run stays with a process that has stopped renewing it. */
   leaseMs?: number;
   /** How often the log is read for what other processes wrote. An idle conversation reads a quarter as often. */
@@ -28,38 +25,37 @@ export interface ConversationOptions<Context = unknown> extends Omit<AgentOption
   output?: Schema;
 }
 
-export function contextAsJson(context: unknown): Json | undefined {
-  try {
-    return context === undefined ? undefined : toJson(context);
-  } catch (cause) {
-    throw new TypeError(`The option "context" is stored, so it must be JSON: ${describe(cause)}`, { cause });
-  }
-}
-
 /** Gives an Agent with the conversation's history, context, queues and open run. Opening runs nothing. */
 export async function openConversation<Context = unknown>(
   given: ConversationOptions<Context>,
 ): Promise<Conversation<Context>> {
-  const { store, id, leaseMs = 15_000, pollMs = 250, messages, output, ...options } = ownOptions(given);
+  const all = ownOptions(given);
+  const { store, id, create, messages, output: schema, ...others } = all;
+  const { leaseMs = 15_000, pollMs = 250, storeTimeoutMs = DEFAULT_STORE_TIMEOUT_MS, ...options } = others;
   checkAddress(store, id);
-  const timing: Timing = { leaseMs, pollMs };
-  for (const [name, value] of Object.entries(timing))
-    if (!Number.isInteger(value) || value <= 0 || value >= 2 ** 31)
-      throw new RangeError(`${name} must be a whole number of milliseconds above 0, but it is ${describe(value)}.`);
+  checkMilliseconds({ leaseMs, pollMs, storeTimeoutMs });
   if ('commit' in options) throw new TypeError('A conversation commits to its store, so it takes no "commit" option.');
   // Wrong options must not leave a conversation behind.
-  resolveSettings(options as AgentOptions);
-  resolveConfig(options);
+  const checked = resolveSettings(options as AgentOptions);
+  const config = resolveConfig(options);
+  const { output } = resolveRunOptions({ output: schema });
 
-  const resumedOutput = resolvePromptOptions({ output }).output;
+  const copy = new LogCopy(id, randomId());
+  await openLog(copy, { store, id, create, context: options.context, messages, storeTimeoutMs });
+  const { context = options.context } = copy.data;
+  const settings = { ...checked, options: { ...checked.options, context } };
+  const journal = new Journal(store, copy, { leaseMs, storeTimeoutMs });
+  const runner = new StoredRunner({ store, journal, settings, config, leaseMs, pollMs, output });
+  const { local, view } = runner;
 
-  const journal = new Journal(store, id, leaseMs);
-  await journal.open({ context: contextAsJson(options.context), messages: resolveMessages(messages) });
-  const { context = options.context } = journal.ledger;
-  // Either choice could act for the wrong customer.
-  if (options.context !== undefined && !sameJson(contextAsJson(context), contextAsJson(options.context)))
-    throw new Error(
-      `Conversation "${id}" was started with another context. Check the id, or leave "context" out to use the stored one.`,
-    );
-  return new Conversation({ ...options, context: context as Context }, journal, timing, resumedOutput);
+  async function fork(first: readonly LogRecord[], forkId = randomId()): Promise<Conversation<Context>> {
+    checkAddress(store, forkId);
+    await createFork(store, forkId, first, storeTimeoutMs);
+    const { model, systemPrompt, thinkingLevel, tools } = local.config;
+    return openConversation({ ...all, model, systemPrompt, thinkingLevel, tools, id: forkId, create: false });
+  }
+
+  const { newId, now } = local;
+  const parts: Parts = { log: journal, view, runner, context, output, newId, now, report: settings.report, fork };
+  return new Conversation(id, parts, (graceMs) => closeStored(runner, journal, graceMs));
 }

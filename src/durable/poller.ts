@@ -1,52 +1,140 @@
-// Does a task again and again. It keeps the process alive only while somebody waits for the next round.
+// Looks for what other processes have written. All the open conversations of a store share one timer and, if the store
+// has `heads`, one query.
 
-export class Poller {
-  readonly #task: () => Promise<void>;
-  readonly #interval: () => number;
-  readonly #report: (error: unknown) => void;
-  #timer: ReturnType<typeof setTimeout> | undefined;
-  #round: Promise<void> | undefined;
+import type { Journal } from './journal.ts';
+import { within } from './patience.ts';
+import type { ConversationStore, LogHead } from './store.ts';
+
+export interface PollOptions {
+  /** How long until the next look. It is asked each time. */
+  interval(): number;
+  /** Called at each round, whether or not the store answers. */
+  onTick?(): void;
+  report(error: unknown): void;
+}
+
+const pollers = new WeakMap<ConversationStore, StorePoller>();
+
+/** Keeps one journal up to date. It keeps the process alive only while somebody waits for the next round. */
+export class Polling {
+  readonly journal: Journal;
+  readonly options: PollOptions;
+  dueAt: number;
+  readonly #poller: StorePoller;
+  #isLooking = false;
+  #isFailing = false;
+  #isStopped = false;
   #waiters: (() => void)[] = [];
-  #failing = false;
-  #stopped = false;
 
-  constructor(task: () => Promise<void>, interval: () => number, report: (error: unknown) => void) {
-    [this.#task, this.#interval, this.#report] = [task, interval, report];
-    this.#schedule();
+  constructor(store: ConversationStore, journal: Journal, options: PollOptions) {
+    this.journal = journal;
+    this.options = options;
+    this.dueAt = Date.now() + options.interval();
+    this.#poller = pollers.get(store) ?? new StorePoller(store);
+    pollers.set(store, this.#poller);
+    this.#poller.add(this);
   }
 
   /** Resolves after the next round. */
   next(): Promise<void> {
-    this.#timer?.ref?.();
-    return this.#stopped ? Promise.resolve() : new Promise((resolve) => this.#waiters.push(resolve));
+    if (this.#isStopped) return Promise.resolve();
+    this.#poller.keepAlive();
+    return new Promise((resolve) => this.#waiters.push(resolve));
   }
 
-  async stop(): Promise<void> {
-    this.#stopped = true;
-    clearTimeout(this.#timer);
-    await this.#round;
+  stop(): void {
+    this.#isStopped = true;
+    this.#poller.remove(this);
     this.#wake();
   }
 
-  #schedule(): void {
-    this.#timer = setTimeout(() => void (this.#round = this.#run()), this.#interval());
-    this.#timer.unref?.();
+  /** `heads` is the shared query's answer, by id. Without it, the journal reads for itself. */
+  async look(heads: Promise<Map<string, LogHead>> | undefined): Promise<void> {
+    this.dueAt = Date.now() + this.options.interval();
+    if (!this.#isLooking) {
+      this.#isLooking = true;
+      await this.#read(heads);
+      this.#isLooking = false;
+    }
+    if (!this.#isStopped) this.options.onTick?.();
+    this.#wake();
   }
 
-  async #run(): Promise<void> {
+  async #read(heads: Promise<Map<string, LogHead>> | undefined): Promise<void> {
+    const { journal } = this;
+    const { copy } = journal;
     try {
-      await this.#task();
-      this.#failing = false;
+      const head = (await heads)?.get(copy.id);
+      if (this.#isStopped) return;
+      const isUnchanged = head?.logId === copy.logId && head.seq === copy.seq && !journal.isFailing;
+      const rival = head?.lease && head.lease.owner !== copy.owner ? head.lease : undefined;
+      if (!isUnchanged || (copy.hasRival && !rival) || (rival && !copy.hasRival && rival.expiresInMs > 0))
+        await journal.refresh({ once: true });
+      else if (rival && copy.hasRival) copy.rivalUntil = Date.now() + rival.expiresInMs;
+      this.#isFailing = false;
     } catch (error) {
       // An outage is reported once, not at every round.
-      if (!this.#failing) this.#report(error);
-      this.#failing = true;
+      if (!this.#isFailing && !journal.endedBy) this.options.report(error);
+      this.#isFailing = true;
     }
-    if (!this.#stopped) this.#schedule();
-    this.#wake();
   }
 
   #wake(): void {
     for (const wake of this.#waiters.splice(0)) wake();
+  }
+}
+
+class StorePoller {
+  readonly #store: ConversationStore;
+  readonly #members = new Set<Polling>();
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #nextAt = Infinity;
+  #heads: Promise<Map<string, LogHead>> | undefined;
+
+  constructor(store: ConversationStore) {
+    this.#store = store;
+  }
+
+  add(member: Polling): void {
+    this.#members.add(member);
+    if (member.dueAt < this.#nextAt) this.#schedule(member.dueAt);
+  }
+
+  remove(member: Polling): void {
+    this.#members.delete(member);
+    if (this.#members.size === 0) this.#schedule(Infinity);
+  }
+
+  keepAlive(): void {
+    this.#timer?.ref?.();
+  }
+
+  #schedule(at: number): void {
+    const wasKeptAlive = at !== Infinity && this.#timer?.hasRef?.() === true;
+    clearTimeout(this.#timer);
+    this.#nextAt = at;
+    this.#timer = at === Infinity ? undefined : setTimeout(() => this.#round(), Math.max(0, at - Date.now()));
+    if (!wasKeptAlive) this.#timer?.unref?.();
+  }
+
+  #round(): void {
+    this.#timer = undefined;
+    const members = [...this.#members];
+    const heads = this.#store.heads ? (this.#heads ??= this.#readHeads(members)) : undefined;
+    // One that is nearly due goes along now, so that the rounds fall together.
+    const isDue = ({ dueAt, options }: Polling): boolean => dueAt - Date.now() <= options.interval() / 4;
+    for (const member of members) if (heads || isDue(member)) void member.look(heads);
+    this.#schedule(members.reduce((first, { dueAt }) => Math.min(first, dueAt), Infinity));
+  }
+
+  async #readHeads(members: readonly Polling[]): Promise<Map<string, LogHead>> {
+    const ids = [...new Set(members.map(({ journal }) => journal.copy.id))];
+    const ms = members.reduce((least, { journal }) => Math.min(least, journal.storeTimeoutMs), Infinity);
+    const ask = async (): Promise<LogHead[]> => (await this.#store.heads?.(ids)) ?? [];
+    try {
+      return new Map((await within(ms, ask())).map((head) => [head.id, head]));
+    } finally {
+      this.#heads = undefined;
+    }
   }
 }

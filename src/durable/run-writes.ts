@@ -1,75 +1,61 @@
 // How each of a run's records goes to the log: on what condition, and whether the run waits for it.
 
-import { copyCarried } from '../kernel/records/carried.ts';
+import type { ConversationData } from '../kernel/handle/conversation-data.ts';
 import type { AgentRecord } from '../kernel/records/records.ts';
 import type { RunData } from '../kernel/records/run-data.ts';
 import type { Run } from '../kernel/run/run.ts';
-import type { Journal } from './journal.ts';
-import type { Ledger } from './ledger.ts';
+import type { Journal, JournalWrite } from './journal.ts';
+import { LONGEST_PAUSE_MS } from './patience.ts';
 
 /** Losing one of these in a crash loses nothing: recovery comes to the same place without it. */
 const LIGHT = new Set(['turn_start', 'reply_start', 'retry', 'call_open', 'call_bound', 'results', 'turn_end']);
 
-/** What must hold for records that race with any process: a decision, and the delivery of queued input. */
-export function conditionFor(ledger: Ledger, records: readonly AgentRecord[]): (() => boolean) | undefined {
+/** An abort that another process gave during an outage needs a moment after it, to be stored before a tool starts. */
+const WAIT_AFTER_OUTAGE_MS = 2.5 * LONGEST_PAUSE_MS;
+
+type Condition = (data: ConversationData) => boolean;
+
+/** What must hold for records that race with any process: a decision, queued input, and a step of the workflow. */
+export function conditionFor(records: readonly AgentRecord[]): Condition | undefined {
   const last = records.at(-1);
-  if (last?.type === 'approval_decision')
-    return () => ledger.pendingApprovals.some(({ approvalId }) => approvalId === last.approvalId);
-  const ticketId = last?.type === 'message' && last.ticketId;
-  return ticketId ? () => ledger.queued.has(ticketId) : undefined;
+  if (last?.type === 'approval_decision') return (data) => data.pendingApprovals.has(last.approvalId);
+  const tickets = records.flatMap((record) => (record.type === 'message' && record.ticketId) || []);
+  const [step] = records.flatMap((record) => ('workflow' in record && record.workflow) || []);
+  if (tickets.length === 0 && !step) return undefined;
+  return ({ queued, carried }) =>
+    tickets.every((id) => queued.has(id)) && (!step || step.revision === (carried.workflow?.revision ?? 0));
 }
 
-/** False if the approval was decided first, or is gone. */
-export function writeDecision(
-  journal: Journal,
-  record: Extract<AgentRecord, { type: 'approval_decision' }>,
-): Promise<boolean> {
-  return journal.write({ records: [record], lease: 'keep', onlyIf: conditionFor(journal.ledger, [record]) });
-}
-
-/** False if a run is open. */
-function writeStart(journal: Journal, records: AgentRecord[], { data }: Run): Promise<boolean> {
-  const { ledger } = journal;
-  const onlyIf = (): boolean => {
-    // Another process may have added whole runs since this one took its snapshot.
-    Object.assign(data, {
-      messages: ledger.messages.slice(),
-      first: ledger.messages.length,
-      carried: copyCarried(ledger.carried),
-    });
-    return !ledger.run && !journal.hasRival;
-  };
-  return journal.write({ records, lease: 'need', onlyIf });
-}
+export const onlyIf = (records: readonly AgentRecord[], condition: Condition | undefined): JournalWrite['records'] =>
+  condition ? (data) => (condition(data) ? records : undefined) : records;
 
 /** Records for the tools of a run that was let go of, which are running still. */
-export function adriftIn(left: Run | undefined, open: RunData | undefined): AgentRecord[] {
+export function stillRunningIn(left: Run | undefined, open: RunData | undefined): AgentRecord[] {
   if (!left || left.data.runId !== open?.runId) return [];
   return left.data.calls.flatMap(({ idempotencyKey = '' }, call) =>
     left.live[call]?.executing ? { type: 'tool_adrift', idempotencyKey } : [],
   );
 }
 
-export function writeForRun(
-  journal: Journal,
-  records: AgentRecord[],
-  run: Run,
-  leaseMs: number,
-): Promise<boolean> | undefined {
+/** Stores the records of a run that has begun. Gives no promise if the run need not wait for them. */
+export function writeForRun(journal: Journal, records: readonly AgentRecord[], run: Run): Promise<boolean> | undefined {
   const last = records.at(-1) as AgentRecord;
-  // Writing this one was how the lease was taken.
-  if (last.type === 'run_resume') return undefined;
-  if (last.type === 'run_start') return writeStart(journal, records, run);
-  if (last.type === 'approval_decision') return writeDecision(journal, last);
-  const onlyIf = conditionFor(journal.ledger, records);
-  if (onlyIf) return journal.write({ records, lease: 'need', onlyIf });
-  const leaseIsFresh = (): boolean => Date.now() - (journal.heldSince ?? 0) < leaseMs / 2;
-  // This process may have been frozen while the answer was on its way, and nothing may start on a stale one.
-  const confirm = (): boolean | Promise<boolean> => leaseIsFresh() || journal.write({ records: [], lease: 'need' });
-  if (last.type === 'tool_start') return journal.write({ records, lease: 'need' }).then(confirm);
+  const condition = conditionFor(records);
+  const write: JournalWrite = { records: onlyIf(records, condition), lease: 'need', run };
+  // Any process may decide, so a decision is stored even if the lease has gone.
+  if (last.type === 'approval_decision') return journal.write({ ...write, lease: 'keep' });
+  if (last.type === 'tool_start') return writeToolStart(journal, write, run);
   // With a lease that may have run out, even a request to the model waits for the store's word.
-  if (!leaseIsFresh() || !records.every(({ type }) => LIGHT.has(type)))
-    return journal.write({ records, lease: 'need' });
-  journal.writeLater({ records, lease: 'need' }).catch((error: unknown) => run.lose(error));
+  if (condition || !journal.isLeaseFresh || !records.every(({ type }) => LIGHT.has(type))) return journal.write(write);
+  journal.writeLater(write).catch((error: unknown) => run.lose(error));
   return undefined;
+}
+
+export async function writeToolStart(journal: Journal, write: JournalWrite, run: Run): Promise<boolean> {
+  if (!(await journal.write(write))) return false;
+  const wait = journal.failedAt + WAIT_AFTER_OUTAGE_MS - Date.now();
+  if (wait > 0 && !run.cancelled) await new Promise((resolve) => setTimeout(resolve, wait));
+  // This process may have been frozen while the answer was on its way, and nothing may start on a stale one.
+  if (wait > 0 || !journal.isLeaseFresh) await journal.write({ records: [], lease: 'need', run });
+  return true;
 }

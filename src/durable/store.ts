@@ -1,4 +1,7 @@
-// What a database has to do to hold conversations. It needs to know nothing of their contents.
+// What a database has to do to hold conversations. It needs to know nothing of their contents. Whatever is optional
+// here only makes something quicker, or adds to `list`.
+
+import type { Channel } from './channel.ts';
 
 /** The records of one write, as JSON text. `seq` counts a conversation's entries from 1. */
 export interface StoredEntry {
@@ -14,6 +17,22 @@ export interface StoredLog {
   lease?: { owner: string; expiresInMs: number };
 }
 
+/** A log without its entries. */
+export interface LogHead extends Omit<StoredLog, 'entries'> {
+  id: string;
+  /** That of the last entry. */
+  seq: number;
+  /** The `seq` of the last entry that was appended as a checkpoint, or else 1. */
+  checkpoint: number;
+}
+
+/** What `list` needs to know of a log. */
+export interface LogSummary {
+  /** `tool-waiting`: a running tool waits for an approval. Like `running`, that lasts only as long as the lease. */
+  status: 'idle' | 'running' | 'waiting' | 'tool-waiting';
+  title?: string;
+}
+
 export interface Append {
   logId: string;
   /** If given, the write is refused unless this is the last entry's `seq`. */
@@ -25,18 +44,39 @@ export interface Append {
    * The lease then lasts `ms` more; 0 releases it.
    */
   lease?: { owner: string; ms: number; take: boolean };
+  /** The conversation can be opened from this entry on. */
+  checkpoint?: boolean;
+  /** Takes the place of the summary so far. */
+  summary?: LogSummary;
 }
+
+export type ConversationStatus = 'idle' | 'running' | 'waiting' | 'interrupted';
 
 export interface ConversationInfo {
   id: string;
   /** In milliseconds since the epoch. */
   createdAt: number;
   updatedAt: number;
+  /** The stores of this package always give it. */
+  status?: ConversationStatus;
+  /** The conversation's note `title`, if that is text. */
+  title?: string;
+}
+
+export interface ListOptions {
+  /** The last conversation of the page before, or its id. */
+  after?: string | Pick<ConversationInfo, 'id' | 'updatedAt'>;
+  limit?: number;
+  status?: ConversationStatus;
+  /** Only the ids that start with this. */
+  prefix?: string;
+  /** `id`, the default, is the order of the ids' UTF-8 bytes. `newest` puts the last one written to first. */
+  order?: 'id' | 'newest';
 }
 
 export interface ConversationStore {
   /** Starts a log with its first entry, unless the id has one. */
-  create(id: string, logId: string, data: string): Promise<void>;
+  create(id: string, logId: string, data: string, summary?: LogSummary): Promise<void>;
   /** The entries after `after` and the lease, as of one moment. Undefined if there is no such log. */
   read(id: string, after: number): Promise<StoredLog | undefined>;
   /** All or nothing, and durable before it resolves. False if it was refused. */
@@ -45,4 +85,14 @@ export interface ConversationStore {
   list(page?: { after?: string; limit?: number }): Promise<ConversationInfo[]>;
   /** False if there was no such log. */
   delete(id: string): Promise<boolean>;
+  /** The heads of those of the logs that exist. With it, one query polls all open conversations. */
+  heads?(ids: readonly string[]): Promise<LogHead[]>;
+  /** With it, deltas and tool updates reach the handles of other processes. */
+  readonly channel?: Channel | undefined;
+}
+
+/** A store that keeps each log's summary, and lists by it. All the stores of this package do. */
+export interface IndexedStore extends ConversationStore {
+  list(options?: ListOptions): Promise<(ConversationInfo & { status: ConversationStatus })[]>;
+  heads(ids: readonly string[]): Promise<LogHead[]>;
 }

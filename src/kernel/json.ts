@@ -112,3 +112,12 @@ export function parseJson(text: string): unknown {
   visit(parsed, 0);
   return parsed;
 }
+
+/** A frozen copy of a value that is to be stored. What is not JSON is refused, since storing would silently change it. */
+export function storedJson(value: unknown, path: string, what: string, advice = ''): Json {
+  try {
+    return frozenJson(value, path);
+  } catch (cause) {
+    throw new TypeError(`${what} is stored, so it must be JSON: ${(cause as Error).message}${advice}`, { cause });
+  }
+}

@@ -3,7 +3,8 @@
 import { Agent } from '../kernel/handle/agent.ts';
 import { RunError } from '../kernel/errors.ts';
 import { stringify } from '../kernel/json.ts';
-import { addUsage, NO_USAGE, textBlock, type ContentBlock, type Usage } from '../kernel/messages/messages.ts';
+import { NO_USAGE, textBlock, type ContentBlock, type Usage } from '../kernel/messages/messages.ts';
+import { addModelUsage, minus, UNNAMED, type UsageByModel } from '../kernel/messages/usage.ts';
 import type { AgentOptions } from '../kernel/options/options.ts';
 import type { RunResult } from '../kernel/records/result.ts';
 import { compileSchema, type Schema } from '../kernel/schema/schema.ts';
@@ -110,18 +111,18 @@ async function runChild<Context>(
   if (!prompt.trim()) throw new Error('No agent was started: the prompt is empty.');
 
   // Tokens are passed up as they are spent, since a parent that aborts may not wait for the child's result.
-  let passedUp = NO_USAGE;
-  const passUp = (usage: Partial<Usage>): void => {
-    passedUp = addUsage(passedUp, usage);
-    call.addUsage(usage);
+  let passedUp: UsageByModel = {};
+  const passUp = (usage: Partial<Usage>, model = UNNAMED): void => {
+    passedUp = addModelUsage(passedUp, model, usage);
+    call.addUsage(usage, model);
   };
   const passingUsageUp = (tool: Tool<unknown, Context>): Tool<unknown, Context> =>
     withExecute(tool, (args, context) =>
       tool.execute(args, {
         ...context,
-        addUsage(usage) {
-          context.addUsage(usage);
-          passUp(usage);
+        addUsage(usage, model) {
+          context.addUsage(usage, model);
+          passUp(usage, model);
         },
       }),
     );
@@ -140,11 +141,14 @@ async function runChild<Context>(
     },
   });
   child.subscribe((event) => {
-    if (event.type === 'message_end' && event.message.role === 'assistant') passUp(event.message.usage);
+    if (event.type === 'message_end' && event.message.role === 'assistant')
+      passUp(event.message.usage, event.message.model);
     if (event.type === 'tool_execution_end' && event.abandoned)
       abandoned ||= !options.tools?.find(({ name }) => name === event.toolName)?.repeatable;
     // What is left: attempts that were retried, and summaries.
-    if (event.type === 'agent_end') passUp(minus(event.usage, passedUp));
+    if (event.type !== 'agent_end') return;
+    for (const [model, usage] of Object.entries(child.state.usage))
+      passUp(minus(usage, passedUp[model] ?? NO_USAGE), model);
   });
   call.nest(child);
   try {
@@ -166,13 +170,6 @@ function withExecute<Context>(
     needsApproval: { enumerable: true, value: typeof policy === 'function' ? policy.bind(tool) : policy },
   }) as Tool<unknown, Context>;
 }
-
-const minus = (a: Usage, b: Usage): Partial<Usage> => ({
-  input: a.input - b.input,
-  output: a.output - b.output,
-  cacheRead: a.cacheRead - b.cacheRead,
-  cacheWrite: a.cacheWrite - b.cacheWrite,
-});
 
 function report(result: RunResult<unknown>, abandoned: boolean): Report {
   const details = { reason: result.reason, usage: result.usage };

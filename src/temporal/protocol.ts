@@ -7,7 +7,9 @@ import type { Owed, Policy, ResumePoint } from '../../machines/run-context.ts';
 import type { Answer } from '../kernel/work/index.ts';
 
 export const WORKFLOW = 'loopchartConversation';
-/** A signal that says only "read the log". */
+/** A signal that a client is about to write, with a token. Until a nudge names the token, the workflow looks by itself. */
+export const EXPECT = 'expect';
+/** A signal that says only "read the log". It may name the tokens of the writes that are done. */
 export const NUDGE = 'nudge';
 /** A query for the state of the charts. */
 export const STATUS = 'status';
@@ -20,7 +22,8 @@ export const workflowIdOf = (id: string): string => `loopchart:${id}`;
 /** Something that happened in the log, as an event for the agent chart. */
 export interface Notice {
   seq: number;
-  event: AgentChartEvent;
+  /** `started` is not for the chart: it lets the next call of the batch start. */
+  event: AgentChartEvent | { type: 'started'; call: number };
 }
 
 /** The notices that the workflow had not heard, up to entry `seq`. */
@@ -59,6 +62,8 @@ export interface Task {
   work: Work & { type: TaskType };
   /** For `execute`: how often the call had started before. */
   starts?: number;
+  /** For `execute`: a person has approved the call, so it may repeat one that is guarded. */
+  mayRepeat?: boolean;
   /** For `ask`: put the request to `onApproval`, and wait for a decision. */
   consult?: boolean;
 }

@@ -13,14 +13,15 @@ import {
   setHandler,
 } from '@temporalio/workflow';
 import type { Status } from '../kernel/handle/state.ts';
-import { NUDGE, STATUS } from './protocol.ts';
+import { EXPECT, NUDGE, STATUS } from './protocol.ts';
 import { isHistoryLong, local } from './workflow/dispatch.ts';
+import { ExpectedWrites } from './workflow/expected-writes.ts';
 import { WorkflowHost } from './workflow/host.ts';
 
 /** An idle conversation's workflow completes after this long. The next verb starts another. */
 const LINGER_MS = 60_000;
 
-export async function loopchartConversation(id: string): Promise<void> {
+export async function loopchartConversation(id: string, expectedTokens: string[] = []): Promise<void> {
   let host: WorkflowHost | undefined;
   let status: Status = 'starting';
   let nudged = false;
@@ -28,9 +29,16 @@ export async function loopchartConversation(id: string): Promise<void> {
   const hasNews = (): boolean => nudged || cancelled !== undefined;
 
   setHandler(defineQuery<Status>(STATUS), () => host?.status ?? status);
-  setHandler(defineSignal(NUDGE), () => {
+  function nudge(): void {
     nudged = true;
     host?.nudge();
+  }
+  const expected = new ExpectedWrites(nudge);
+  for (const token of expectedTokens) expected.add(token);
+  setHandler(defineSignal<[string]>(EXPECT), (token) => expected.add(token));
+  setHandler(defineSignal<[string[]?]>(NUDGE), (tokens = []) => {
+    expected.remove(tokens);
+    nudge();
   });
   CancellationScope.current().cancelRequested.catch((reason: unknown) => {
     cancelled = reason;
@@ -48,18 +56,19 @@ export async function loopchartConversation(id: string): Promise<void> {
         if (nudged) host.nudge();
         if (cancelled) host.cancel();
         await host.drive();
-        [host, lingered] = [undefined, false];
+        host = undefined;
+        lingered = false;
       } else if (cancelled) throw cancelled;
       else if (loaded.rivalMs !== undefined) await condition(hasNews, loaded.rivalMs);
-      else if (lingered && !nudged) return;
+      else if (lingered && !nudged && expected.tokens.length === 0) return;
       else lingered = !(await condition(hasNews, LINGER_MS));
-      if (!cancelled && isHistoryLong(loaded.maxHistoryEvents)) await continueAsNew(id);
+      if (!cancelled && isHistoryLong(loaded.maxHistoryEvents)) await continueAsNew(id, expected.tokens);
     }
   }).catch((error: unknown) => {
     // Activities are retried without end, so one fails only for good: its conversation has been deleted.
     if (!(error instanceof ApplicationFailure || error instanceof ActivityFailure)) throw error;
     // The signal may have come from a new conversation with the same id.
-    if (nudged) return continueAsNew(id);
+    if (nudged || expected.tokens.length > 0) return continueAsNew(id, expected.tokens);
     throw ApplicationFailure.nonRetryable(rootCause(error));
   });
 }

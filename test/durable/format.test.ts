@@ -22,7 +22,7 @@ test('a format 1 log opens whole, and its open run finishes', async () => {
     transformContext: (messages, _signal, request) => (notes.push(request.notes), messages),
   });
   expect(agent.state).toMatchObject({
-    status: 'interrupted',
+    status: 'awaiting-approval',
     context: { customer: 'c-7' },
     queued: [{ queue: 'followUp', message: { content: [{ text: 'Then say goodbye.' }] } }],
     pendingApprovals: [{ toolName: 'pay', args: { order: 2 } }],
@@ -55,10 +55,10 @@ test('a format 1 log opens whole, and its open run finishes', async () => {
 test.each([
   [
     'a newer format',
-    (lines) => lines.with(0, lines[0].replace('"format":1', '"format":2')),
-    /format 2.*Upgrade loopchart/,
+    (lines) => lines.with(0, lines[0].replace('"format":1', '"format":3')),
+    /format 3.*Upgrade loopchart/,
   ],
-  ['a newer format further on', (lines) => [...lines, lines[0].replace('"format":1', '"format":2')], /format 2/],
+  ['a newer format further on', (lines) => [...lines, '{"format":3,"at":1,"records":[{"type":"stop"}]}'], /format 3/],
   ['a damaged entry', (lines) => lines.with(3, lines[3].slice(0, 20)), /Entry 4 .* damaged/],
   ['something else', () => ['{"hello":1}'], /Entry 1 .* damaged/],
 ])('a log with %s is refused, untouched', async (_, change, message) => {

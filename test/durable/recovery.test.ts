@@ -6,6 +6,9 @@ import { call, desk, gate, never, texts } from './desk.ts';
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
+/** Lets the time pass for which a failing store is tried. */
+const patiently = async (promise) => (await Promise.all([promise, vi.advanceTimersByTimeAsync(16_000)]))[0];
+
 describe('reopening', () => {
   test('restores the history, the context and both queues, and runs nothing', async () => {
     const d = desk(['Hello.']);
@@ -201,7 +204,7 @@ describe('approvals', () => {
     const d = desk([[call('pay')]]);
     const pending = await suspended(d);
     const agent = await d.open({ tools: [d.tool('pay')], beforeToolCall: () => ({ block: true }) });
-    expect(agent.state).toMatchObject({ status: 'interrupted', pendingApprovals: pending });
+    expect(agent.state).toMatchObject({ status: 'awaiting-approval', pendingApprovals: pending });
     expect(await agent[verb](pending[0].approvalId)).toBe('accepted');
     expect(await agent.waitForIdle()).toMatchObject({ reason: 'completed' });
     expect(d.runs).toHaveLength(runs);
@@ -320,14 +323,14 @@ describe('a store that fails', () => {
       tools: [d.tool('pay')],
       store: failing(d, (data) => full && data.includes('tool_start')),
     });
-    await expect(agent.prompt('Go.')).rejects.toMatchObject({
+    expect(await patiently(agent.prompt('Go.').catch((error) => error))).toMatchObject({
       code: 'commit_failed',
       message: expect.stringContaining('No space left'),
     });
     await agent.waitForIdle();
     expect([d.runs, agent.state.status, texts(agent)]).toEqual([[], 'interrupted', ['Go.', '']]);
     full = false;
-    expect(await agent.continue()).toMatchObject({ reason: 'completed' });
+    expect(await patiently(agent.continue())).toMatchObject({ reason: 'completed' });
     expect(d.runs).toHaveLength(1);
   });
 
@@ -339,8 +342,8 @@ describe('a store that fails', () => {
     });
     const { pendingApprovals } = await agent.prompt('Go.');
     const ticket = agent.steer('S');
-    await expect(ticket.accepted).rejects.toThrow('No space left');
-    await expect(agent.approve(pendingApprovals[0].approvalId)).rejects.toThrow('No space left');
+    await patiently(expect(ticket.accepted).rejects.toThrow('No space left'));
+    await patiently(expect(agent.approve(pendingApprovals[0].approvalId)).rejects.toThrow('No space left'));
     await agent.waitForIdle();
     expect([await ticket.delivered, d.runs]).toEqual([false, []]);
     expect(agent.state).toMatchObject({ queued: [], pendingApprovals });
@@ -349,7 +352,7 @@ describe('a store that fails', () => {
   test('goes on when only the answer to a write was lost', async () => {
     const d = desk([[call('pay')]]);
     const agent = await d.open({ tools: [d.tool('pay')], store: failing(d, Boolean, { lands: true }) });
-    expect(await agent.prompt('Go.')).toMatchObject({ reason: 'completed' });
+    expect(await patiently(agent.prompt('Go.'))).toMatchObject({ reason: 'completed' });
     expect(texts(await d.open())).toEqual(['Go.', '', 'pay ok', 'Done.']);
   });
 });
@@ -376,9 +379,9 @@ describe('a tool that is still running when its run is let go', () => {
     const append = (id, write) =>
       full && /tool_(result|adrift)/.test(write.data) ? Promise.reject(new Error('Full')) : d.store.append(id, write);
     const agent = await d.open({ tools: [slowPayment(d, gate()), d.tool('look')], store: { ...d.store, append } });
-    await Promise.all([expect(agent.prompt('Go.')).rejects.toThrow('Full'), vi.advanceTimersByTimeAsync(300)]);
+    await patiently(expect(agent.prompt('Go.')).rejects.toThrow('Full'));
     full = false;
-    await agent.continue();
+    await patiently(agent.continue());
     expect(d.runs.map(({ name }) => name)).toEqual(['pay', 'look']);
   });
 

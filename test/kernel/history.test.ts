@@ -6,7 +6,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
 import { modelOf, scripted } from '../support/agent.ts';
 import { assertPaired, assertValidRequest } from '../support/contract.ts';
-import { calls, heldTool, lines, never, resultsIn, spyTool } from '../support/script.ts';
+import { calls, heldTool, lines, never, resultsIn, spyTool, unstamped } from '../support/script.ts';
 
 const text = (value: string) => ({ type: 'text', text: value });
 const call = (id: string, name = 'a', args = {}) => ({ type: 'toolCall', id, name, arguments: args });
@@ -65,7 +65,7 @@ describe('pairs of calls and results', () => {
     const messages = [user('Go'), assistant([call('x')]), result('x'), assistant([call('y')]), result('y')];
     const { agent, model } = scripted(['Ok'], { messages, transformContext: (all) => all.slice(2) });
     await agent.prompt('Next');
-    expect(model.requests[0].messages.slice(1)).toEqual(agent.state.messages.slice(3, 6));
+    expect(model.requests[0].messages.slice(1)).toEqual(unstamped(agent.state.messages.slice(3, 6)));
   });
 
   test('fault 2: a second result for one call is left out', async () => {

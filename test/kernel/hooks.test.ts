@@ -7,7 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { modelOf, scripted } from '../support/agent.ts';
 import { assertEventOrder } from '../support/contract.ts';
-import { calls, fail, lines, resultsIn, spyTool } from '../support/script.ts';
+import { calls, fail, lines, resultsIn, spyTool, unstamped } from '../support/script.ts';
 
 describe.each([
   ['throws', (error) => fail(error)],
@@ -92,7 +92,7 @@ describe('shaping a request', () => {
   test('keeps a custom role in the history, and drops it from the request', async () => {
     const { agent, model } = scripted(['Ok'], { messages: [note] });
     await agent.prompt('Go');
-    expect([agent.state.messages[0], lines(model.requests[0].messages)]).toEqual([note, ['user: Go']]);
+    expect([unstamped(agent.state.messages[0]), lines(model.requests[0].messages)]).toEqual([note, ['user: Go']]);
   });
 
   test('sends a custom prompt as convertToLlm words it, also on continue() after a failure', async () => {

@@ -3,7 +3,7 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { after, fakeClock, scripted, timed } from '../support/agent.ts';
 import { assertEventOrder } from '../support/contract.ts';
-import { calls, fail, heldTool, label, lines, spyTool } from '../support/script.ts';
+import { calls, fail, heldTool, label, lines, spyTool, unstamped } from '../support/script.ts';
 
 const oneCall = (options = {}) => scripted([calls('a'), { text: ['O', 'k'] }], { tools: [spyTool('a')], ...options });
 
@@ -107,7 +107,7 @@ describe('listeners', () => {
       scripted([{ ...calls('a'), usage: { input: 1 } }, 'Ok'], { tools: [spyTool('a')] }),
     );
     scribbled.agent.subscribe((event) => Object.values(event).forEach(scribble));
-    expect(await scribbled.agent.prompt('Go')).toEqual(await plain.agent.prompt('Go'));
+    expect(unstamped(await scribbled.agent.prompt('Go'))).toEqual(unstamped(await plain.agent.prompt('Go')));
     expect(scribbled.model.requests[1].messages).toEqual(plain.model.requests[1].messages);
   });
 

@@ -6,7 +6,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { fakeClock, scripted, timed } from '../support/agent.ts';
-import { calls, fail, label, lines, never, spyTool } from '../support/script.ts';
+import { calls, fail, label, lines, never, spyTool, unstamped } from '../support/script.ts';
 
 const queuesOver = (lists) => ({ peek: (queue) => lists[queue], shift: (queue) => lists[queue].shift() });
 
@@ -18,7 +18,7 @@ test("gives an Agent's events and result, and leaves its history as it was", asy
   const onEvent = (event) => labels.push(label(event));
   const result = await runLoop('Go', { model: scriptedModel(script), ...options, output, onEvent });
   const { agent, seen } = scripted(script, options);
-  expect(result).toEqual(await agent.prompt('Go', { output }));
+  expect(unstamped(result)).toEqual(unstamped(await agent.prompt('Go', { output })));
   expect(labels).toEqual(seen.events.map(label));
   expect(options.messages).toEqual([{ role: 'user', content: 'Earlier' }]);
 });

@@ -101,3 +101,11 @@ export function watch(agent: { subscribe(listener: (event: AgentEvent) => void):
       }),
   };
 }
+
+/** A copy without the ids and times of the messages in it, for comparing two runs. */
+export const unstamped = (value: unknown): unknown =>
+  JSON.parse(JSON.stringify(value), (_key, item) => {
+    if (!item?.role) return item;
+    const { id: _id, timestamp: _timestamp, ...rest } = item;
+    return rest;
+  });

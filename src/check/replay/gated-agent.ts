@@ -1,14 +1,17 @@
 // The real Agent, with a gate between its charts and their effects.
 
 import type { AnyActorRef } from 'xstate';
+import type { agentMachine, OpenRun } from '../../../machines/agent.ts';
 import type { Effect } from '../../../machines/effects.ts';
-import { Agent } from '../../kernel/handle/agent.ts';
-import { owedBy, resumePoint } from '../../kernel/records/facts.ts';
+import { drivenAgent, type Agent } from '../../kernel/handle/agent.ts';
+import type { Driver } from '../../kernel/handle/driver.ts';
+import type { LocalRunner } from '../../kernel/handle/local-runner.ts';
+import { partsOf, type Launch } from '../../kernel/handle/parts.ts';
 import { isObject } from '../../kernel/json.ts';
+import type { AgentOptions } from '../../kernel/options/options.ts';
 import type { Pending } from '../../kernel/run/pending.ts';
 import type { AgentRecord } from '../../kernel/records/records.ts';
 import type { RunResult } from '../../kernel/records/result.ts';
-import type { RunData } from '../../kernel/records/run-data.ts';
 import type { Run } from '../../kernel/run/run.ts';
 import type { CompiledSchema } from '../../kernel/schema/schema.ts';
 import type { Terms } from '../watch/rules.ts';
@@ -19,54 +22,63 @@ export interface Gate {
   commit(record: AgentRecord): void;
 }
 
-export class GatedAgent extends Agent {
+export class GatedAgent {
+  readonly agent: Agent;
+  /** All that has been committed, also by the agents that crashed before this one. */
+  readonly records: AgentRecord[];
   /** Undefined once its process has died, or its replay is over. */
   gate: Gate | undefined;
+  readonly #runner: LocalRunner;
+
+  constructor(options: AgentOptions, chart: typeof agentMachine, records: readonly AgentRecord[] = []) {
+    this.records = [...records];
+    const driver: Driver = {
+      chart,
+      gate: (effect, actor, pass) => this.gate?.perform(effect, actor, pass),
+      commit: (written) => {
+        this.records.push(...written);
+        for (const record of written) this.gate?.commit(record);
+        return undefined;
+      },
+    };
+    this.agent = drivenAgent(options, driver, records);
+    this.#runner = partsOf(this.agent)?.runner.local as LocalRunner;
+  }
 
   get run(): Run | undefined {
-    return this.host?.run;
+    return this.#runner.run;
   }
 
   get result(): RunResult<unknown> | undefined {
-    return this.latest;
+    return this.#runner.latest?.result;
   }
 
   get terms(): Terms {
-    return { tools: this.config.toolsByName, policy: this.settings.policy };
+    return { tools: this.#runner.config.toolsByName, policy: this.#runner.settings.policy };
   }
 
   start(start: Run['start']): void {
-    this.launch({ ...start, owed: 'reply' }).catch(() => {});
+    this.#runner.start({ ...this.#launch(), ...start }).catch(() => {});
   }
 
-  resume(data: RunData, output: CompiledSchema | undefined): void {
-    const resume = { data, point: resumePoint(data, this.settings, this.config) };
-    this.launch({ owed: owedBy(data.messages), resume, output: data.outputSchema && output }).catch(() => {});
+  resume(output: CompiledSchema | undefined): void {
+    this.#runner.resume({ ...this.#launch(), output }).catch(() => {});
   }
 
-  /** Takes over the queued input of an agent that has crashed or let go of its run. */
-  restore(from: Agent, ...openRuns: ('none' | 'interrupted' | 'elsewhere')[]): void {
-    if (from !== this) for (const input of from.state.queued) void this.inbox.add(input);
-    const { steering, followUp } = from.actor.getSnapshot().context;
-    for (const openRun of openRuns)
-      this.actor.send({ type: 'restored', openRun, queues: { steering, followUp, waking: [] } });
+  /** Tells the agent chart of a run that was interrupted. */
+  restore(...openRuns: OpenRun[]): void {
+    for (const openRun of openRuns) this.#runner.restore(openRun, []);
   }
 
-  takeBack(id: string): void {
-    this.dequeue(id, false);
+  /** Leaves the agent as it is for good. */
+  freeze(): void {
+    this.gate = undefined;
+    const { view } = partsOf(this.agent) ?? {};
+    if (view) view.closedBy = new Error('No verb can be called on the agent of a replay. Make a new Agent.');
   }
 
-  protected override refuseIfBusy(method: string): void {
-    if (!this.gate) throw new Error(`${method}() cannot be called on the agent of a replay. Make a new Agent.`);
-    super.refuseIfBusy(method);
-  }
-
-  protected override perform(effect: Effect, actor: AnyActorRef): void {
-    this.gate?.perform(effect, actor, (from) => super.perform(effect, from));
-  }
-
-  protected override commit(records: AgentRecord[]): undefined {
-    for (const record of records) this.gate?.commit(record);
+  #launch(): Launch {
+    return { verb: 'prompt', runId: this.#runner.newId(), owed: 'reply', watchSignal: () => () => {} };
   }
 }
 

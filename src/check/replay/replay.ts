@@ -5,7 +5,9 @@ import { setImmediate as nextTask } from 'node:timers/promises';
 import type { AnyActorRef, AnyEventObject } from 'xstate';
 import type { Effect } from '../../../machines/effects.ts';
 import type { Queue } from '../../../machines/run-context.ts';
+import { ticketsIn } from '../../../machines/tickets.ts';
 import type { Agent } from '../../kernel/handle/agent.ts';
+import { isRunRecord } from '../../kernel/handle/log-records.ts';
 import { copy } from '../../kernel/json.ts';
 import { NO_USAGE } from '../../kernel/messages/messages.ts';
 import { Pending } from '../../kernel/run/pending.ts';
@@ -59,11 +61,11 @@ export class Replay implements Stage, Gate {
 
   constructor(subject: Subject, options: CheckedOptions, listener: ReplayListener) {
     [this.#subject, this.#options, this.#listener] = [subject, options, listener];
-    this.#agent = this.#newAgent(options.messages);
+    this.#agent = this.#newAgent();
   }
 
   get agent(): Agent {
-    return this.#agent;
+    return this.#agent.agent;
   }
 
   get result(): RunResult<unknown> | undefined {
@@ -71,13 +73,13 @@ export class Replay implements Stage, Gate {
   }
 
   get isRunning(): boolean {
-    return this.#agent.actor.getSnapshot().children.run !== undefined;
+    return this.agent.actor.getSnapshot().children.run !== undefined;
   }
 
   /** A run is open, and waits for nothing. */
   get isStuck(): boolean {
     const awaited = this.#jobs.length + this.#outbox.length + this.#cues.length + (this.#windDown ? 1 : 0);
-    const waitsForPerson = !this.#agent.run?.cancelled && this.#agent.state.pendingApprovals.length > 0;
+    const waitsForPerson = !this.#agent.run?.cancelled && this.agent.state.pendingApprovals.length > 0;
     return this.isRunning && awaited === 0 && !waitsForPerson && this.#timers.every(({ paused }) => paused);
   }
 
@@ -86,7 +88,7 @@ export class Replay implements Stage, Gate {
   }
 
   get view(): Present & Past {
-    const { status, messages } = this.#agent.state;
+    const { status, messages } = this.agent.state;
     const data = this.#data;
     const names = (kind: string): string[] =>
       [...this.findings].flatMap((found) => (found.startsWith(kind) ? found.slice(kind.length) : [])).toSorted();
@@ -126,7 +128,7 @@ export class Replay implements Stage, Gate {
 
   /** Leaves the agent as it is, with nothing that could still move it or keep the process alive. */
   freeze(): void {
-    this.#agent.gate = undefined;
+    this.#agent.freeze();
     const { run } = this.#agent;
     if (run) run.closed = true;
     run?.cancel();
@@ -134,11 +136,12 @@ export class Replay implements Stage, Gate {
   }
 
   #maker(step: PathStep): (() => void) | undefined {
-    const agent = this.#agent;
+    const gated = this.#agent;
+    const { agent } = gated;
     const when = (possible: unknown, make: () => void) => (possible ? make : undefined);
     switch (step.type) {
       case 'prompt':
-        return () => agent.start({ prompt: this.#subject.prompt, output: this.#subject.output });
+        return () => gated.start({ prompt: this.#subject.prompt, output: this.#subject.output });
       case 'work':
         return when(this.#jobs[0] ?? (this.#cues.length === 0 && this.#windDown), () => {
           const job = this.#jobs.shift();
@@ -158,7 +161,7 @@ export class Replay implements Stage, Gate {
         });
       }
       case 'decide': {
-        const approvals = Object.values(agent.run?.data.approvals ?? {});
+        const approvals = Object.values(gated.run?.data.approvals ?? {});
         const id = approvals.find(({ call, decision }) => call === step.call && !decision)?.request.approvalId;
         return when(id, () => void (step.approved ? agent.approve(id as string) : agent.deny(id as string)));
       }
@@ -176,7 +179,7 @@ export class Replay implements Stage, Gate {
         const id = this.#input.tickets[step.ticket]?.id;
         return when(id, () => {
           this.note({ type: 'cancelled', id: id as string });
-          agent.takeBack(id as string);
+          void agent.unqueue(id as string);
         });
       }
       case 'stop':
@@ -190,12 +193,12 @@ export class Replay implements Stage, Gate {
       case 'release':
         return when(this.isRunning, () => {
           agent.actor.send({ type: 'release' });
-          if (this.#interrupted) agent.restore(agent, 'interrupted');
+          if (this.#interrupted) gated.restore('interrupted');
         });
       case 'crash':
-        return when(agent.run, () => this.#crash(agent.run as Run));
+        return when(gated.run, () => this.#crash(gated.run as Run));
       case 'resume':
-        return when(this.#interrupted, () => agent.resume(this.#interrupted as RunData, this.#subject.output));
+        return when(this.#interrupted, () => gated.resume(this.#subject.output));
     }
   }
 
@@ -205,9 +208,9 @@ export class Replay implements Stage, Gate {
     this.freeze();
     if (isOpen) this.#interrupt(data);
     else this.note({ type: 'interrupted' });
-    this.#agent = this.#newAgent(data.messages);
-    if (isOpen) this.#agent.restore(dead, 'elsewhere', 'interrupted');
-    else this.#agent.restore(dead, 'none');
+    this.#agent = this.#newAgent(dead.records);
+    if (isOpen) this.#agent.restore('elsewhere', 'interrupted');
+    else this.#agent.restore('none');
   }
 
   // The data was built by applying the committed records, and by nothing else. So it is what a log would give.
@@ -228,22 +231,22 @@ export class Replay implements Stage, Gate {
       this.#cues = this.#cues.filter((cue) => !isLate(cue));
       await nextTask();
     }
-    const { status, context } = this.#agent.actor.getSnapshot();
+    const { status, context } = this.agent.actor.getSnapshot();
     if (status === 'error') this.note({ type: 'threw' });
     if (this.isRunning) return;
     this.#forgetEffects();
-    if (this.#isLive) this.note({ type: 'idle', queued: [...context.steering, ...context.followUp] });
+    if (this.#isLive) this.note({ type: 'idle', queued: ticketsIn([...context.steering, ...context.followUp]) });
   }
 
   #forgetEffects(): void {
     [this.#jobs, this.#outbox, this.#cues, this.#timers, this.#windDown] = [[], [], [], [], undefined];
   }
 
-  #newAgent(messages: CheckedOptions['messages']): GatedAgent {
-    const options = withStandIns(awaitable({ ...this.#options, messages }, this.#hooks), this);
-    const agent = new GatedAgent(options, this.#subject.chart);
+  #newAgent(records?: readonly AgentRecord[]): GatedAgent {
+    const options = withStandIns(awaitable(this.#options, this.#hooks), this);
+    const agent = new GatedAgent(options, this.#subject.chart, records);
     agent.gate = this;
-    this.#listener.agent?.(agent);
+    this.#listener.agent?.(agent.agent);
     return agent;
   }
 
@@ -279,7 +282,7 @@ export class Replay implements Stage, Gate {
   }
 
   commit(record: AgentRecord): void {
-    if (record.type === 'unqueued' || record.type === 'reset') return;
+    if (record.type !== 'queued' && record.type !== 'workflow_event' && !isRunRecord(record)) return;
     if (record.type === 'queued') this.#tickets.set(record.id, record.queue);
     this.note(record);
     const id = record.type === 'message' && record.ticketId;
@@ -309,7 +312,7 @@ export class Replay implements Stage, Gate {
   }
 
   lose(call: number): void {
-    const { actor } = this.#agent;
+    const { actor } = this.agent;
     this.#outbox.push(() => actor.send({ type: 'call.lost', call }));
   }
 

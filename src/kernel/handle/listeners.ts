@@ -21,6 +21,10 @@ export class Listeners<Args extends unknown[]> {
     };
   }
 
+  clear(): void {
+    this.#all = [];
+  }
+
   /** Gives a promise only if a listener did. */
   call(report: (error: unknown) => void, ...args: Args): Promise<unknown> | undefined {
     let all: Promise<unknown> | undefined;
@@ -57,13 +61,17 @@ export function eventsUntilEnd(
       return this;
     },
     next() {
-      if (outgoing.length === 0) [outgoing, incoming] = [incoming.toReversed(), []];
+      if (outgoing.length === 0) {
+        outgoing = incoming.toReversed();
+        incoming = [];
+      }
       const value = outgoing.pop();
       if (value) return Promise.resolve({ done: false, value });
       return open ? new Promise((resolve) => readers.push(resolve)) : Promise.resolve(DONE);
     },
     return() {
-      [outgoing, incoming] = [[], []];
+      outgoing = [];
+      incoming = [];
       close();
       return Promise.resolve(DONE);
     },

@@ -1,20 +1,27 @@
-// `agent.state`: what the run's events add up to.
+// The shape of `handle.state`.
 
-import type { AgentEvent, ApprovalRequest } from '../records/events.ts';
-import { copy, freeze } from '../json.ts';
-import type { AgentMessage, AssistantMessage } from '../messages/messages.ts';
+import type { Json } from '../json.ts';
+import type { AssistantMessage, HistoryMessage } from '../messages/messages.ts';
 import type { Model, ThinkingLevel } from '../model/model.ts';
+import type { ApprovalRequest } from '../records/events.ts';
 import type { QueuedInput } from '../records/records.ts';
 import type { Tool } from '../tools/tool.ts';
+import type { WorkflowView } from '../workflow/types.ts';
+import type { UsageByModel } from '../messages/usage.ts';
 
-/** The key of the run chart's state while a run is open here, and else that of the agent chart's. */
+/**
+ * The key of the run chart's state while a run is open here, and else that of the agent chart's. A run that waits for
+ * an approval is `awaiting-approval` on every handle. On Temporal, any other open run is `running`.
+ */
 export type Status =
   | 'idle'
   | 'interrupted'
+  | 'running'
   | 'running-elsewhere'
   | 'starting'
   | 'steering-drain'
   | 'admitting'
+  | 'compacting'
   | 'streaming'
   | 'retrying'
   | 'compacting'
@@ -28,15 +35,19 @@ export type Status =
   | 'aborting'
   | 'ending';
 
-/** A frozen snapshot. It stays the same object until something in it changes. */
-export interface AgentState<Context = unknown> {
+/** What `configure` sets. It lives in the process that drives the runs, so a handle on Temporal has none of it. */
+export interface ConfiguredState<Context = unknown> {
   readonly model: Model;
   readonly systemPrompt: string;
   readonly thinkingLevel: ThinkingLevel | undefined;
   readonly tools: readonly Tool<unknown, Context>[];
+}
+
+/** The state of any handle: a frozen snapshot, which stays the same object until something in it changes. */
+export interface HandleState<Context = unknown> extends Partial<ConfiguredState<Context>> {
   readonly context: Context;
   /** Finished messages only. */
-  readonly messages: readonly AgentMessage[];
+  readonly messages: readonly HistoryMessage[];
   /** Where the open run's messages begin in `messages`. */
   readonly runStart: number | undefined;
   readonly status: Status;
@@ -49,94 +60,19 @@ export interface AgentState<Context = unknown> {
   readonly queued: readonly QueuedInput[];
   /** Why the latest run failed. */
   readonly errorMessage: string | undefined;
+  /** What the application has stored with `note`. */
+  readonly notes: Readonly<Record<string, Json>>;
+  /** All the tokens that the conversation has spent, by model id. */
+  readonly usage: UsageByModel;
+  /** The size of the next request: the provider's last count, and an estimate of what it does not cover. */
+  readonly contextTokens: number;
+  /** Undefined without a workflow. On Temporal also until a worker has first stepped it. */
+  readonly workflow: WorkflowView | undefined;
 }
 
-type Projected = Pick<AgentState, 'pendingToolCalls' | 'pendingApprovals' | 'errorMessage'> & {
-  messages: () => readonly AgentMessage[];
-};
+export interface AgentState<Context = unknown>
+  extends Omit<HandleState<Context>, keyof ConfiguredState>, ConfiguredState<Context> {}
 
-/** A history only grows, so its copy can wait until somebody reads it. */
-function firstOf(messages: readonly AgentMessage[], length: number): Projected['messages'] {
-  let copied: readonly AgentMessage[] | undefined;
-  return () => (copied ??= Object.freeze(messages.slice(0, length)));
-}
-
-export class Projection {
-  readonly messages: AgentMessage[];
-  /** The ids of the approvals that have been decided. */
-  readonly decided: Set<string>;
-  /** A reply is between its `message_start` and its end. */
-  replying = false;
-  ended = false;
-  readonly #calls = new Set<string>();
-  readonly #approvals = new Map<string, ApprovalRequest>();
-  #errorMessage: string | undefined;
-  // Each part is copied when it is read after a change, so an event costs the same however long the history is.
-  #view: { -readonly [K in keyof Projected]?: Projected[K] } = {};
-
-  constructor(
-    messages: AgentMessage[],
-    approvals: readonly ApprovalRequest[] = [],
-    decided: Iterable<string> = [],
-    errorMessage?: string,
-  ) {
-    this.#errorMessage = errorMessage;
-    this.messages = messages;
-    this.decided = new Set(decided);
-    for (const request of approvals) this.#approvals.set(request.approvalId, freeze(copy(request)));
-  }
-
-  apply(event: AgentEvent): void {
-    const view = this.#view;
-    switch (event.type) {
-      case 'agent_start':
-        this.ended = false;
-        this.#errorMessage = undefined;
-        break;
-      case 'message_start':
-      case 'retry':
-        this.replying = event.type === 'message_start' && event.message.role === 'assistant';
-        break;
-      case 'message_end':
-        this.replying = false;
-        this.messages.push(event.message);
-        view.messages = undefined;
-        break;
-      case 'tool_execution_start':
-        this.#calls.add(event.toolCallId);
-        view.pendingToolCalls = undefined;
-        break;
-      case 'tool_execution_end':
-        this.#calls.delete(event.toolCallId);
-        view.pendingToolCalls = undefined;
-        break;
-      case 'approval_request': {
-        const { type: _, ...request } = event;
-        this.#approvals.set(event.approvalId, freeze(copy(request)));
-        view.pendingApprovals = undefined;
-        break;
-      }
-      case 'approval_end':
-        this.#approvals.delete(event.approvalId);
-        this.decided.add(event.approvalId);
-        view.pendingApprovals = undefined;
-        break;
-      case 'agent_end':
-        this.ended = true;
-        this.replying = false;
-        this.#errorMessage = event.error?.message;
-        break;
-      default:
-    }
-  }
-
-  read(): Projected {
-    const view = this.#view;
-    return {
-      messages: (view.messages ??= firstOf(this.messages, this.messages.length)),
-      pendingToolCalls: (view.pendingToolCalls ??= Object.freeze([...this.#calls])),
-      pendingApprovals: (view.pendingApprovals ??= Object.freeze([...this.#approvals.values()])),
-      errorMessage: this.#errorMessage,
-    };
-  }
-}
+/** The key of a chart's top-level state. */
+export const statusOf = (value: unknown): Status =>
+  (typeof value === 'string' ? value : Object.keys(value as object)[0]) as Status;

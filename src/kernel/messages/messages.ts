@@ -68,12 +68,20 @@ export interface Usage {
 
 export type StopReason = 'stop' | 'toolUse' | 'paused' | 'length' | 'refusal' | 'unknown' | 'error' | 'aborted';
 
-export interface UserMessage {
+/** Every message in a history has both. No provider is sent either. */
+export interface Stamp {
+  /** Unique in its conversation, and the same in every process. */
+  id: string;
+  /** When it was written, in milliseconds since the epoch. */
+  timestamp: number;
+}
+
+export interface UserMessage extends Partial<Stamp> {
   role: 'user';
   content: ContentBlock[];
 }
 
-export interface AssistantMessage {
+export interface AssistantMessage extends Partial<Stamp> {
   role: 'assistant';
   content: AssistantBlock[];
   stopReason: StopReason;
@@ -92,7 +100,7 @@ export interface AssistantMessage {
   providerData?: JsonObject;
 }
 
-export interface ToolResultMessage {
+export interface ToolResultMessage extends Partial<Stamp> {
   role: 'toolResult';
   toolCallId: string;
   toolName: string;
@@ -122,7 +130,13 @@ export type Message = UserMessage | AssistantMessage | ToolResultMessage;
 /** Add your own roles here by declaration merging: `interface CustomMessages { note: { role: 'note' } }`. */
 export interface CustomMessages {}
 
-export type AgentMessage = Message | CustomMessages[keyof CustomMessages];
+export type AgentMessage = Message | WithStamp<CustomMessages[keyof CustomMessages], Partial<Stamp>>;
+
+/** A message as `state.messages` has it. */
+export type HistoryMessage = (Message & Stamp) | WithStamp<CustomMessages[keyof CustomMessages], Stamp>;
+
+/** A custom message keeps the types of its own fields of these names. */
+type WithStamp<Custom, Fields> = Custom extends unknown ? Custom & Omit<Fields, keyof Custom> : never;
 
 /** Text, the blocks of one user message, or a whole message. */
 export type Input = string | readonly ContentBlock[] | AgentMessage | { role: 'user'; content: string };

@@ -30,7 +30,11 @@ const cleaned = new WeakMap<Message, Message>();
 function clean<M extends Message>(message: M): M {
   let result = cleaned.get(message) ?? message;
   if (cleaned.has(message)) return result as M;
-  if (isIllFormed(message)) result = copy(message, (text) => text.toWellFormed());
+  if (message.id !== undefined || message.timestamp !== undefined) {
+    const { id: _id, timestamp: _timestamp, ...unstamped } = result;
+    result = unstamped;
+  }
+  if (isIllFormed(result)) result = copy(result, (text) => text.toWellFormed());
   const blocks: Block[] = result.content;
   if (blocks.length === 0 || blocks.some((block) => isBlank(block) || isMisnamed(block))) {
     const content = blocks

@@ -149,14 +149,36 @@ export interface AgentOptions<Context = unknown> extends Configuration<Context>,
   onError?: (error: unknown) => void;
 }
 
-export interface PromptOptions<S extends Schema | undefined = undefined> {
+export interface RunOptions<S extends Schema | undefined = undefined> {
   /** Aborts the run. */
   signal?: AbortSignal;
   /** A schema for the final answer, which becomes `result.output`. */
   output?: S;
 }
 
-export interface QueueOptions {
+export interface InputOptions {
+  /** Becomes the message's id. The same id again adds nothing, and gives the outcome of the first. */
+  id?: string;
+}
+
+export interface PromptOptions<S extends Schema | undefined = undefined> extends RunOptions<S>, InputOptions {}
+
+export interface CompactOptions extends Pick<RunOptions, 'signal'> {
+  /** What else this summary must keep. */
+  instructions?: string;
+}
+
+export interface ForkOptions {
+  /** That of the new stored conversation. A random one by default. */
+  id?: string;
+  /** The fork's history ends just before the message with this id. By default it has the whole history. */
+  before?: string;
+}
+
+/** For `approve` and `deny`. */
+export type DecisionOptions = Record<string, never>;
+
+export interface QueueOptions extends InputOptions {
   /** False leaves an idle agent idle. */
   wake?: boolean;
 }

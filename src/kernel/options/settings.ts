@@ -6,7 +6,7 @@ import { describe, shield } from '../errors.ts';
 import { isObject } from '../json.ts';
 import { toMessage, type AgentMessage } from '../messages/messages.ts';
 import { THINKING_LEVELS, type Model, type ThinkingLevel, type ToolDefinition } from '../model/model.ts';
-import type { AgentOptions, Configuration, PromptOptions } from './options.ts';
+import type { AgentOptions, Configuration, RunOptions } from './options.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../schema/schema.ts';
 import { checkTool, schemaOf, type Tool } from '../tools/tool.ts';
 import { resolveWorkflow } from '../workflow/machine-workflow.ts';
@@ -57,7 +57,10 @@ const OPTIONS = [...CONFIGURATION, ...Object.keys(DEFAULTS), ...`${FUNCTIONS} ${
 export function checkKeys(given: unknown, known: readonly string[], prefix = ''): void {
   if (!isObject(given)) throw new TypeError(`${prefix.slice(0, -1) || 'The options'} must be an object.`);
   const unknown = Object.keys(given).find((key) => !known.includes(key));
-  if (unknown) throw new TypeError(`There is no option "${prefix}${unknown}". Use one of: ${known.join(', ')}.`);
+  if (unknown)
+    throw new TypeError(
+      `There is no option "${prefix}${unknown}". ${known.length > 0 ? `Use one of: ${known.join(', ')}.` : 'It takes none.'}`,
+    );
 }
 
 function checkNumber(name: string, value: unknown, mayBeZero = false): number {
@@ -127,11 +130,20 @@ export function resolveConfig(
   };
 }
 
-export function resolvePromptOptions(options: PromptOptions<Schema | undefined>): {
+const RUN_OPTIONS = ['signal', 'output'];
+export const PROMPT_OPTIONS = [...RUN_OPTIONS, 'id'];
+const MAX_INPUT_ID_LENGTH = 256;
+
+export function checkInputId(id: unknown): string | undefined {
+  if (id === undefined || (typeof id === 'string' && id !== '' && id.length <= MAX_INPUT_ID_LENGTH)) return id;
+  throw new TypeError(`The option "id" must be text of 1 to ${MAX_INPUT_ID_LENGTH} characters.`);
+}
+
+export function resolveRunOptions(options: RunOptions<Schema | undefined>): {
   signal?: AbortSignal;
   output?: CompiledSchema;
 } {
-  checkKeys(options, ['signal', 'output']);
+  checkKeys(options, RUN_OPTIONS);
   const { signal, output } = options;
   if (signal && typeof signal.addEventListener !== 'function') throw new TypeError('"signal" must be an AbortSignal.');
   return { signal, output: output && compileSchema(output, 'The output schema') };

@@ -1,10 +1,28 @@
 // What a conversation carries from one run to the next, besides its messages. It is plain JSON.
 
-import { canonical, type Json } from '../json.ts';
+import { canonical, isObject, type Json } from '../json.ts';
 import type { ToolCall } from '../messages/messages.ts';
 import type { WorkflowPlace } from '../workflow/steps.ts';
 
 export type Notes = Readonly<Record<string, Json>>;
+
+/** The note `compaction`. The numbers are positions in the full history. */
+export type Summary = {
+  text: string;
+  /** It stands for the messages before this one. */
+  upTo: number;
+  /** The length of the history when it was written. */
+  at: number;
+  /** The user's latest message, if it is among the summarised ones and is sent word for word too. */
+  pinned: number | null;
+  /** Which overflow of a request led to it, or 0. */
+  attempt: number;
+  /** Tells the history that it was written for from another. */
+  mark: string;
+};
+
+export const summaryIn = ({ compaction }: Notes): Summary | undefined =>
+  isObject(compaction) && typeof compaction.upTo === 'number' ? (compaction as Summary) : undefined;
 
 /** Makes a later, identical call wait for approval. */
 export interface RepeatGuard {
@@ -36,6 +54,8 @@ export function copyCarried(carried: Carried): Carried {
 export function carriedPastReset({ repeatGuards = {}, workflow }: Carried): Carried {
   const carried = nothingCarried();
   for (const [signature, guard] of Object.entries(repeatGuards)) {
+    // One without a key is about a branch that was left, and after a reset there are none.
+    if (guard.idempotencyKey === undefined) continue;
     carried.repeatGuards ??= {};
     carried.repeatGuards[signature] = { ...guard, beforeReset: true };
   }

@@ -3,7 +3,7 @@
 import type { Ending, Queue } from '../../../machines/run-context.ts';
 import type { CallOutcome } from '../../../machines/tool.ts';
 import type { Failure } from '../errors.ts';
-import type { RepeatGuard } from './carried.ts';
+import type { Carried, RepeatGuard } from './carried.ts';
 import type { ApprovalRequest, CompactionOutcome, CompactionStart, RefusalCause } from './events.ts';
 import type { Json, JsonObject } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
@@ -24,6 +24,8 @@ interface OfInput extends Stepped {
 /** An event for the workflow that no other record causes. It needs no open run. */
 export interface WorkflowEventRecord {
   type: 'workflow_event';
+  /** That of the `event_left` record that it answers. */
+  id?: string;
   event: ApplicationEvent;
   workflow: WorkflowStep;
 }
@@ -40,7 +42,7 @@ export type RunRecord =
   | { type: 'run_resume' }
   | { type: 'turn_start' }
   | { type: 'reply_start'; provider: string; model: string; fallback?: true }
-  | ({ type: 'message'; message: AgentMessage; ticketId?: string; correction?: true } & OfInput)
+  | ({ type: 'message'; message: AgentMessage; ticketId?: string; correction?: true; isPrompt?: true } & OfInput)
   | ({ type: 'input_told' } & Stepped)
   | WorkflowEventRecord
   | { type: 'failure'; error: Failure; remains?: AssistantMessage }
@@ -65,6 +67,7 @@ export type RunRecord =
       call: number;
       result: ToolResultMessage;
       usage?: Usage;
+      usageByModel?: Readonly<Record<string, Usage>>;
       refusal?: RefusalCause;
       forbiddenBy?: readonly WorkflowTransition[];
     } & CallOutcome &
@@ -73,7 +76,7 @@ export type RunRecord =
   | { type: 'tool_adrift'; idempotencyKey: string }
   | { type: 'results'; upTo: number }
   | { type: 'turn_end' }
-  | { type: 'note'; key: string; value: Json; usage?: Partial<Usage> }
+  | { type: 'note'; key: string; value: Json; usage?: Partial<Usage>; usageByModel?: Readonly<Record<string, Usage>> }
   | ({ type: 'run_end'; error?: Failure } & Ending);
 
 export interface QueuedInput {
@@ -86,7 +89,22 @@ export type AgentRecord =
   | RunRecord
   | ({ type: 'queued'; wake: boolean } & QueuedInput)
   | { type: 'unqueued'; id: string }
-  | { type: 'reset' };
+  /** The history now ends just before the message with one id, or at that with another. */
+  | ({ type: 'switch' } & ({ before: string } | { upTo: string }))
+  /** An event for the workflow, from a handle that does not have its machine. Whoever has answers it. */
+  | { type: 'event_left'; id: string; event: ApplicationEvent }
+  | { type: 'event_refused'; id: string; error: string }
+  /** Without a value, it removes the note. */
+  | { type: 'app_note'; key: string; value?: Json }
+  | { type: 'reset'; kept?: KeptByReset };
+
+/** All that outlasts a reset. The record holds it, so that opening a log need not read what came before. */
+export interface KeptByReset {
+  context?: Json;
+  carried: Carried;
+  notes: Readonly<Record<string, Json>>;
+  usage: Readonly<Record<string, Usage>>;
+}
 
 /**
  * Stores a record. The loop waits for the promise, and ends the run with `commit_failed` if it rejects. Records must

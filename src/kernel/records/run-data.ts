@@ -188,7 +188,8 @@ function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_resu
 export function applyStep(carried: Carried, step: WorkflowStep, emit?: Emit, toolCallId?: string): void {
   const { state, changed, event, transitions = [] } = freeze(step);
   if (!state) return;
-  carried.workflow = { revision: step.revision + 1, state };
+  // A run can hear of another process's next step before it has applied its own.
+  if (step.revision >= (carried.workflow?.revision ?? 0)) carried.workflow = { revision: step.revision + 1, state };
   if (!changed) return;
   const { value, context } = state;
   emit?.({ type: 'workflow_change', value, context, event, transitions, ...(toolCallId && { toolCallId }) });

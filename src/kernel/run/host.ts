@@ -2,75 +2,56 @@
 
 import type { AnyActorRef } from 'xstate';
 import type { Effect, Work } from '../../../machines/effects.ts';
-import { Pending } from './pending.ts';
 import { resultOf } from '../records/result.ts';
-import type { Run } from './run.ts';
-import { Timers } from './timers.ts';
 import { doWork } from '../work/index.ts';
-
-// A finished actor may still be owed the answer to an effect.
-function send(actor: AnyActorRef, event: { type: string } | undefined): void {
-  if (event && (actor.getSnapshot() as { status: string }).status === 'active') actor.send(event);
-}
+import { answer, liveControls, route, type Controls, type LiveControls } from './controls.ts';
+import type { Run } from './run.ts';
 
 export class RunHost {
   readonly run: Run;
-  readonly #timers = new Timers();
-  readonly #work = new Pending();
-  readonly #onSuspend: () => void;
+  readonly #controls: Controls & LiveControls;
 
   constructor(run: Run, onSuspend: () => void = () => {}) {
     this.run = run;
-    this.#onSuspend = onSuspend;
+    this.#controls = {
+      ...liveControls((work, actor) => this.#do(work, actor), answer, run.env.clock),
+      cancel: () => run.cancel(),
+      abandon: () => this.#abandonListeners(),
+      suspend: onSuspend,
+      release: () => this.#release(),
+    };
   }
 
   perform(effect: Effect, actor: AnyActorRef): void {
-    const { run } = this;
-    switch (effect.type) {
-      case 'timer':
-        return this.#timers.perform(effect, (event) => send(actor, event));
-      case 'cancel':
-        return run.cancel();
-      case 'windDown':
-        return void this.#windDown(actor);
-      case 'abandon':
-        run.abandoned = true;
-        return run.listeners.forget();
-      case 'suspend':
-        return this.#onSuspend();
-      case 'release':
-        run.closed = true;
-        run.cancel();
-        run.result = resultOf(run.data, { reason: 'suspended' });
-        if (run.data.runId === undefined) return;
-        return run.emit({
-          type: 'agent_end',
-          reason: 'suspended',
-          messages: run.result.messages,
-          usage: { ...run.data.usage },
-        });
-      default:
-        if (effect.type === 'begin') run.notify = (event) => send(actor, event);
-        return this.#work.add(this.#do(effect, actor));
-    }
+    if (effect.type === 'begin') this.run.notify = (event) => answer(actor, event);
+    route(effect, actor, this.#controls);
   }
 
   /** Call it when the run's chart is done. */
   dispose(): void {
-    this.#timers.clear();
+    this.#controls.clearTimers();
   }
 
   async #do(work: Work, actor: AnyActorRef): Promise<void> {
     // Leaves the transition first: user code inside an action could kill the actor, and would see a stale state.
     await Promise.resolve();
-    const answer = await doWork(this.run, work);
-    if (answer?.type === 'failed') this.run.notify(answer);
-    else send(actor, answer);
+    const event = await doWork(this.run, work);
+    if (event?.type === 'failed') this.run.notify(event);
+    else answer(actor, event);
   }
 
-  async #windDown(actor: AnyActorRef): Promise<void> {
-    await Promise.resolve();
-    await this.#work.none();
-    send(actor, { type: 'wound-down' });
+  #abandonListeners(): void {
+    this.run.abandoned = true;
+    this.run.listeners.forget();
+  }
+
+  #release(): void {
+    const { run } = this;
+    run.closed = true;
+    run.cancel();
+    run.result = resultOf(run.data, { reason: 'suspended' });
+    // Its listeners never heard it start.
+    if (run.data.runId === undefined) return;
+    run.emit({ type: 'agent_end', reason: 'suspended', messages: run.result.messages, usage: { ...run.data.usage } });
   }
 }

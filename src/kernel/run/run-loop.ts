@@ -8,21 +8,16 @@ import { runMachine } from '../../../machines/run.ts';
 import { Fatal, RunError, shield } from '../errors.ts';
 import type { Listener } from '../records/events.ts';
 import { RunHost } from './host.ts';
+import { randomId } from '../json.ts';
 import { toInputMessage, type Input } from '../messages/messages.ts';
-import type { AgentOptions, PromptOptions } from '../options/options.ts';
+import type { AgentOptions, RunOptions } from '../options/options.ts';
 import { commitEach } from '../records/records.ts';
 import type { RunResult } from '../records/result.ts';
 import { newRunData } from '../records/run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
 import { toolsBelow, type Tool } from '../tools/tool.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
-import {
-  ownOptions,
-  resolveConfig,
-  resolveMessages,
-  resolvePromptOptions,
-  resolveSettings,
-} from '../options/settings.ts';
+import { ownOptions, resolveConfig, resolveMessages, resolveRunOptions, resolveSettings } from '../options/settings.ts';
 
 /** Your own queues. Looking is apart from taking, so that a run that ends on a limit or an abort takes nothing. */
 export interface InputQueues {
@@ -33,7 +28,7 @@ export interface InputQueues {
 }
 
 export interface RunLoopOptions<Context = unknown, S extends Schema | undefined = undefined>
-  extends AgentOptions<Context>, PromptOptions<S> {
+  extends AgentOptions<Context>, RunOptions<S> {
   queues?: InputQueues;
   onEvent?: Listener;
 }
@@ -91,10 +86,11 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
       config: () => config,
       queues: ticketsFor(queues),
       sink,
+      stamper: { newId: randomId, now: Date.now },
       commit: commit && ((records) => commitEach(commit, records)),
     },
     newRunData(resolveMessages(options.messages)),
-    { ...resolvePromptOptions({ signal, output }), prompt: toInputMessage(input, options.model) },
+    { ...resolveRunOptions({ signal, output }), prompt: toInputMessage(input, options.model) },
   );
 
   const host = new RunHost(run);

@@ -4,16 +4,19 @@ import type { Queue, RunEvent } from '../../../machines/run-context.ts';
 import { describe, Fatal, type Failure } from '../errors.ts';
 import type { AgentEvent } from '../records/events.ts';
 import { NO_USAGE, type AgentMessage, type Usage } from '../messages/messages.ts';
+import { stampRecord, type Stamper } from '../messages/stamp.ts';
+import type { UsageByModel } from '../messages/usage.ts';
 import type { Model } from '../model/model.ts';
 import type { HookContext } from '../options/options.ts';
 import { Pending } from './pending.ts';
 import { probed, type Probe } from './probe.ts';
-import type { RunRecord } from '../records/records.ts';
+import type { QueuedInput, RunRecord } from '../records/records.ts';
 import type { Reply } from '../model/reply.ts';
 import type { RunResult } from '../records/result.ts';
 import { apply, type RunData } from '../records/run-data.ts';
 import type { CompiledSchema } from '../schema/schema.ts';
 import type { Config, Settings } from '../options/settings.ts';
+import type { Clock } from './timers.ts';
 import type { Decision } from '../tools/tool.ts';
 
 /** Queued input, by ticket id. A message leaves its queue at the `message_end` that names its ticket. */
@@ -21,6 +24,8 @@ export interface Queues {
   peek(): Record<Queue, readonly string[]>;
   /** Gives the message and keeps it from being cancelled, or undefined if it already was. */
   claim(ticketId: string): AgentMessage | undefined | Promise<AgentMessage | undefined>;
+  /** Claims the input that a halted run left waiting. It goes before the prompt. */
+  claimParked?(): readonly QueuedInput[];
 }
 
 /** All that a run knows of whoever started it. */
@@ -32,11 +37,18 @@ export interface RunEnvironment {
   sink(event: AgentEvent): Promise<unknown> | undefined | void;
   /** Gives no promise if there is nothing to wait for, and false if another process got there first. */
   commit?(records: RunRecord[]): Promise<boolean> | undefined;
+  /** Hears each record as the run applies it, before its events. */
+  onApply?: ((record: RunRecord) => void) | undefined;
+  /** The system's by default. */
+  clock?: Clock;
+  /** Gives messages their ids. The checker's search has none, so that equal histories stay equal. */
+  stamper?: Stamper;
   nest?(toolCallId: string, child: object): void;
   probes?: ReadonlySet<Probe>;
 }
 
 export interface RunStart {
+  runId?: string;
   prompt?: AgentMessage;
   output?: CompiledSchema;
   /** The run only writes a summary. */
@@ -57,6 +69,7 @@ export interface LiveCall {
   /** The tool has returned, and afterToolCall has not. */
   returned?: { outcome: 'unknown' | 'withheld' };
   usage?: Usage;
+  usageByModel?: UsageByModel;
 }
 
 export class Run {
@@ -116,6 +129,11 @@ export class Run {
     return this.#controller.signal;
   }
 
+  /** The time by the run's clock. */
+  now(): number {
+    return this.env.clock?.now() ?? Date.now();
+  }
+
   /** A hook's argument: `fields`, the user's context and the run's signal. */
   hookContext<T extends object>(fields: T, signal = (): AbortSignal => this.signal): T & HookContext {
     Object.defineProperty(fields, 'signal', { get: signal, enumerable: true });
@@ -153,7 +171,9 @@ export class Run {
   }
 
   /** The same, also once the run is closed. */
-  writeLast(records: RunRecord[]): Promise<boolean> | undefined {
+  writeLast(given: RunRecord[]): Promise<boolean> | undefined {
+    const { stamper } = this.env;
+    const records = stamper ? given.map((record) => stampRecord(record, stamper)) : given;
     // A log with a gap would be worse than a short one, so after a failure the run is only closed in memory.
     if (this.#broken && this.closed) return void this.apply(records);
     const committed = this.#broken ? Promise.reject(this.cause) : this.env.commit?.(records);
@@ -192,7 +212,10 @@ export class Run {
 
   /** Applies records that are committed. */
   apply(records: RunRecord[]): void {
-    for (const record of records) apply(this.data, record, this.#hold);
+    for (const record of records) {
+      apply(this.data, record, this.#hold);
+      this.env.onApply?.(record);
+    }
     const first = this.#emitting ? undefined : this.#backlog.shift();
     if (first) this.emit(first);
   }

@@ -1,51 +1,83 @@
-// The charts' timers. It needs only setTimeout and Date, so it also runs in a workflow sandbox.
+// The charts' timers. By default they need only setTimeout and Date, so they also run in a workflow sandbox.
 
 import type { TimerEffect } from '../../../machines/effects.ts';
+
+export interface Clock {
+  /** In milliseconds since the epoch. */
+  now(): number;
+  /** Calls `ring` after `ms`. Gives a function that cancels. */
+  after(ms: number, ring: () => void): () => void;
+}
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  after(ms, ring) {
+    const timer = setTimeout(ring, ms);
+    return () => clearTimeout(timer);
+  },
+};
 
 // setTimeout fires at once when it is given more.
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 /** Calls `ring` once `deadline()` has passed. The deadline may move later meanwhile. Gives a function that cancels. */
-export function alarm(deadline: () => number, ring: () => void): () => void {
-  let handle: ReturnType<typeof setTimeout>;
-  const wait = (): void => {
+export function alarm(deadline: () => number, ring: () => void, clock = systemClock): () => void {
+  let cancel: () => void;
+  function wait(): void {
     const due = deadline();
-    const left = Math.max(0, due - Date.now());
-    handle = setTimeout(
-      () => (left > LONGEST_TIMEOUT || deadline() > due ? wait() : ring()),
-      Math.min(left, LONGEST_TIMEOUT),
-    );
-  };
+    const left = Math.max(0, due - clock.now());
+    const isEarly = (): boolean => left > LONGEST_TIMEOUT || deadline() > due;
+    cancel = clock.after(Math.min(left, LONGEST_TIMEOUT), () => (isEarly() ? wait() : ring()));
+  }
   wait();
-  return () => clearTimeout(handle);
+  return () => cancel();
+}
+
+interface Timer {
+  until: number;
+  cancel(): void;
+  /** The time that was left when it was paused. */
+  pausedWith?: number;
 }
 
 export class Timers {
-  readonly #live = new Map<string, { until: number; cancel: () => void; pausedWith?: number }>();
+  readonly #clock: Clock;
+  readonly #live = new Map<string, Timer>();
+
+  constructor(clock = systemClock) {
+    this.#clock = clock;
+  }
 
   perform({ timer, op, call, ms, until }: TimerEffect, send: (event: { type: string }) => void): void {
     const key = `${timer}:${call}`;
     const live = this.#live.get(key);
-    const start = (at: number): void => {
-      const ring = (): void => {
-        this.#live.delete(key);
-        send({ type: `${timer}.elapsed` });
-      };
-      this.#live.set(key, { until: at, cancel: alarm(() => at, ring) });
+    const clock = this.#clock;
+    const ring = (): void => {
+      this.#live.delete(key);
+      send({ type: `${timer}.elapsed` });
     };
-    if (!live) {
-      if (op === 'start' && (until ?? ms) !== undefined) start(until ?? Date.now() + (ms ?? 0));
-    } else if (op === 'resume') {
-      if (live.pausedWith !== undefined) start(Date.now() + live.pausedWith);
-    } else if (op !== 'start') {
-      live.cancel();
-      if (op === 'pause') live.pausedWith = live.until - Date.now();
-      else this.#live.delete(key);
+    const start = (at: number): void => {
+      this.#live.set(key, { until: at, cancel: alarm(() => at, ring, clock) });
+    };
+    switch (op) {
+      case 'start':
+        if (!live && (until ?? ms) !== undefined) start(until ?? clock.now() + (ms ?? 0));
+        break;
+      case 'pause':
+        live?.cancel();
+        if (live) live.pausedWith ??= live.until - clock.now();
+        break;
+      case 'resume':
+        if (live?.pausedWith !== undefined) start(clock.now() + live.pausedWith);
+        break;
+      case 'stop':
+        live?.cancel();
+        this.#live.delete(key);
     }
   }
 
   clear(): void {
-    for (const { cancel } of this.#live.values()) cancel();
+    for (const timer of this.#live.values()) timer.cancel();
     this.#live.clear();
   }
 }

@@ -20,8 +20,8 @@ export interface ToolContext<Context = unknown> {
   readonly update: (update: unknown) => void;
   /** Asks for an approval while the tool runs. The tool's timeout pauses meanwhile. */
   readonly requestApproval: (request: { toolName: string; args: unknown }) => Promise<Decision>;
-  /** Counts tokens that the tool spent towards the run's usage and its limit. */
-  readonly addUsage: (usage: Partial<Usage>) => void;
+  /** Counts tokens that the tool spent towards the run's usage and its limit, and in `state.usage` under `model`. */
+  readonly addUsage: (usage: Partial<Usage>, model?: string) => void;
   /** What is left of the run's `limits.tokens`. */
   readonly tokensLeft: () => number;
   /** How many levels of nested agents this call may start: the agent's `limits.depth`. */

@@ -74,6 +74,7 @@ export function answerRecords(run: Run, call: number, ending: CallEnding, workfl
     forbiddenBy: ending.forbiddenBy,
     workflow,
     usage: run.live[call]?.usage,
+    usageByModel: run.live[call]?.usageByModel,
   });
   return records;
 }

@@ -15,8 +15,8 @@ export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
 const EXPIRED: Decision = { approved: false, reason: 'The approval timed out.' };
 
 /** A timer can fire late, or in no process at all, so the deadline itself is the judge. */
-export const unlessExpired = ({ deadline = Infinity }: ApprovalRequest, decision: Decision): Decision =>
-  Date.now() > deadline ? EXPIRED : decision;
+export const unlessExpired = ({ deadline = Infinity }: ApprovalRequest, decision: Decision, now: number): Decision =>
+  now > deadline ? EXPIRED : decision;
 
 function newRequest(run: Run, call: number, toolName: string, args: Json): ApprovalRequest {
   const { data } = run;
@@ -29,7 +29,7 @@ function newRequest(run: Run, call: number, toolName: string, args: Json): Appro
     toolName,
     args,
     ...(starts > 0 && { fromTool: true }),
-    ...(approvalMs !== undefined && { deadline: Date.now() + approvalMs }),
+    ...(approvalMs !== undefined && { deadline: run.now() + approvalMs }),
   };
 }
 
@@ -104,7 +104,7 @@ export async function decide(run: Run, approvalId: string, decision: Decision): 
   if (run.deciding.has(approvalId)) await run.deciding.get(approvalId);
   if (approval.decision) return 'duplicate';
   if (run.halted) return 'unknown';
-  const meant = unlessExpired(approval.request, decision);
+  const meant = unlessExpired(approval.request, decision, run.now());
   const record = { type: 'approval_decision', approvalId, ...meant } as const;
   const written = run.write(record);
   if (written)

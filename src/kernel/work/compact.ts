@@ -1,7 +1,7 @@
 // Having a summary written in place of old turns.
 
 import type { Work } from '../../../machines/effects.ts';
-import { callHook, describe } from '../errors.ts';
+import { callHook, describe, Fatal } from '../errors.ts';
 import { addUsage, NO_USAGE, type AgentMessage } from '../messages/messages.ts';
 import type { Model } from '../model/model.ts';
 import type { CompactionJob, CompactionNeed, WrittenSummary } from '../options/compactor.ts';
@@ -10,6 +10,9 @@ import { inScope } from '../run/scopes.ts';
 import type { Handler } from './handler.ts';
 import { requestContext, transform, transformedView } from './shape.ts';
 import { configForRequest } from './workflow.ts';
+
+export const NO_COMPACTION =
+  'compact() needs a way to write summaries. Spread compaction() from "loopchart/compaction" into the agent\'s options.';
 
 type Cause = Pick<CompactionNeed, 'reason' | 'overflows'>;
 
@@ -43,6 +46,7 @@ export const compact: Handler<'compact'> = async (run, work) => {
   run.config = configForRequest(run);
   const model = (work.fallback && run.env.settings.options.fallbackModel) || run.config.model;
   const reason = reasonFor(run, work);
+  if (!run.env.settings.options.compaction) throw new Fatal('hook_error', 'compaction failed', NO_COMPACTION);
   const job = await planCompaction(run, model, { reason, overflows: work.overflows });
   if (run.cancelled) return undefined;
   if (!job) return { type: 'compacted' };

@@ -2,6 +2,7 @@
 
 import { describe, describeWithCauses } from '../errors.ts';
 import { addUsage, NO_USAGE } from '../messages/messages.ts';
+import { addModelUsage, UNNAMED } from '../messages/usage.ts';
 import { callAt, pendingApprovals } from '../records/run-data.ts';
 import { inScope } from '../run/scopes.ts';
 import type { Run } from '../run/run.ts';
@@ -32,7 +33,10 @@ function toolContext(run: Run, call: number): ToolContext {
     update: (update) => void (isOpen() && run.emit({ type: 'tool_execution_update', toolCallId, toolName, update })),
     requestApproval: async (request) =>
       isOpen() && !run.cancelled ? askFromTool(run, call, request) : { approved: false, reason: 'The call has ended.' },
-    addUsage: (usage) => void (live.usage = addUsage(live.usage ?? NO_USAGE, usage)),
+    addUsage(usage, model) {
+      live.usage = addUsage(live.usage ?? NO_USAGE, usage);
+      live.usageByModel = addModelUsage(live.usageByModel, typeof model === 'string' ? model : UNNAMED, usage);
+    },
     tokensLeft: () =>
       (run.env.settings.policy.limits.tokens ?? Infinity) - run.data.usage.total - (live.usage?.total ?? 0),
     depthLeft: run.env.settings.depth,
@@ -130,12 +134,13 @@ export const reconcile: Handler<'reconcile'> = async (run, { call }) => {
   const { tool, args } = prepared;
   const context = toolContext(run, call);
   const startedWith = keptArgs(run, args);
-  const until = Date.now() + timeoutOf(run, tool);
+  const until = run.now() + timeoutOf(run, tool);
   let stopAlarm: (() => void) | undefined;
   const found = await new Promise<Reconciled | undefined>((resolve, reject) => {
     stopAlarm = alarm(
       () => until,
       () => resolve(undefined),
+      run.env.clock,
     );
     run.onCancel.add(stopAlarm);
     Promise.resolve(run.named('reconcile', () => tool.reconcile?.(args, context), context.toolCallId)).then(

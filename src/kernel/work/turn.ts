@@ -3,9 +3,10 @@
 import { callHook } from '../errors.ts';
 import { randomId } from '../json.ts';
 import type { AssistantMessage } from '../messages/messages.ts';
+import type { Stamper } from '../messages/stamp.ts';
 import type { RunRecord } from '../records/records.ts';
 import { resultsOf } from '../records/run-data.ts';
-import type { Run } from '../run/run.ts';
+import type { Queues, Run, RunStart } from '../run/run.ts';
 import type { Handler } from './handler.ts';
 import { tellUntold, writeInput } from './workflow.ts';
 
@@ -15,14 +16,33 @@ export const openTurn = (run: Run): RunRecord[] =>
 
 // This runs after an abort too: the prompt is never lost.
 export const begin: Handler<'begin'> = async (run, { resumed }) => {
-  const { prompt, output, compact } = run.start;
   if (resumed) {
     await run.write({ type: 'run_resume' });
     await tellUntold(run);
-  } else
-    await writeInput(run, { type: 'run_start', runId: randomId(), prompt, outputSchema: output?.jsonSchema, compact });
+    return { type: 'begun' };
+  }
+  // A start is refused if another process has added to the conversation. The run's data has been renewed by then.
+  let stored: boolean | undefined = false;
+  while (stored === false) stored = await writeInput(run, ...startRecords(run.start, run.env));
   return { type: 'begun' };
 };
+
+/** The records that start a run. Parked input was given before the prompt, and so it goes first. */
+export function startRecords(
+  start: RunStart,
+  { queues, stamper }: { queues: Pick<Queues, 'claimParked'>; stamper?: Stamper },
+): RunRecord[] {
+  const { runId = stamper?.newId() ?? randomId(), prompt, output, compact } = start;
+  const runStart = { type: 'run_start', runId, outputSchema: output?.jsonSchema, compact } as const;
+  const parked = (prompt && queues.claimParked?.()) ?? [];
+  if (!prompt || parked.length === 0) return [{ ...runStart, prompt }];
+  return [
+    runStart,
+    { type: 'turn_start' },
+    ...parked.map(({ id, message }) => ({ type: 'message', message, ticketId: id }) as const),
+    { type: 'message', message: prompt, isPrompt: true },
+  ];
+}
 
 export const peek: Handler<'peek'> = async (run) => {
   await run.listeners.none();

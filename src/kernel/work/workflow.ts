@@ -73,7 +73,7 @@ export function writeSteps(
 /** The input that a record adds to the history. The loop's own messages are none. */
 function inputOf(record: RunRecord): AgentMessage | undefined {
   if (record.type === 'run_start') return record.prompt;
-  return record.type === 'message' && record.ticketId ? record.message : undefined;
+  return record.type === 'message' && (record.ticketId ?? record.isPrompt) ? record.message : undefined;
 }
 
 function userMessage(message: AgentMessage): ApplicationEvent {

@@ -3,13 +3,15 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Context } from '@temporalio/activity';
 import type { Work } from '../../../machines/effects.ts';
+import { onlyIf } from '../../durable/run-writes.ts';
 import { callHook, Fatal } from '../../kernel/errors.ts';
+import { workflowRecords } from '../../kernel/handle/workflow-events.ts';
 import { owedBy, resumePoint } from '../../kernel/records/facts.ts';
 import type { Config, Settings } from '../../kernel/options/settings.ts';
 import { NUDGE, workflowIdOf, type Activities, type Loaded, type News, type Outcome, type Task } from '../protocol.ts';
 import { FencedRun } from './fenced-run.ts';
 import type { Replica, Replicas } from './replicas.ts';
-import { doTask } from './steps.ts';
+import { doTask } from './tasks.ts';
 
 export interface WorkerSetup {
   replicas: Replicas;
@@ -26,10 +28,10 @@ export interface WorkerSetup {
 const CONFIGURED: readonly Work['type'][] = ['request', 'compact', 'check', 'execute', 'reconcile', 'refuse'];
 
 /** How long a worker that has lost only Temporal gets to say that its tool is still running. */
-const ROLL_CALL_MS = 1_000;
+const STILL_RUNNING_MS = 1_000;
 
-const newsOf = ({ log, progress }: Replica, after: number): News => ({
-  seq: log.journal.seq,
+const newsOf = ({ journal, progress }: Replica, after: number): News => ({
+  seq: journal.copy.seq,
   notices: progress.noticesAfter(after),
 });
 
@@ -37,7 +39,11 @@ export function activitiesFor(setup: WorkerSetup): Activities {
   const work = (task: Task): Promise<Outcome> => perform(setup, task);
   return {
     load: (id) => setup.replicas.use(id, (replica) => load(setup, replica)),
-    read: (id, seq) => setup.replicas.use(id, (replica) => ({ ...newsOf(replica, seq), mark: replica.progress.mark })),
+    read: (id, seq) =>
+      setup.replicas.use(id, async (replica) => {
+        await tellWorkflow(setup, replica);
+        return { ...newsOf(replica, seq), mark: replica.progress.mark };
+      }),
     begin: work,
     admit: work,
     request: work,
@@ -66,7 +72,7 @@ async function perform(setup: WorkerSetup, task: Task): Promise<Outcome> {
       let done: Omit<Outcome, keyof News> | undefined;
       while (!done) done = isInStep(replica, task) ? await attempt(setup, replica, task) : {};
       // A hook may take long and write nothing, and what was sent meanwhile counts from now.
-      if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.log.pull();
+      if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.journal.refresh();
       return { ...done, ...newsOf(replica, task.seq) };
     });
   } finally {
@@ -74,11 +80,17 @@ async function perform(setup: WorkerSetup, task: Task): Promise<Outcome> {
   }
 }
 
-const contextOf = ({ settings }: WorkerSetup, { ledger }: Replica): unknown =>
-  ledger.context === undefined ? settings.options.context : ledger.context;
+const contextOf = ({ settings }: WorkerSetup, { data }: Replica): unknown =>
+  data.context === undefined ? settings.options.context : data.context;
+
+/** Gives the user's workflow the events that clients have left for it. */
+async function tellWorkflow({ settings }: WorkerSetup, { data, journal }: Replica): Promise<void> {
+  if (data.untoldEvents.size === 0) return;
+  await journal.write({ records: () => (data.untoldEvents.size > 0 ? workflowRecords(data, settings) : undefined) });
+}
 
 const configOf = async (setup: WorkerSetup, replica: Replica): Promise<Config> =>
-  (await callHook('configure', () => setup.configFor?.(replica.log.journal.id, contextOf(setup, replica)))) ??
+  (await callHook('configure', () => setup.configFor?.(replica.journal.copy.id, contextOf(setup, replica)))) ??
   setup.config;
 
 function hookedWork({ settings: { options }, configFor }: WorkerSetup, { tools }: Config): Work['type'][] {
@@ -92,20 +104,22 @@ function hookedWork({ settings: { options }, configFor }: WorkerSetup, { tools }
 /** Claims the open run, if there is one and nobody else has it. The claim fences off every earlier task. */
 async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
   const { settings, leaseMs, maxHistoryEvents } = setup;
-  const { ledger, progress, log } = replica;
-  const { journal } = log;
+  const { data, progress, journal } = replica;
+  const { copy } = journal;
+  await tellWorkflow(setup, replica);
   // If it fails, so does the run's next piece of work, and that ends the run with the reason.
-  const configured = ledger.run ? await configOf(setup, replica).catch(() => undefined) : setup.config;
+  const configured = data.run ? await configOf(setup, replica).catch(() => undefined) : setup.config;
   const config = configured ?? setup.config;
-  const isFree = (): boolean => ledger.run !== undefined && !journal.hasRival;
+  const isFree = (): boolean => data.run !== undefined && !copy.hasRival;
   for (let claimed = false; !claimed && isFree();) {
     const { mark } = progress;
-    const isUntouched = progress.step === 'run_start' && !ledger.run?.streaming;
+    const isUntouched = progress.step === 'run_start' && !data.run?.streaming;
     const records = isUntouched ? [] : [{ type: 'run_resume' } as const];
-    claimed = await log.write({ records, lease: 'need', onlyIf: () => isFree() && progress.mark === mark });
+    const isUnchanged = (): boolean => isFree() && progress.mark === mark;
+    claimed = await journal.write({ records: onlyIf(records, isUnchanged), lease: 'need' });
   }
 
-  const { run, asked } = ledger;
+  const { run, asked } = data;
   const { mark, queues } = progress;
   const { policy } = settings;
   const loaded = {
@@ -113,12 +127,12 @@ async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
     leaseMs,
     maxHistoryEvents,
     hooked: hookedWork(setup, config),
-    seq: journal.seq,
+    seq: copy.seq,
     mark,
     queues,
   };
   if (!run) return loaded;
-  if (journal.hasRival) return { ...loaded, rivalMs: Math.max(1, Math.ceil(journal.rivalUntil - Date.now())) };
+  if (copy.hasRival) return { ...loaded, rivalMs: Math.max(1, Math.ceil(copy.rivalUntil - Date.now())) };
   const owed = owedBy(run.messages);
   const resume = resumePoint(run, settings, config);
   // Without the conversation's own tools, nothing says that its calls may run together.
@@ -127,10 +141,10 @@ async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
 }
 
 /** Local activities are done again when their workflow task is lost, by which time the log may be further on. */
-function isInStep({ ledger, progress }: Replica, { mark, work }: Task): boolean {
+function isInStep({ data, progress }: Replica, { mark, work }: Task): boolean {
   if (mark !== progress.mark) return false;
   // Checking again could let a call through that a person has been asked about.
-  return work.type !== 'check' || ledger.run?.calls[work.call]?.approvalId === undefined;
+  return work.type !== 'check' || data.run?.calls[work.call]?.approvalId === undefined;
 }
 
 /** The approval that ran out has been decided since, and the call's next one has a deadline of its own. */
@@ -138,13 +152,13 @@ const isStaleDeadline = ({ progress }: Replica, { seq, work }: Task): boolean =>
   work.type === 'expire' &&
   progress.noticesAfter(seq).some(({ event }) => event.type === 'call.decided' && event.call === work.call);
 
-/** Temporal gives up on a worker that it cannot hear. If that one can still reach the log, its tool is noted as adrift. */
-async function callRoll({ ledger, log }: Replica, call: number, { toolsByName }: Config): Promise<void> {
-  const data = ledger.run?.calls[call];
+/** Temporal gives up on a worker that it cannot hear. If that one can still reach the log, it says there that its tool runs. */
+async function askIfStillRunning(replica: Replica, call: number, { toolsByName }: Config): Promise<void> {
+  const data = replica.data.run?.calls[call];
   if (!data || data.mayStillRun || data.result || !toolsByName.get(data.toolCall.name)?.reconcile) return;
-  await log.callRoll(call);
-  await pause(ROLL_CALL_MS);
-  await log.pull();
+  await replica.channel.ask({ type: 'still-running', call });
+  await pause(STILL_RUNNING_MS);
+  await replica.journal.refresh();
 }
 
 /** Undefined if another writer got in between, so that the task has to look at the log again. */
@@ -159,7 +173,7 @@ async function attempt(
   const config = CONFIGURED.includes(work.type)
     ? await configOf(setup, replica).catch((error: unknown) => error as Fatal)
     : setup.config;
-  if (work.type === 'reconcile' && !(config instanceof Fatal)) await callRoll(replica, work.call, config);
+  if (work.type === 'reconcile' && !(config instanceof Fatal)) await askIfStillRunning(replica, work.call, config);
   if (!isInStep(replica, task)) return undefined;
   if (isStaleDeadline(replica, task)) return { mark: task.mark };
 
@@ -194,7 +208,7 @@ async function attempt(
     const answered = answer().catch((error: unknown) => void fenced.interrupt({ error }));
     const given = await Promise.race([answered, fenced.interrupted]);
     const { interruption } = fenced;
-    if (interruption) await fenced.leaveAdrift();
+    if (interruption) await fenced.noteStillRunning();
     if (interruption === 'overtaken') return undefined;
     if (interruption) throw interruption.error;
     const starts = work.type === 'reconcile' ? run.data.calls[work.call]?.starts : undefined;

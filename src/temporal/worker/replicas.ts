@@ -1,106 +1,120 @@
 // The conversations that a worker has in memory. Each is read once, and from then on only what has been added.
 
-import type { LogRecord } from '../../durable/format.ts';
-import { ConversationDeleted } from '../../durable/journal.ts';
-import type { Ledger } from '../../durable/ledger.ts';
-import { Poller } from '../../durable/poller.ts';
-import { POLL_MS, SharedLog, type Storage } from '../shared-log.ts';
+import { ConversationDeleted } from '../../durable/errors.ts';
+import type { Journal } from '../../durable/journal.ts';
+import { LogChannel, type Question } from '../../durable/log-channel.ts';
+import type { Author } from '../../durable/log-copy.ts';
+import { readInto } from '../../durable/open-log.ts';
+import { Polling } from '../../durable/poller.ts';
+import type { ConversationData } from '../../kernel/handle/conversation-data.ts';
+import type { LogRecord } from '../../kernel/handle/log-records.ts';
+import { POLL_MS, sharedJournal, type Storage } from '../storage.ts';
 import { Progress } from './progress.ts';
 
+export interface ReplicaSetup extends Storage {
+  storeTimeoutMs: number;
+  report: (error: unknown) => void;
+}
+
 /** A task that is at work on a replica. */
-export interface Follower {
-  hear(record: LogRecord): void;
-  /** Another worker wants to know if this call's tool is still running. */
-  answerRoll(call: number): void;
-  /** The conversation has been deleted. */
+export interface TaskListener {
+  hear(record: LogRecord, author: Author): void;
+  answer(question: Question): void;
+  /** The conversation has been deleted, or can no longer be read. */
   lose(error: Error): void;
 }
 
 export class Replica {
-  readonly log: SharedLog;
-  readonly ledger: Ledger;
+  readonly journal: Journal;
+  readonly data: ConversationData;
+  readonly channel: LogChannel;
   readonly progress: Progress;
   readonly opened: Promise<void>;
   /** How many activities are using it. */
   users = 0;
-  readonly #report: (error: unknown) => void;
-  readonly #followers = new Set<Follower>();
-  #poller: Poller | undefined;
+  readonly #setup: ReplicaSetup;
+  readonly #tasks = new Set<TaskListener>();
+  #polling: Polling | undefined;
   readonly #unsubscribe: (() => Promise<void>)[] = [];
 
-  constructor(storage: Storage, id: string, report: (error: unknown) => void) {
-    this.#report = report;
-    this.log = new SharedLog(storage, id, report);
-    this.ledger = this.log.journal.ledger;
-    this.progress = new Progress(this.ledger);
-    this.log.journal.onRecord = (record, _events, seq) => {
-      this.progress.hear(record, seq);
-      for (const follower of this.#followers) follower.hear(record);
+  constructor(setup: ReplicaSetup, id: string) {
+    const journal = sharedJournal(setup.store, id, setup.storeTimeoutMs);
+    const { copy } = journal;
+    this.#setup = setup;
+    this.journal = journal;
+    this.data = journal.data;
+    this.channel = new LogChannel(setup.channel, id, setup.report);
+    this.progress = new Progress(journal.data);
+    copy.onRecord = (record, _events, author) => {
+      this.progress.hear(record, copy.seq + 1);
+      for (const task of this.#tasks) task.hear(record, author);
+    };
+    journal.onProgress = (wrote) => {
+      if (wrote) this.channel.announce(copy.seq);
+    };
+    journal.onEnd = (why) => {
+      for (const task of this.#tasks) task.lose(why);
     };
     this.opened = this.#open();
   }
 
-  /** Keeps the replica up to date, and gives `follower` each new record. Gives a function that ends that. */
-  follow(follower: Follower): () => void {
-    this.#followers.add(follower);
-    this.#poller ??= new Poller(
-      () => this.#pull(),
-      () => POLL_MS,
-      this.#report,
-    );
+  /** Keeps the replica up to date, and gives `task` each new record. Gives a function that ends that. */
+  follow(task: TaskListener): () => void {
+    const { store, report } = this.#setup;
+    this.#tasks.add(task);
+    this.#polling ??= new Polling(store, this.journal, { interval: () => POLL_MS, report });
     return () => {
-      this.#followers.delete(follower);
-      if (this.#followers.size > 0) return;
-      void this.#poller?.stop();
-      this.#poller = undefined;
+      this.#tasks.delete(task);
+      if (this.#tasks.size > 0) return;
+      this.#polling?.stop();
+      this.#polling = undefined;
     };
   }
 
   async close(): Promise<void> {
     await this.opened.catch(() => {});
+    this.journal.end(new Error('This worker has let go of the conversation.'));
     await Promise.all(this.#unsubscribe.map((unsubscribe) => unsubscribe()));
   }
 
-  async #pull(): Promise<void> {
-    try {
-      await this.log.pull();
-    } catch (error) {
-      if (!(error instanceof ConversationDeleted)) throw error;
-      for (const follower of this.#followers) follower.lose(error);
-    }
-  }
-
   async #open(): Promise<void> {
-    // A read that fails is made again by the poller, which also reports it.
-    this.#unsubscribe.push(await this.log.onWritten(() => this.#poller && void this.#pull().catch(() => {})));
-    const answerRoll = (call: number): void => this.#followers.forEach((follower) => follower.answerRoll(call));
-    this.#unsubscribe.push(await this.log.onRollCall(answerRoll));
-    await this.log.journal.open();
+    const { journal, channel } = this;
+    const { store, storeTimeoutMs } = this.#setup;
+    const stopUpdates = await channel.onUpdate((update) => {
+      const isNews = update.type === 'written' && update.seq > journal.copy.seq;
+      // A read that fails is made again by the poller, which also reports it.
+      if (isNews && this.#tasks.size > 0) journal.refresh({ once: true }).catch(() => {});
+    });
+    this.#unsubscribe.push(stopUpdates);
+    this.#unsubscribe.push(
+      await channel.onQuestion((question) => this.#tasks.forEach((task) => task.answer(question))),
+    );
+    if (!(await readInto(journal.copy, store, storeTimeoutMs))) throw new ConversationDeleted(journal.copy.id);
   }
 }
 
 export class Replicas {
-  readonly #storage: Storage;
+  readonly #setup: ReplicaSetup;
   readonly #size: number;
-  readonly #report: (error: unknown) => void;
   /** The least recently used comes first. */
   readonly #cached = new Map<string, Replica>();
 
-  constructor(storage: Storage, size: number, report: (error: unknown) => void) {
-    [this.#storage, this.#size, this.#report] = [storage, size, report];
+  constructor(setup: ReplicaSetup, size: number) {
+    this.#setup = setup;
+    this.#size = size;
   }
 
   /** Runs `task` on a replica that has all that was written before the call. */
   async use<T>(id: string, task: (replica: Replica) => T | Promise<T>): Promise<T> {
     const known = this.#cached.get(id);
-    const replica = known ?? new Replica(this.#storage, id, this.#report);
+    const replica = known ?? new Replica(this.#setup, id);
     this.#cached.delete(id);
     this.#cached.set(id, replica);
     replica.users++;
     try {
       try {
         await replica.opened;
-        if (known) await replica.log.pull();
+        if (known) await replica.journal.refresh();
       } catch (error) {
         if (this.#cached.get(id) === replica) this.#cached.delete(id);
         // The id may have been given to a new conversation.

@@ -6,7 +6,7 @@ import { describe } from '../../kernel/errors.ts';
 import type { AgentOptions, Configuration } from '../../kernel/options/options.ts';
 import { ownOptions, resolveConfig, resolveSettings, type Config } from '../../kernel/options/settings.ts';
 import { DEFAULT_TASK_QUEUE, WORKFLOW } from '../protocol.ts';
-import { checkShared, type Storage } from '../shared-log.ts';
+import { checkShared, type Storage } from '../storage.ts';
 import { activitiesFor } from './activities.ts';
 import { Replicas } from './replicas.ts';
 
@@ -26,6 +26,8 @@ export interface AgentWorkerOptions<Context = unknown>
   maxHistoryEvents?: number;
   /** How many conversations stay in memory between tasks. */
   cachedConversations?: number;
+  /** For how long a store that fails or is silent is tried, before a task is given back to Temporal. */
+  storeTimeoutMs?: number;
 }
 
 export interface AgentWorker {
@@ -34,6 +36,9 @@ export interface AgentWorker {
   /** Takes no more work, and gives what is running Temporal's `shutdownGraceTime` to finish. */
   close(): Promise<void>;
 }
+
+/** A tool's result cannot be had again, so it waits out a short outage. This is under a local activity's time limit. */
+const STORE_TIMEOUT_MS = 50_000;
 
 const ELSEWHERE = {
   messages: 'Give it to connectConversation(), for the conversation that it starts.',
@@ -68,7 +73,8 @@ export async function startWorker<Context = unknown>(given: AgentWorkerOptions<C
     configure,
     ...rest
   } = ownOptions(given as AgentWorkerOptions);
-  const { leaseMs = 15_000, maxHistoryEvents = 2_000, cachedConversations = 200, ...options } = rest;
+  const { leaseMs = 15_000, maxHistoryEvents = 2_000, cachedConversations = 200, ...others } = rest;
+  const { storeTimeoutMs = STORE_TIMEOUT_MS, ...options } = others;
   checkShared({ store, channel }, taskQueue);
   for (const [name, advice] of Object.entries(ELSEWHERE))
     if (Reflect.get(options, name) !== undefined) throw new TypeError(`A worker takes no "${name}" option. ${advice}`);
@@ -77,12 +83,13 @@ export async function startWorker<Context = unknown>(given: AgentWorkerOptions<C
   checkWhole('leaseMs', leaseMs, 1_000);
   checkWhole('maxHistoryEvents', maxHistoryEvents, 30);
   checkWhole('cachedConversations', cachedConversations, 0);
+  checkWhole('storeTimeoutMs', storeTimeoutMs, 1);
   const settings = resolveSettings(options);
   const config = resolveConfig(options);
 
   // Loaded here, so that a process that is only a client needs neither package.
   const [{ Worker }, { Context }] = await Promise.all([import('@temporalio/worker'), import('@temporalio/activity')]);
-  const replicas = new Replicas({ store, channel }, cachedConversations, settings.report);
+  const replicas = new Replicas({ store, channel, storeTimeoutMs, report: settings.report }, cachedConversations);
   const configFor = configure && configurer(configure, config);
   const activity = () => Context.current();
   const worker = await Worker.create({

@@ -3,10 +3,10 @@
 import { CancellationScope, condition, isCancellation, upsertMemo } from '@temporalio/workflow';
 import { createActor, type Actor, type AnyActorRef, type AnyMachineSnapshot } from 'xstate';
 import { agentMachine } from '../../../machines/agent.ts';
-import { supplyEffects, type Effect, type Work } from '../../../machines/effects.ts';
-import { Pending } from '../../kernel/run/pending.ts';
-import type { Status } from '../../kernel/handle/state.ts';
-import { Timers } from '../../kernel/run/timers.ts';
+import { supplyEffects, type Work } from '../../../machines/effects.ts';
+import { ticketsIn } from '../../../machines/tickets.ts';
+import { statusOf, type Status } from '../../kernel/handle/state.ts';
+import { answer, liveControls, route, type Controls, type LiveControls } from '../../kernel/run/controls.ts';
 import type { Answer } from '../../kernel/work/index.ts';
 import { SUSPENDED_AT, type Activities, type Loaded, type News, type Outcome, type Task } from '../protocol.ts';
 import { isHistoryLong, isHistoryNearItsEnd, local, remote } from './dispatch.ts';
@@ -15,19 +15,21 @@ import { isHistoryLong, isHistoryNearItsEnd, local, remote } from './dispatch.ts
 const FIRST_POLL_MS = 60_000;
 const LAST_POLL_MS = 3_600_000;
 
-type Details = Pick<Task, 'starts' | 'consult'>;
+type Details = Pick<Task, 'starts' | 'mayRepeat' | 'consult'>;
 
 export class WorkflowHost {
   readonly #id: string;
   readonly #loaded: Loaded;
   readonly #remote: Activities;
   readonly #actor: Actor<typeof agentMachine>;
-  readonly #timers = new Timers();
-  /** Every effect that is owed an answer. */
-  readonly #work = new Pending();
+  readonly #controls: Controls & LiveControls;
   readonly #activities = new Set<CancellationScope>();
   /** How often each recovered call of this step has started. */
   readonly #starts = new Map<number, number>();
+  /** The calls of this step that a person has approved. */
+  readonly #mayRepeat = new Set<number>();
+  /** The calls that have been sent to a worker, and are not known to have started, in the model's order. */
+  #starting: number[] = [];
   #inOrder: Promise<unknown> = Promise.resolve();
   #localCount = 0;
   #seq: number;
@@ -40,15 +42,18 @@ export class WorkflowHost {
   #failure: { error: unknown } | undefined;
 
   constructor(id: string, loaded: Loaded) {
-    [this.#id, this.#loaded, this.#seq, this.#mark] = [id, loaded, loaded.seq, loaded.mark];
+    this.#id = id;
+    this.#loaded = loaded;
+    this.#seq = loaded.seq;
+    this.#mark = loaded.mark;
+    this.#controls = this.#makeControls();
     this.#remote = remote(loaded.leaseMs);
     this.#actor = createActor(agentMachine, { id: 'agent', input: { policy: loaded.policy } });
-    supplyEffects(this.#actor, (effect, actor) => this.#perform(effect, actor));
+    supplyEffects(this.#actor, (effect, actor) => route(effect, actor, this.#controls));
   }
 
   get status(): Status {
-    const value: unknown = this.#run?.value ?? this.#actor.getSnapshot().value;
-    return (typeof value === 'string' ? value : Object.keys(value as object)[0]) as Status;
+    return statusOf(this.#run?.value ?? this.#actor.getSnapshot().value);
   }
 
   nudge(): void {
@@ -70,7 +75,9 @@ export class WorkflowHost {
     for (const type of ['stop', 'abort'] as const) if (run?.[type]) actor.send({ type });
 
     const isCalled = (): boolean => this.#isOver() || this.#nudged || this.#cancelled;
-    for (let pollMs = FIRST_POLL_MS, announced = 0; ;) {
+    let pollMs = FIRST_POLL_MS;
+    let announced = 0;
+    for (;;) {
       await condition(() => isCalled() || this.#isSuspended());
       if (this.#isOver()) break;
       if (this.#cancelled) {
@@ -89,7 +96,7 @@ export class WorkflowHost {
       }
     }
     this.#leaving = true;
-    this.#timers.clear();
+    this.#controls.clearTimers();
     actor.stop();
     if (this.#failure) throw this.#failure.error;
   }
@@ -109,31 +116,23 @@ export class WorkflowHost {
     return !this.#run || (this.#refusedMark === this.#mark && this.#activities.size === 0);
   }
 
-  #perform(effect: Effect, actor: AnyActorRef): void {
-    switch (effect.type) {
-      case 'timer':
-        // A tool's timeout runs on its worker, so that the wait for one does not count.
-        if (effect.timer !== 'tool') this.#timers.perform(effect, (event) => this.#send(actor, event));
-        return;
-      case 'cancel':
+  #makeControls(): Controls & LiveControls {
+    const doWork = (work: Work, actor: AnyActorRef): Promise<void> =>
+      this.#do(work, actor).catch((error: unknown) => {
+        this.#failure ??= { error };
+      });
+    return {
+      // A tool's timeout is kept by its worker, so that the wait for one does not count: here it is never started.
+      ...liveControls(doWork, (actor, event) => this.#send(actor, event)),
+      cancel: () => {
+        this.#starting = [];
         for (const scope of this.#activities) scope.cancel();
-        return;
-      case 'windDown':
-        return void this.#windDown(actor);
+      },
       // Listeners are in the clients, `drive` announces a suspension, and nothing here releases a run.
-      case 'abandon':
-      case 'suspend':
-      case 'release':
-        return;
-      default:
-        return this.#work.add(this.#do(effect, actor).catch((error: unknown) => (this.#failure ??= { error })));
-    }
-  }
-
-  async #windDown(actor: AnyActorRef): Promise<void> {
-    await Promise.resolve();
-    await this.#work.none();
-    this.#send(actor, { type: 'wound-down' });
+      abandon() {},
+      suspend() {},
+      release() {},
+    };
   }
 
   async #do(work: Work, actor: AnyActorRef): Promise<void> {
@@ -141,19 +140,21 @@ export class WorkflowHost {
     await Promise.resolve();
     if (this.#shouldRenewBefore(work)) this.#leaving = true;
     if (this.#leaving) return;
-    const send = (answer: Answer): void => this.#send(actor, answer);
+    const send = (event: Answer): void => this.#send(actor, event);
     switch (work.type) {
       case 'peek': {
         const { steering, followUp } = this.#actor.getSnapshot().context;
-        return send({ type: 'peeked', steering, followUp });
+        return send({ type: 'peeked', steering: ticketsIn(steering), followUp: ticketsIn(followUp) });
       }
       case 'settle':
         return send({ type: 'settled' });
       // The activity that runs a tool commits its start, so a call that was lost on its way there is known not to have run.
       case 'start':
+        if (work.mayRepeat) this.#mayRepeat.add(work.call);
+        else this.#mayRepeat.delete(work.call);
         return send({ type: 'started' });
       case 'execute':
-        return this.#doRemotely(work, actor, { starts: this.#starts.get(work.call) ?? 0 });
+        return this.#execute(work, actor);
       case 'request':
       case 'compact':
       case 'reconcile':
@@ -162,13 +163,33 @@ export class WorkflowHost {
         if ((await this.#doLocally(work, actor))?.type !== 'asked' || !this.#loaded.policy.hasApprover) return;
         return this.#doRemotely(work, actor, { consult: true });
       case 'begin':
-        this.#timers.clear();
-        // Loading the run has claimed it.
-        return work.resumed ? send({ type: 'begun' }) : void (await this.#doLocally(work, actor));
+        this.#controls.clearTimers();
+        // Loading the run has claimed it. All that is left to do is to tell the workflow of a client's input.
+        if (work.resumed && !this.#loaded.policy.hasWorkflow) return send({ type: 'begun' });
+        await this.#doLocally(work, actor);
+        return;
       default:
         if (this.#loaded.hooked.includes(work.type)) return this.#doRemotely(work, actor);
         await this.#doLocally(work, actor);
     }
+  }
+
+  /** A workflow counts calls as they start, so with one each waits until the call before it has started. */
+  async #execute(work: Extract<Work, { type: 'execute' }>, actor: AnyActorRef): Promise<void> {
+    const { call } = work;
+    const details = { starts: this.#starts.get(call) ?? 0, mayRepeat: this.#mayRepeat.has(call) };
+    if (this.#loaded.policy.hasWorkflow) {
+      this.#starting.push(call);
+      await condition(() => this.#starting[0] === call || !this.#starting.includes(call) || this.#leaving);
+      // The run was aborted meanwhile.
+      if (this.#starting[0] !== call) return;
+    }
+    await this.#doRemotely(work, actor, details);
+    this.#noteStarted(call);
+  }
+
+  #noteStarted(call: number): void {
+    this.#starting = this.#starting.filter((other) => other !== call);
   }
 
   /** Between a batch and the end of its turn, the log has all that the charts know. */
@@ -236,10 +257,13 @@ export class WorkflowHost {
   #hear({ seq, notices }: News): void {
     const unheard = notices.filter((notice) => notice.seq > this.#seq);
     this.#seq = Math.max(this.#seq, seq);
-    for (const { event } of unheard) this.#send(this.#actor, event);
+    for (const { event } of unheard) {
+      if (event.type === 'started') this.#noteStarted(event.call);
+      else this.#send(this.#actor, event);
+    }
   }
 
   #send(actor: AnyActorRef, event: { type: string } | undefined): void {
-    if (event && !this.#leaving && (actor.getSnapshot() as { status: string }).status === 'active') actor.send(event);
+    if (!this.#leaving) answer(actor, event);
   }
 }

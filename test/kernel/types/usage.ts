@@ -82,7 +82,7 @@ export const refused = [
 ];
 
 expectTypeOf(agent.steer({ role: 'note', file: 'a.txt' }).delivered).toEqualTypeOf<Promise<boolean>>();
-expectTypeOf(agent.state.messages).toEqualTypeOf<readonly AgentMessage[]>();
+expectTypeOf(agent.state.messages).toExtend<readonly (AgentMessage & { id: string; timestamp: number })[]>();
 expectTypeOf(await agent.approve('id')).toEqualTypeOf<'accepted' | 'duplicate' | 'unknown'>();
 expectTypeOf<RunError['result']['reason']>().toEqualTypeOf<'error'>();
 

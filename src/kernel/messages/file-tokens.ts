@@ -1,7 +1,7 @@
 // How many tokens a file costs, without reading all of it.
 
-import { isTextFile } from '../kernel/messages/media.ts';
-import type { FileBlock } from '../kernel/messages/messages.ts';
+import { isTextFile } from './media.ts';
+import type { FileBlock } from './messages.ts';
 
 export const PER_IMAGE = 1_500;
 

@@ -1,15 +1,7 @@
-// A way to tell other processes something at once. What it loses is only deltas and time: the log has the rest.
+// A channel on Postgres's LISTEN and NOTIFY.
 
 import { createHash } from 'node:crypto';
-
-export interface Channel {
-  /** Reaches whoever is subscribed now. */
-  publish(topic: string, text: string): Promise<void>;
-  /** Resolves once subscribed, with a function that unsubscribes. */
-  subscribe(topic: string, listener: (text: string) => void): Promise<() => Promise<void>>;
-  /** Resolves once the listeners here have heard all that was published before the call. */
-  caughtUp(): Promise<void>;
-}
+import type { Channel } from '../durable/channel.ts';
 
 interface ListeningClient {
   query(text: string): Promise<unknown>;

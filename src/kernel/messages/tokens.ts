@@ -1,15 +1,15 @@
 // How large a request is, with no tokenizer.
 
-import type { Json } from '../kernel/json.ts';
+import type { Json } from '../json.ts';
 import {
   isModelMessage,
   isSealed,
   isUnfinished,
   type AgentMessage,
   type Message,
-} from '../kernel/messages/messages.ts';
+} from './messages.ts';
 import { PER_IMAGE, tokensOfFile } from './file-tokens.ts';
-import type { RequestContext } from '../kernel/options/options.ts';
+import type { ModelRequest } from '../model/model.ts';
 
 const PER_MESSAGE = 4;
 
@@ -45,7 +45,7 @@ export const tokensOf = (messages: readonly AgentMessage[]): number =>
   messages.reduce((sum, message) => sum + tokensOfMessage(message), 0);
 
 /** What every request carries besides its messages. */
-export function overheadOf({ systemPrompt, tools }: RequestContext): number {
+export function overheadOf({ systemPrompt, tools }: Pick<ModelRequest, 'systemPrompt' | 'tools'>): number {
   if (!known.has(tools)) known.set(tools, tokensOfJson(tools));
   return tokensOfText(systemPrompt) + (known.get(tools) ?? 0);
 }

@@ -1,0 +1,121 @@
+// One process's copy of a stored log: how far it has read, what that adds up to, and who has the lease.
+
+import { describe } from '../kernel/errors.ts';
+import { ConversationData } from '../kernel/handle/conversation-data.ts';
+import type { LogRecord } from '../kernel/handle/log-records.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
+import type { Run } from '../kernel/run/run.ts';
+import { ConversationDeleted } from './errors.ts';
+import { damaged, decode, FORMAT, withMessage } from './format.ts';
+import type { Append, StoredEntry, StoredLog } from './store.ts';
+
+/** Who wrote a record: a run of this process, this handle itself, or another process. */
+export type Author = Run | 'handle' | 'other';
+
+export type RecordListener = (record: LogRecord, events: AgentEvent[], author: Author) => void;
+
+/** Whoever wrote the latest of these drives the run. */
+export const claimsRun = ({ type }: LogRecord): boolean => type === 'run_start' || type === 'run_resume';
+
+const MOVES_WAIT = new Set<LogRecord['type']>([
+  'approval_request',
+  'approval_decision',
+  'abort',
+  'tool_start',
+  'tool_result',
+]);
+
+export class LogCopy {
+  readonly id: string;
+  readonly data = new ConversationData();
+  /** This process's name on a lease. */
+  readonly owner: string;
+  /** Hears each record once it is in `data`. The records of a run here come with no events: the run has its own. */
+  onRecord: RecordListener | undefined;
+  /** Called before each entry of another process is taken in. */
+  beforeEntry: (() => void) | undefined;
+  logId = '';
+  /** The number of the last entry that is wholly in `data`. */
+  seq = 0;
+  /** The number of the entry that started the latest reply. */
+  replyAt = 0;
+  /** The number of the latest entry that could have begun or ended a wait for a person. */
+  movedAt = 0;
+  /** That of the log's newest format so far. */
+  format = 1;
+  /** The latest claim on the open run is this process's, and all that the run has written since is in the log. */
+  hasClaim = false;
+  /** When the lease was last renewed from here, while this process holds it. */
+  heldSince: number | undefined;
+  /** When another process's lease runs out, by this process's clock. */
+  rivalUntil = 0;
+  #isLeaseOurs = false;
+
+  constructor(id: string, owner: string) {
+    this.id = id;
+    this.owner = owner;
+  }
+
+  get hasRival(): boolean {
+    return this.rivalUntil > Date.now();
+  }
+
+  get isRunHeld(): boolean {
+    return this.hasRival || this.#isLeaseOurs;
+  }
+
+  /** Takes in what a read says of the log as a whole. */
+  takeHead(head: Omit<StoredLog, 'entries'> | undefined): void {
+    if (head?.logId !== this.logId) throw new ConversationDeleted(this.id);
+    const { lease } = head;
+    this.#isLeaseOurs = lease?.owner === this.owner;
+    this.rivalUntil = lease && !this.#isLeaseOurs ? Date.now() + lease.expiresInMs : 0;
+    if (!this.#isLeaseOurs) this.heldSince = undefined;
+  }
+
+  /** Notes the lease of a write that was stored. */
+  takeLease(lease: Append['lease'], sentAt: number): void {
+    if (!lease) return;
+    this.#isLeaseOurs = lease.ms > 0;
+    this.heldSince = lease.ms > 0 ? sentAt : undefined;
+  }
+
+  /** The same for a write that a read has found in the log, since when the lease may have changed hands. */
+  confirmLease(lease: Append['lease'], sentAt: number): void {
+    if (this.#isLeaseOurs) this.takeLease(lease, sentAt);
+  }
+
+  takeForeign(entry: StoredEntry): void {
+    const { format, records } = decode(this.id, entry);
+    // The first one that is read may be a checkpoint.
+    this.seq = entry.seq - 1;
+    this.beforeEntry?.();
+    for (const record of records) {
+      try {
+        this.#apply(withMessage(record, this.data.queued), 'other');
+      } catch (cause) {
+        throw damaged(this.id, entry.seq, describe(cause), cause);
+      }
+    }
+    this.format = Math.max(this.format, format);
+    this.seq = entry.seq;
+  }
+
+  /** Takes in an entry of this process, from the very objects that it was made of. */
+  takeOwn(writes: readonly { records: readonly LogRecord[]; author: Author }[]): void {
+    for (const { records, author } of writes) for (const record of records) this.#apply(record, author);
+    this.format = FORMAT;
+    this.seq++;
+  }
+
+  #apply(record: LogRecord, author: Author): void {
+    const events: AgentEvent[] = [];
+    const emit = this.onRecord && typeof author === 'string' ? (event: AgentEvent) => events.push(event) : undefined;
+    if (!this.data.apply(record, emit)) return;
+    if (record.type === 'reply_start') this.replyAt = this.seq + 1;
+    if (MOVES_WAIT.has(record.type)) this.movedAt = this.seq + 1;
+    if (claimsRun(record)) this.hasClaim = author !== 'other';
+    if (record.type === 'run_end') this.hasClaim = false;
+    this.onRecord?.(record, events, author);
+  }
+}

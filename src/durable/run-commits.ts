@@ -1,0 +1,164 @@
+// The commits of the runs that this process drives: the driver of a stored conversation's charts.
+
+import { ticketsIn } from '../../machines/tickets.ts';
+import type { ConversationData } from '../kernel/handle/conversation-data.ts';
+import { ConversationError } from '../kernel/handle/errors.ts';
+import type { LocalRunner } from '../kernel/handle/local-runner.ts';
+import type { AgentRecord } from '../kernel/records/records.ts';
+import type { Run } from '../kernel/run/run.ts';
+import { LeaseLost } from './errors.ts';
+import type { Journal } from './journal.ts';
+import { conditionFor, writeForRun } from './run-writes.ts';
+
+export interface CommitSetup {
+  journal: Journal;
+  local: LocalRunner;
+  busyError(verb: string): Error;
+  checkWorkflow(): void;
+  /** True while a step of this kind must not be taken, because the handle is closing. */
+  isHeld(step: 'reply_start' | 'tool_start'): boolean;
+}
+
+interface Reservation {
+  /** Without records, it gives the place up. */
+  fill(records?: readonly AgentRecord[]): void;
+  written: Promise<boolean>;
+}
+
+/** An aborted run ends without a store that has been silent for this long. */
+const ABORT_PATIENCE_MS = 1_000;
+
+export class RunCommits {
+  readonly run: Run;
+  /** The run no longer waits for the store. Its records are still stored, in order, if they can be. */
+  isDetached = false;
+  readonly #setup: CommitSetup;
+  /** Each ends the run's wait for one write. */
+  readonly #waits = new Set<() => void>();
+  /** The `revision` of the data that the run's own was copied from. */
+  #revision: number;
+  /** The place that is kept for the run's start, so that a verb called right after `prompt` is stored after it. */
+  #reserved: Reservation | undefined;
+  #timer: ReturnType<typeof setInterval> | undefined;
+
+  constructor(setup: CommitSetup, run: Run) {
+    this.#setup = setup;
+    this.run = run;
+    this.#revision = setup.journal.data.revision;
+    if (run.data.runId === undefined) this.#reserveStart();
+  }
+
+  commit(records: readonly AgentRecord[]): Promise<boolean> | undefined {
+    const { journal, local, isHeld } = this.#setup;
+    const { run } = this;
+    const { type } = records.at(-1) as AgentRecord;
+    if (local.run !== run) return Promise.reject(new LeaseLost(journal.copy.id));
+    // Writing this one was how the lease was taken.
+    if (type === 'run_resume') return undefined;
+    // The step waits here until the run is released.
+    if ((type === 'reply_start' || type === 'tool_start') && isHeld(type)) return new Promise(() => {});
+    if (records[0]?.type === 'run_start') return this.#start(records);
+    const written = writeForRun(journal, records, run);
+    // What depends on a race is never taken as won.
+    return written && this.#unlessDetached(written, conditionFor(records) === undefined);
+  }
+
+  /** From now on, a silent store does not keep the run from ending. */
+  noteAbort(): void {
+    this.#timer ??= setInterval(() => {
+      if (this.#setup.journal.stalledMs >= ABORT_PATIENCE_MS) this.detach();
+    }, ABORT_PATIENCE_MS / 4);
+  }
+
+  detach(): void {
+    this.isDetached = true;
+    clearInterval(this.#timer);
+    for (const end of this.#waits) end();
+  }
+
+  /** Call it when the run's chart is done. */
+  dispose(): void {
+    this.#reserved?.fill();
+    clearInterval(this.#timer);
+    for (const end of this.#waits) end();
+  }
+
+  #unlessDetached(written: Promise<boolean>, otherwise: boolean): Promise<boolean> {
+    return new Promise((resolve, reject) => {
+      const end = (): void => resolve(otherwise);
+      if (this.isDetached) end();
+      this.#waits.add(end);
+      written.then(resolve, reject).finally(() => this.#waits.delete(end));
+    });
+  }
+
+  #reserveStart(): Reservation {
+    let records: readonly AgentRecord[] | undefined;
+    let release: () => void;
+    const after = new Promise<void>((resolve) => (release = resolve));
+    const written = this.#setup.journal.write({
+      records: (data) => records && this.#decideStart(data, records),
+      lease: 'need',
+      run: this.run,
+      after,
+    });
+    written.catch(() => {});
+    const fill = (given?: readonly AgentRecord[]): void => {
+      records = given;
+      release();
+    };
+    this.#reserved = { fill, written };
+    return this.#reserved;
+  }
+
+  /** False has the run try again, on the newest data. */
+  async #start(records: readonly AgentRecord[]): Promise<boolean> {
+    const { journal, local } = this.#setup;
+    const { run } = this;
+    const { fill, written } = this.#reserved ?? this.#reserveStart();
+    this.#reserved = undefined;
+    fill(records);
+    try {
+      if (await this.#unlessDetached(written, false)) return true;
+      if (this.isDetached) throw new Refusal(abortedUnstored(journal.copy.id));
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      run.refusal = error.cause as Error;
+      if (local.run === run) local.release();
+      return false;
+    }
+    Object.assign(run.data, journal.data.copyNewRunData());
+    this.#revision = journal.data.revision;
+    return false;
+  }
+
+  #decideStart(data: ConversationData, records: readonly AgentRecord[]): readonly AgentRecord[] | undefined {
+    const { journal, local, busyError } = this.#setup;
+    const { launch } = local;
+    try {
+      if (local.run !== this.run || data.run || journal.copy.hasRival) throw busyError(launch?.verb ?? 'prompt');
+      launch?.check?.(data);
+      this.#setup.checkWorkflow();
+      // Another process has answered the input that woke this run.
+      const { waking } = local.actor.getSnapshot().context;
+      if (!launch && !ticketsIn(waking).some((id) => data.queued.has(id))) throw busyError('steer');
+    } catch (cause) {
+      throw new Refusal(cause);
+    }
+    const isCurrent = data.revision === this.#revision && conditionFor(records)?.(data) !== false;
+    return isCurrent ? records : undefined;
+  }
+}
+
+/** The run must not start. It is released, and leaves no trace. */
+class Refusal extends Error {
+  constructor(cause: unknown) {
+    super('The run was refused.', { cause });
+  }
+}
+
+const abortedUnstored = (id: string): Error =>
+  new ConversationError(
+    'store_unavailable',
+    `The run was aborted before the store of conversation "${id}" had answered.`,
+  );

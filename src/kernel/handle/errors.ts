@@ -1,0 +1,44 @@
+// Why a handle refuses a verb.
+
+export type ConversationErrorCode =
+  /** A run is open, here or in another process. */
+  | 'busy'
+  /** The conversation has been deleted, or was never created. */
+  | 'deleted'
+  /** This handle has been closed. */
+  | 'closed'
+  /** No message has that id. */
+  | 'unknown_message'
+  /** The history cannot end there, because a tool call would lose its result. */
+  | 'splits_call'
+  /** No message awaits a reply. */
+  | 'nothing_to_do'
+  /** The id is that of another conversation, or of a message that no run answers. */
+  | 'id_taken'
+  /** The conversation was started with another `context`. */
+  | 'wrong_context'
+  /** The store has failed, or not answered, for as long as it is waited for. */
+  | 'store_unavailable'
+  /** The log is damaged, or was written by a newer loopchart. */
+  | 'unreadable';
+
+export class ConversationError extends Error {
+  override readonly name: string = 'ConversationError';
+  readonly code: ConversationErrorCode;
+
+  constructor(code: ConversationErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function busyError(verb: string, waitsForApproval: boolean): ConversationError {
+  const advice = 'Add input with steer() or followUp(), or await waitForIdle() first.';
+  const wait = waitsForApproval ? ' This run waits for approve(), deny() or abort().' : '';
+  return new ConversationError('busy', `${verb}() cannot be called during a run. ${advice}${wait}`);
+}
+
+/** A write that was given up while the store could not say whether it had arrived. */
+export class WriteInDoubt extends ConversationError {}
+
+export const mayBeStored = (error: unknown): error is WriteInDoubt => error instanceof WriteInDoubt;

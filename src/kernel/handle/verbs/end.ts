@@ -1,0 +1,32 @@
+// abort() and stop().
+
+import type { Parts } from '../parts.ts';
+import { track } from './write.ts';
+
+/** Asks the open run to end, wherever it is driven. With `runId`, only if it is that run. Never throws. */
+export function askToEnd(parts: Parts, type: 'abort' | 'stop', runId?: string): Promise<void> {
+  const { log, view, runner } = parts;
+
+  async function store(): Promise<void> {
+    if (view.closedBy) throw view.closedBy;
+    const stored = await log.write({
+      records({ run }) {
+        const isMeant = run !== undefined && (runId === undefined || runId === run.runId);
+        return isMeant ? [{ type, runId: run.runId }] : undefined;
+      },
+      anywhere: true,
+      untilStored: true,
+      after: type === 'abort' ? runner.prepare?.({ type }) : undefined,
+    });
+    // A stop is only looked at when a turn ends, and whoever ends the turn reads the log.
+    if (stored && type === 'abort') await runner.actOn?.({ type });
+  }
+
+  // The record comes first, so that input which a listener of the abort gives comes after it.
+  const asked = track(parts, store());
+  runner.interrupt(type);
+  // Most callers do not wait for it. To abort what has been closed is no fault.
+  if (view.closedBy) asked.catch(() => {});
+  else asked.catch(parts.report);
+  return asked;
+}
