@@ -6,7 +6,11 @@ const COMMON = ['anthropic', 'chat'];
 export const CONTENDERS = {
   loopchart: { title: 'loopchart', wires: ALL },
   'loopchart-zod': { title: 'loopchart with Zod', wires: ALL, workloads: ['cold-start'] },
-  'loopchart-fetch': { title: 'loopchart on fetch', wires: ['anthropic'], workloads: ['tokens', 'long-run', 'fleet'] },
+  'loopchart-dispatcher': {
+    title: 'loopchart with a dispatcher',
+    wires: ALL,
+    workloads: ['tokens', 'long-run', 'fleet'],
+  },
   pi: { title: 'Pi', wires: ALL, peer: true },
   'ai-sdk': { title: 'AI SDK', wires: COMMON, peer: true },
   'openai-agents': { title: 'OpenAI Agents', wires: COMMON, peer: true },

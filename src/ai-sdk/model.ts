@@ -1,10 +1,15 @@
 // An AI SDK language model as one of ours.
 
 import type { LanguageModelV3, LanguageModelV4, LanguageModelV4CallOptions } from '@ai-sdk/provider';
+import { describeWithCauses } from '../kernel/errors.ts';
 import { isObject } from '../kernel/json.ts';
-import { ModelError, type Model } from '../kernel/model/model.ts';
-import { describe, providerError } from '../providers/errors.ts';
-import { toPrompt } from './prompt.ts';
+import { ModelError, type Model, type ModelRequest } from '../kernel/model/model.ts';
+import { nearestEffort } from '../providers/efforts.ts';
+import { providerError } from '../providers/errors.ts';
+import { providerModel } from '../providers/model.ts';
+import { isForced, rulesFor, type Rules } from '../providers/rules.ts';
+import { portableTool } from '../providers/tool-schema.ts';
+import { TAKES, toPrompt } from './prompt.ts';
 import { readParts } from './reader.ts';
 
 /** A model of AI SDK 6 or 7. */
@@ -28,33 +33,47 @@ export function fromAiSdk(source: AiSdkModel, { contextWindow, ...settings }: Ai
   // The two versions differ, for what is used here, only in how they spell a file and in `reasoning`.
   const model = source as LanguageModelV4;
   const author = { provider: `ai-sdk:${model.provider}`, id: model.modelId };
-  return {
+  const { toolChoice: usualChoice, ...otherSettings } = settings;
+  return providerModel({
     ...author,
     contextWindow,
-    async stream(request, reply) {
-      const { tools, thinkingLevel, signal } = request;
-      try {
-        const { stream } = await model.doStream({
-          ...(thinkingLevel && { reasoning: thinkingLevel === 'off' ? 'none' : thinkingLevel }),
-          ...settings,
-          prompt: toPrompt(request, author, version),
-          ...(tools.length > 0 && {
-            // A copy, since ours are frozen and some providers adapt a schema in place.
-            tools: structuredClone(tools).map(({ name, description, jsonSchema }) => ({
-              type: 'function',
-              name,
-              description,
-              inputSchema: jsonSchema as object,
-            })),
-          }),
-          abortSignal: signal,
-        });
-        return await readParts(stream, reply, signal);
-      } catch (error) {
-        throw toModelError(error);
-      }
+    takes: TAKES,
+    rules: rulesFor(author.id),
+    toError: toModelError,
+    async attempt(request, reply, rules) {
+      const { tools, signal } = request;
+      const { stream } = await model.doStream({
+        ...reasoningOf(request, rules),
+        ...otherSettings,
+        prompt: toPrompt(request, author, version, rules),
+        ...(tools.length > 0 && {
+          // A copy, since ours are shared and some providers adapt a schema in place.
+          tools: structuredClone(tools.map(portableTool)).map(({ name, description, jsonSchema }) => ({
+            type: 'function',
+            name,
+            description,
+            inputSchema: jsonSchema as object,
+          })),
+          toolChoice: choiceOf(request) ?? usualChoice,
+        }),
+        abortSignal: signal,
+      });
+      return readParts(stream, reply, signal);
     },
-  };
+  });
+}
+
+function choiceOf({ toolChoice }: ModelRequest): AiSdkOptions['toolChoice'] {
+  return typeof toolChoice === 'object'
+    ? { type: 'tool', toolName: toolChoice.name }
+    : toolChoice && { type: toolChoice };
+}
+
+function reasoningOf({ thinkingLevel, toolChoice }: ModelRequest, rules: Rules): Pick<AiSdkOptions, 'reasoning'> {
+  const mayThink = thinkingLevel !== undefined || rules.reasoning === 'required';
+  if (mayThink && isForced(toolChoice) && rules.forcing !== 'allowed') return { reasoning: 'none' };
+  const reasoning = nearestEffort(thinkingLevel, rules.efforts);
+  return reasoning ? { reasoning } : {};
 }
 
 interface CallError {
@@ -74,6 +93,15 @@ const BY_NAME: Record<string, ModelError['code']> = {
   AI_TypeValidationError: 'bad_reply',
 };
 
+/** An error's `data` has only the fields that its provider package knows, and not a wait or a gateway's details. */
+function parsedBody(body = ''): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return undefined;
+  }
+}
+
 // By their fields, since each provider package may bring its own copy of the error classes.
 function toModelError(cause: unknown): ModelError {
   if (cause instanceof ModelError) return cause;
@@ -85,9 +113,17 @@ function toModelError(cause: unknown): ModelError {
     data,
     isRetryable,
   } = Object(cause) as CallError;
-  const message = describe(cause);
+  const message = describeWithCauses(cause);
   if (status >= 400)
-    return providerError(data ?? responseBody, { status, headers: new Headers(responseHeaders), message, cause });
+    return providerError(parsedBody(responseBody) ?? data ?? responseBody, {
+      status,
+      headers: new Headers(responseHeaders),
+      message,
+      cause,
+    });
+  // The provider package itself refuses a type of file that its API does not take.
+  if (name === 'AI_UnsupportedFunctionalityError' && /file|image|media|pdf/i.test(message))
+    return new ModelError('media_rejected', message, { cause, mediaFault: 'type' });
   // An error event of the provider, passed on as it came.
   if (!(cause instanceof Error) && !isRetryable) return providerError(isObject(data) ? data : cause);
   // A call error with a good status is a body that broke off.

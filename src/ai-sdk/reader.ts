@@ -144,7 +144,9 @@ class PartWriter {
   }
 
   #keep(part: { providerMetadata?: unknown }, data: object): void {
-    this.#reply.open('provider', dataOf(part, data));
+    const fields = dataOf(part, data);
+    // The writer keeps no text of such a block, but counts it towards the limit on a reply.
+    this.#reply.append(this.#reply.open('provider', fields), JSON.stringify(fields));
   }
 }
 

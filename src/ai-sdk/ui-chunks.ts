@@ -11,7 +11,8 @@ import type {
   UserMessage,
 } from '../kernel/messages/messages.ts';
 import type { Delta } from '../kernel/model/reply.ts';
-import { dataUrl, joinText } from '../providers/exchanges.ts';
+import { joinText } from '../providers/exchanges.ts';
+import { dataUrl } from '../providers/files.ts';
 
 export type Send = (chunk: UIMessageChunk) => void;
 
@@ -151,7 +152,12 @@ export class CallChunks {
 export function steeringChunk(message: UserMessage, id: string): UIMessageChunk {
   const text = joinText(message.content);
   const files = message.content
-    .filter((block) => block.type === 'image')
-    .map((image) => ({ type: 'file' as const, mediaType: image.mimeType, url: dataUrl(image) }));
+    .filter((block) => block.type !== 'text')
+    .map((block) => ({
+      type: 'file' as const,
+      mediaType: block.mimeType,
+      url: dataUrl(block),
+      ...(block.type === 'file' && { filename: block.name }),
+    }));
   return { type: 'steering-message', id, parts: text ? [{ type: 'text', text }, ...files] : files };
 }

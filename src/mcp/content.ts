@@ -3,13 +3,12 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { textBlock, type ContentBlock } from '../kernel/messages/messages.ts';
 import { toolResult, type ToolResultFields } from '../kernel/tools/tool.ts';
-import { sendable } from '../providers/exchanges.ts';
+import { sendable } from '../providers/files.ts';
 
+/** Content that no provider takes is not worth storing, and is only named. */
 function binary(data: string, mimeType = 'application/octet-stream', uri?: string): ContentBlock {
-  if (mimeType.startsWith('image/')) return sendable({ type: 'image', data, mimeType });
-  return textBlock(
-    `[Content of type ${mimeType}${uri ? ` from ${uri}` : ''} was left out: it is not text or an image.]`,
-  );
+  const block = { type: mimeType.startsWith('image/') ? 'image' : 'file', data, mimeType, name: uri } as const;
+  return sendable(block, { pdf: true, textDocuments: true });
 }
 
 function toBlock(block: CallToolResult['content'][number]): ContentBlock {

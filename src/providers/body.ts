@@ -1,125 +1,104 @@
-// A request's body. Each request repeats the whole history, so each part of it is encoded once and its bytes are kept.
+// A request's body. Each request repeats the whole history, so each exchange is encoded once and its encoding is kept.
 
 import { isObject } from '../kernel/json.ts';
-import { isSealed, type ContentBlock, type Message, type ToolResultMessage } from '../kernel/messages/messages.ts';
+import { isSealed, type Message } from '../kernel/messages/messages.ts';
 import type { ModelRequest, ToolDefinition } from '../kernel/model/model.ts';
-import { sendable, withinSize, wrote, type Author, type Exchange } from './exchanges.ts';
-import { withPlainRoot } from './tool-schema.ts';
+import { endOfExchange, exchangeOf, type Author, type Exchange } from './exchanges.ts';
+import type { Takes } from './files.ts';
+import { portableTool } from './tool-schema.ts';
 
 export type Fields = Record<string, unknown>;
 
 /** How one API spells a conversation. What these give may depend on their arguments only, since it is kept. */
 export interface BodyFormat {
   readonly historyField: 'messages' | 'input';
-  /** The longest base64 that one image may have. */
-  readonly maxImageChars?: number;
   /** Entries that go before the history. */
   preamble?(systemPrompt: string): object[];
-  user(content: ContentBlock[]): object;
-  exchange(exchange: Exchange): object[];
+  entries(exchange: Exchange): object[];
+  /** Marks an entry as the end of what is to be cached. */
+  readonly mark?: ((entry: object) => object) | undefined;
   tool(tool: ToolDefinition): object;
 }
 
-/** One body in two forms. Only the form that is asked for is built. */
-export interface Body {
-  /** The body with an empty history and no tools. */
-  readonly outline: Fields;
-  object(): Fields;
-  /** In pieces, most of which later requests share. */
-  bytes(): Uint8Array[];
+export interface BodySettings<Piece> {
+  readonly author: Author;
+  readonly takes: Takes;
+  /** Tools from the user's request fields, which the provider runs itself. */
+  readonly hostedTools: readonly object[];
+  /** Gives JSON text the form in which it is kept and sent. */
+  readonly encode: (json: string) => Piece;
 }
 
-const encoder = new TextEncoder();
-const COMMA = 0x2c;
-const END = encoder.encode(']}');
+/** Claude looks 20 blocks back from a marker for what it has cached. An exchange this wide may hide the last request's. */
+const WIDE_EXCHANGE = 8;
 
-/** The entries of a JSON array, each after a comma. */
-const encodeEntries = (entries: readonly unknown[]): Uint8Array =>
-  encoder.encode(JSON.stringify(entries)).subarray(0, -1).fill(COMMA, 0, 1);
-
-export function bodyWriter(
+/** Gives a function that writes a body, in pieces that later requests mostly share. `head` is all but history and tools. */
+export function bodyWriter<Piece>(
   format: BodyFormat,
-  author: Author,
-  extra: Fields = {},
-): (fields: Fields, request: ModelRequest) => Body {
-  const { tools: serverTools = [], ...extraFields } = extra as Fields & { tools?: object[] };
-  const keptTools = new WeakMap<object, Uint8Array>();
-  const keptParts = new WeakMap<Message, { part: readonly Message[]; bytes: Uint8Array }>();
+  { author, takes, hostedTools, encode }: BodySettings<Piece>,
+): (head: Fields, request: ModelRequest) => Piece[] {
+  const keptTools = new WeakMap<object, Piece>();
+  const keptExchanges = new WeakMap<Message, { messages: readonly Message[]; piece: Piece }>();
+  const closing = encode(']}');
 
-  const toolEntries = (tools: ModelRequest['tools']): object[] => [
-    ...tools.map((tool) => format.tool(withPlainRoot(tool))),
-    ...serverTools,
-  ];
-
-  function entries(part: readonly Message[]): object[] {
-    const [first, ...results] = part.map((message) => withinSize(message, format.maxImageChars ?? Infinity));
-    if (first?.role === 'user') return [format.user(first.content.map(sendable))];
-    if (first?.role !== 'assistant') return [];
-    return format.exchange({ reply: first, results: results as ToolResultMessage[], own: wrote(author, first) });
-  }
-
-  function toolBytes(tools: ModelRequest['tools']): Uint8Array {
-    const bytes = keptTools.get(tools) ?? encodeEntries(toolEntries(tools));
+  function toolsPiece(tools: ModelRequest['tools']): Piece {
+    const kept = keptTools.get(tools);
+    if (kept) return kept;
+    const entries = [...tools.map((tool) => format.tool(portableTool(tool))), ...hostedTools];
+    const piece = encode(entries.length > 0 ? `,"tools":${JSON.stringify(entries)}` : '');
     // A model that wraps this one may pass a list of its own, and change it later.
-    if (Object.isFrozen(tools) && tools.every((tool) => Object.isFrozen(tool))) keptTools.set(tools, bytes);
-    return bytes;
+    if (Object.isFrozen(tools) && tools.every((tool) => Object.isFrozen(tool))) keptTools.set(tools, piece);
+    return piece;
   }
 
-  function partBytes(messages: readonly Message[], start: number, end: number): Uint8Array {
-    const first = messages[start] as Message;
-    const kept = keptParts.get(first);
-    if (kept?.part.length === end - start && kept.part.every((message, at) => message === messages[start + at]))
-      return kept.bytes;
-    const part = messages.slice(start, end);
-    const bytes = encodeEntries(entries(part));
-    if (part.every(isSealed)) keptParts.set(first, { part, bytes });
-    return bytes;
+  /** Each entry comes after a comma, unless it opens the history. */
+  function encodeExchange(messages: readonly Message[], opens: boolean, mark?: BodyFormat['mark']): Piece {
+    const entries = format.entries(exchangeOf(messages, author, takes));
+    if (entries.length === 0) return encode('');
+    if (mark) entries.push(mark(entries.pop() as object));
+    return encode((opens ? '' : ',') + JSON.stringify(entries).slice(1, -1));
   }
 
-  return (fields, { messages, tools, systemPrompt }) => {
-    const head = merge(fields, extraFields);
-    const preamble = format.preamble?.(systemPrompt) ?? [];
-    const hasTools = tools.length + serverTools.length > 0;
-    return {
-      outline: { ...head, [format.historyField]: [] },
-      object: () => ({
-        ...head,
-        ...(hasTools && { tools: toolEntries(tools) }),
-        [format.historyField]: [
-          ...preamble,
-          ...mapParts(messages, (start, end) => entries(messages.slice(start, end))).flat(),
-        ],
-      }),
-      bytes() {
-        const open = JSON.stringify(head).slice(0, -1);
-        const history = `,"${format.historyField}":[`;
-        const chunks = hasTools
-          ? [encoder.encode(`${open},"tools":[`), toolBytes(tools).subarray(1), encoder.encode(`]${history}`)]
-          : [encoder.encode(open + history)];
-        const opening = chunks.length;
-        const add = (part: Uint8Array): unknown =>
-          part.length > 1 && chunks.push(chunks.length > opening ? part : part.subarray(1));
-        if (preamble.length) add(encodeEntries(preamble));
-        mapParts(messages, (start, end) => add(partBytes(messages, start, end)));
-        chunks.push(END);
-        return chunks;
-      },
-    };
+  function keptExchange(history: readonly Message[], start: number, end: number): Piece {
+    const first = history[start] as Message;
+    const kept = keptExchanges.get(first);
+    if (kept?.messages.length === end - start && kept.messages.every((message, at) => message === history[start + at]))
+      return kept.piece;
+    const messages = history.slice(start, end);
+    const piece = encodeExchange(messages, start === 0);
+    // Only the exchange that opens the history has no reply, so a kept piece always has the comma that it needs.
+    const keepsItsPlace = (start === 0) === (first.role !== 'assistant');
+    if (keepsItsPlace && messages.every(isSealed)) keptExchanges.set(first, { messages, piece });
+    return piece;
+  }
+
+  return (head, { messages, tools, systemPrompt }) => {
+    const preamble = (format.preamble?.(systemPrompt) ?? []).map((entry) => `${JSON.stringify(entry)},`).join('');
+    const pieces = [
+      encode(JSON.stringify(head).slice(0, -1)),
+      toolsPiece(tools),
+      encode(`,"${format.historyField}":[${preamble}`),
+    ];
+    const marked = format.mark ? endsToMark(messages) : [];
+    for (let start = 0, end; start < messages.length; start = end) {
+      end = endOfExchange(messages, start);
+      if (marked.includes(end)) pieces.push(encodeExchange(messages.slice(start, end), start === 0, format.mark));
+      else pieces.push(keptExchange(messages, start, end));
+    }
+    pieces.push(closing);
+    return pieces;
   };
 }
 
-/** A part is a user message, or a reply with its results. */
-function mapParts<T>(messages: readonly Message[], map: (start: number, end: number) => T): T[] {
-  const mapped: T[] = [];
-  for (let start = 0, end = 1; start < messages.length; start = end++) {
-    while (messages[end]?.role === 'toolResult') end++;
-    mapped.push(map(start, end));
-  }
-  return mapped;
+/** The end of the latest input or results. A paused reply after them must go back unchanged. */
+function endsToMark(messages: readonly Message[]): number[] {
+  const end = messages.findLastIndex(({ role }) => role !== 'assistant') + 1;
+  const start = messages.findLastIndex(({ role }, at) => at < end && role === 'assistant');
+  return end - start > WIDE_EXCHANGE && messages[start - 1]?.role !== 'assistant' ? [start, end] : [end];
 }
 
 /** The user's fields win. An object adds to ours, unless it has a `type` and so is a whole setting of its own. */
-function merge(ours: Fields, theirs: Fields): Fields {
+export function merge(ours: Fields, theirs: Fields): Fields {
   const merged = { ...ours, ...theirs };
   for (const [name, value] of Object.entries(theirs)) {
     const base = ours[name];

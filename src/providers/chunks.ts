@@ -7,7 +7,13 @@ export interface Chunks {
   close(): void;
 }
 
-export function webChunks(stream: ReadableStream<Uint8Array>): Chunks {
+/** A successful response from a dispatcher has no body of its own, which spares it a web stream. Its text is here. */
+export const directBodies = new WeakMap<Response, Chunks>();
+
+export const chunksOf = (response: Response): Chunks | undefined =>
+  directBodies.get(response) ?? (response.body ? webChunks(response.body) : undefined);
+
+function webChunks(stream: ReadableStream<Uint8Array>): Chunks {
   const reader = stream.getReader();
   return {
     async read(take) {

@@ -1,17 +1,20 @@
-// Reads a response as server-sent events.
+// Reads a response as server-sent events, or as one JSON reply if that is what the server sent.
 
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import { describeWithCauses } from '../kernel/errors.ts';
 import { isObject } from '../kernel/json.ts';
 import { ModelError, type ReplyEnd } from '../kernel/model/model.ts';
+import { chunksOf } from './chunks.ts';
 import type { DeltaForm } from './deltas.ts';
-import { badReply, describe, providerError } from './errors.ts';
-import { chunksOf } from './transport.ts';
+import { badReply, providerError } from './errors.ts';
 
 /** Turns the events of one response into writes. */
 export interface EventReader {
   readonly deltas: DeltaForm;
   /** Takes one event's JSON. True if that was the final marker. */
   read(event: object): boolean;
+  /** The events that a stream would have had for this whole reply. None if it is not a reply. */
+  eventsOf(whole: Record<string, unknown>): object[];
   /** How the reply ended, or undefined if it has not. `sawDone` says that the line `[DONE]` came. */
   end(sawDone: boolean): ReplyEnd | undefined;
   /** Set once the reply is whole though no final marker came: how long more events are worth waiting for. */
@@ -21,6 +24,10 @@ export interface EventReader {
 /** How long a body may stay open after its final marker before its connection is given up. */
 const DRAIN_MS = 250;
 const EXCERPT_CHARS = 4_000;
+/** The limit on a response, whatever it holds. The first events may each add their envelope to it. */
+const MAX_CHARS = 64_000_000;
+const ENVELOPE_CHARS = 400;
+const MAX_ENVELOPES = 400_000;
 
 export async function readEvents(response: Response, reader: EventReader, signal: AbortSignal): Promise<ReplyEnd> {
   const body = chunksOf(response);
@@ -50,7 +57,8 @@ export async function readEvents(response: Response, reader: EventReader, signal
         }
       };
       const onEnd = (error: unknown): void => {
-        [closed, failure] = [true, error];
+        closed = true;
+        failure = error;
         clearTimeout(timer);
         resolve();
       };
@@ -66,7 +74,7 @@ export async function readEvents(response: Response, reader: EventReader, signal
   } catch (error) {
     close();
     if (error instanceof ModelError || signal.aborted) throw error;
-    throw badReply(`The stream holds an event of the wrong shape (${describe(error)}).`, error);
+    throw badReply(`The stream holds an event of the wrong shape (${describeWithCauses(error)}).`, error);
   } finally {
     // An SDK may hold the signal until the response is collected, which this listener would prevent for good.
     signal.removeEventListener('abort', close);
@@ -93,6 +101,9 @@ class Feed {
   /** The last text ended in a carriage return, whose line feed the parser has been given ahead. */
   #afterReturn = false;
   #ended = false;
+  #chars = 0;
+  /** The text so far, if the body is JSON and not a stream. */
+  #whole: string | undefined;
 
   constructor(reader: EventReader, signal: AbortSignal) {
     this.#reader = reader;
@@ -100,6 +111,15 @@ class Feed {
   }
 
   add(text: string): void {
+    this.#chars += text.length;
+    if (this.#chars > MAX_CHARS + ENVELOPE_CHARS * Math.min(this.events, MAX_ENVELOPES))
+      throw new ModelError('model_error', `The reply is longer than ${MAX_CHARS} characters.`);
+    if (!this.events && !this.excerpt.trim() && /^\s*[{[]/.test(text)) this.#whole ??= '';
+    if (this.#whole === undefined) this.#addToStream(text);
+    else this.#whole += text;
+  }
+
+  #addToStream(text: string): void {
     let at = !this.events && !this.excerpt && text.startsWith('\ufeff') ? 1 : 0;
     if (!this.events && this.excerpt.length < EXCERPT_CHARS) this.excerpt += text.slice(0, EXCERPT_CHARS);
     if (this.#afterReturn && text.startsWith('\n')) at = 1;
@@ -119,9 +139,22 @@ class Feed {
   }
 
   end(): void {
+    if (this.#whole !== undefined) return this.#readWhole(this.#whole.trim());
     this.#ended = true;
     // Servers may leave out the last blank line.
     this.#parser.feed('\n\n');
+  }
+
+  #readWhole(text: string): void {
+    this.excerpt = text.slice(0, EXCERPT_CHARS);
+    // Gemini puts an error in a list.
+    const json = parse(text.startsWith('[') ? text.slice(1, -1) : text);
+    if (!json || this.#signal.aborted) return;
+    const events = this.#reader.eventsOf(json);
+    if (events.length === 0 && json.error) throw providerError(json);
+    for (const event of events) this.#reader.read(event);
+    this.events = events.length;
+    this.sawDone = true;
   }
 
   /** Gives the parser the text up to the next blank line, and says where that ends. */
@@ -136,7 +169,10 @@ class Feed {
   #parsed({ event: name, data }: EventSourceMessage): void {
     if (this.finished || this.#signal.aborted || !data || name === 'ping') return;
     this.events++;
-    if (data.startsWith('[DONE]')) return void (this.finished = this.sawDone = true);
+    if (data.startsWith('[DONE]')) {
+      this.finished = this.sawDone = true;
+      return;
+    }
     const event = parse(data);
     if (name === 'error' || event?.type === 'error') throw providerError(event ?? data);
     if (event) this.finished = this.#reader.read(event);
@@ -155,13 +191,15 @@ function parse(json: string): Record<string, unknown> | undefined {
 }
 
 const closedEarly = (cause: unknown): ModelError =>
-  new ModelError('network', `The stream closed before the reply was finished${cause ? ` (${describe(cause)})` : ''}.`, {
-    cause,
-  });
+  new ModelError(
+    'network',
+    `The stream closed before the reply was finished${cause ? ` (${describeWithCauses(cause)})` : ''}.`,
+    {
+      cause,
+    },
+  );
 
 function notAStream(response: Response, excerpt: string): ModelError {
-  const json = parse(excerpt.trim());
-  if (json?.error) return providerError(json);
   const type = response.headers.get('content-type');
   if (!excerpt.trim() || type?.includes('event-stream')) return closedEarly(undefined);
   return badReply(`The server answered with ${type ?? 'a body'} and not with an event stream. Check "baseURL".`);

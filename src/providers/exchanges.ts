@@ -1,60 +1,93 @@
-// The history as every wire format sees it: user messages, and replies with their results.
+// The history as every wire format sees it: exchanges, each a reply with its results and the input that follows them.
 
 import {
   seal,
   textBlock,
   type AssistantMessage,
   type ContentBlock,
-  type FileBlock,
-  type ImageBlock,
   type Message,
   type ToolResultMessage,
   type UserMessage,
 } from '../kernel/messages/messages.ts';
 import type { Model } from '../kernel/model/model.ts';
+import { sendable, type Takes } from './files.ts';
+import type { Rules } from './rules.ts';
 
 export type Author = Pick<Model, 'provider' | 'id'>;
 
 export interface Exchange {
-  readonly reply: AssistantMessage;
-  readonly results: readonly ToolResultMessage[];
+  /** The first exchange has only input. */
+  readonly reply: AssistantMessage | undefined;
   /** This very model wrote the reply, so its provider data may go back. */
   readonly own: boolean;
+  readonly results: readonly ToolResultMessage[];
+  /** The content of each user message. */
+  readonly inputs: readonly ContentBlock[][];
 }
 
 export const wrote = (author: Author, reply: AssistantMessage): boolean =>
   reply.provider === author.provider && reply.model === author.id;
 
+/** Where the exchange ends that begins at `start`. */
+export function endOfExchange(messages: readonly Message[], start: number): number {
+  let end = start + 1;
+  while (end < messages.length && messages[end]?.role !== 'assistant') end++;
+  return end;
+}
+
+export function* splitExchanges(messages: readonly Message[]): Generator<Message[]> {
+  for (let start = 0, end; start < messages.length; start = end) {
+    end = endOfExchange(messages, start);
+    yield messages.slice(start, end);
+  }
+}
+
+export function exchangeOf(messages: readonly Message[], author: Author, takes: Takes): Exchange {
+  const reply = messages[0]?.role === 'assistant' ? messages[0] : undefined;
+  const results: ToolResultMessage[] = [];
+  const inputs: ContentBlock[][] = [];
+  for (const message of messages) {
+    if (message.role === 'assistant') continue;
+    const content = message.content.map((block) => sendable(block, takes));
+    if (message.role === 'user') inputs.push(content);
+    else results.push({ ...message, content });
+  }
+  return { reply, own: reply !== undefined && wrote(author, reply), results, inputs };
+}
+
 const CONTINUE: UserMessage = seal({ role: 'user', content: [textBlock('Continue.')] });
 
-/** Only the model that paused a reply can resume it. To any other it is a prefill, which many refuse. */
-export function endWithInput(messages: readonly Message[], author: Author): readonly Message[] {
+/** Leaves out the replies that hold nothing to send, such as thinking alone, and gives the model its turn. */
+export function historyFor(author: Author, given: readonly Message[]): readonly Message[] {
+  const isSilent = (message: Message): boolean => {
+    if (message.role !== 'assistant') return false;
+    for (const { type } of message.content)
+      if (type === 'provider' ? wrote(author, message) : type !== 'thinking') return false;
+    return true;
+  };
+  const messages = given.some(isSilent) ? given.filter((message) => !isSilent(message)) : given;
+  // Only the model that paused a reply can resume it. To any other it is a prefill, which many refuse.
   const last = messages.at(-1);
   return last?.role === 'assistant' && !wrote(author, last) ? [...messages, CONTINUE] : messages;
 }
 
-/** The image types that all three APIs take, each with the way its base64 begins. */
-const IMAGE_TYPES = [
-  ['image/png', 'iVBORw0KGg'],
-  ['image/jpeg', '/9j/'],
-  ['image/gif', 'R0lGOD'],
-  ['image/webp', 'UklGR'],
-] as const;
-
-/** An image of another type, or one with the wrong label, would fail this request and every later one. */
-export function sendable(block: ContentBlock): ContentBlock {
-  if (block.type === 'text') return block;
-  const known = IMAGE_TYPES.find(([, start]) => block.data.startsWith(start));
-  if (known) return { ...block, mimeType: known[0] };
-  return textBlock(`[An image (${block.mimeType}) was left out: it is not a PNG, JPEG, GIF or WebP file.]`);
+export interface Turn {
+  readonly role: 'user' | 'assistant';
+  readonly content: readonly ContentBlock[];
 }
 
-/** So would an image above the API's limit. */
-export function withinSize(message: Message, maxChars: number): Message {
-  const isTooBig = (block: ContentBlock): boolean => block.type === 'image' && block.data.length > maxChars;
-  if (message.role === 'assistant' || !message.content.some(isTooBig)) return message;
-  const note = textBlock(`[An image was left out: its base64 is above the limit of ${maxChars} characters.]`);
-  return { ...message, content: message.content.map((block) => (isTooBig(block) ? note : block)) };
+/** Templates that want roles to alternate do not count calls and their results, so a user cannot follow those. */
+const BRIDGE: Turn = { role: 'assistant', content: [textBlock('I have the tool results.')] };
+
+/** The messages that follow an exchange's results. `lifted` is what those results could not hold. */
+export function turnsAfter(exchange: Exchange, lifted: ContentBlock[], roles: Rules['roles']): Turn[] {
+  const { reply, own, results, inputs } = exchange;
+  const said = lifted.length > 0 ? [lifted, ...inputs] : inputs;
+  if (roles === 'any') return said.map((content) => ({ role: 'user', content }));
+  // Another model paused this reply, and the next is its rest.
+  if (said.length === 0) return reply && !own && results.length === 0 ? [CONTINUE] : [];
+  const turn: Turn = { role: 'user', content: said.flat() };
+  return roles === 'alternating' && results.length > 0 ? [BRIDGE, turn] : [turn];
 }
 
 /** For an API that has no field to say that a call failed. */
@@ -68,18 +101,14 @@ export function withErrorInText(result: ToolResultMessage): ToolResultMessage {
   return { ...result, content };
 }
 
-export const dataUrl = ({ mimeType, data }: ImageBlock | FileBlock): string => `data:${mimeType};base64,${data}`;
-
 export const joinText = (blocks: readonly ContentBlock[]): string =>
   blocks.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
 
-/** For a result that may hold only text: that text, and the labelled images to send after all the results. */
-export function liftImages(result: ToolResultMessage, callId: string): { text: string; lifted: ContentBlock[] } {
-  const blocks = result.content.map(sendable);
-  const images = blocks.filter((block) => block.type === 'image');
-  if (!images.length) return { text: joinText(blocks), lifted: [] };
-  return {
-    text: joinText(blocks) || 'The output is an image, which follows the tool results.',
-    lifted: [textBlock(`Image output of the tool call ${callId}:`), ...images],
-  };
+/** For a result that may hold only text. Gives that text, and adds the rest, labelled, to `lifted`. */
+export function liftMedia({ content }: ToolResultMessage, callId: string, lifted: ContentBlock[]): string {
+  const media = content.filter((block) => block.type !== 'text');
+  if (media.length === 0) return joinText(content);
+  const isImage = media.every(({ type }) => type === 'image');
+  lifted.push(textBlock(`${isImage ? 'Image' : 'File'} output of the tool call ${callId}:`), ...media);
+  return joinText(content) || `The output is ${isImage ? 'an image' : 'a file'}, which follows the tool results.`;
 }

@@ -1,7 +1,8 @@
 // The options that every provider takes: checking them, and building the SDK client from them.
 
 import { isObject } from '../kernel/json.ts';
-import { sdkFetch } from './transport.ts';
+import { dispatcherFetch, type Dispatcher } from './dispatcher.ts';
+import { boundedFetch, type BodyForm, type Fetch } from './transport.ts';
 
 export interface ModelOptions<Request = object> {
   /** The most tokens that one reply may have, thinking included. */
@@ -10,6 +11,8 @@ export interface ModelOptions<Request = object> {
   contextWindow?: number | undefined;
   /** Fields to add to every request. `tools` are added to the agent's, and `undefined` removes a field. */
   request?: (Request & Record<string, unknown>) | undefined;
+  /** An undici dispatcher, such as an `Agent` or a `ProxyAgent`. Requests go through it and not through `fetch`. */
+  dispatcher?: Dispatcher | undefined;
 }
 
 export interface Sdk<Client> {
@@ -26,8 +29,7 @@ export interface Sdk<Client> {
 
 export interface Connection<Client> {
   readonly client: Client;
-  /** No code of the user's stands between the SDK and fetch, and the SDK records no body. */
-  readonly ownFetch: boolean;
+  readonly bodyForm: BodyForm;
   /** What to tell a user whose key is missing or refused. */
   readonly keyAdvice: string;
   secrets(): string[];
@@ -45,8 +47,11 @@ const CREDENTIALS = [
   'provider',
 ];
 
-/** Client options that never see a request's body. */
-const BODY_BLIND = [
+/** Options that would each do nothing beside a dispatcher, or be given no response to read. */
+const FETCH_OPTIONS = ['fetch', 'fetchOptions', 'middleware'];
+
+/** The client options that are most often misspelt. */
+const CLIENT_OPTIONS = [
   'apiKey',
   'authToken',
   'baseURL',
@@ -64,13 +69,21 @@ const BODY_BLIND = [
 const SHORTEST_SECRET = 8;
 
 export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOptions): Connection<Client> {
-  const { client: ready, maxTokens, contextWindow, request, ...rest } = options as ModelOptions & { client?: Client };
+  const {
+    client: ready,
+    maxTokens,
+    contextWindow,
+    request,
+    dispatcher,
+    ...rest
+  } = options as ModelOptions & { client?: Client };
   const given = Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== undefined));
   const problem =
     idProblem(id) ??
     countProblem('maxTokens', maxTokens) ??
     countProblem('contextWindow', contextWindow) ??
     requestProblem(request, sdk.reserved) ??
+    dispatcherProblem(dispatcher, ready ? ['client'] : FETCH_OPTIONS.filter((name) => name in given)) ??
     (ready === undefined ? clientOptionProblem(given) : readyClientProblem(sdk.isClient(ready), given));
   if (problem) throw new TypeError(`${sdk.name}(): ${problem}`);
 
@@ -79,8 +92,10 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
   const keyAdvice = elsewhere
     ? `Pass this server's key as "apiKey". ${sdk.keyVariable} is not read when "baseURL" names another server.`
     : `Pass a valid key as "apiKey", or set ${sdk.keyVariable}.`;
-  const ownFetch = !ready && Object.keys(given).every((name) => BODY_BLIND.includes(name));
-  const settings: Record<string, unknown> = { ...given, ...(ownFetch && { fetch: sdkFetch }) };
+  const settings: Record<string, unknown> = { ...given };
+  // With a certificate as its identity, OpenAI's SDK makes its own connections and takes no fetch.
+  if (dispatcher || !(given.credential ?? given.workloadIdentity))
+    settings.fetch = boundedFetch(dispatcher ? dispatcherFetch(dispatcher) : (given.fetch as Fetch | undefined));
 
   let lastKey: unknown;
   if (typeof apiKey === 'string') settings.apiKey = apiKey.trim();
@@ -96,17 +111,8 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
       .flatMap((key) => (typeof key === 'string' ? key.split(/\s+/) : []))
       .filter((word) => word.length >= SHORTEST_SECRET);
   };
-  return { client, ownFetch: ownFetch && !recordsBodies(client as Recorder), keyAdvice, secrets };
+  return { client, bodyForm: ready ? 'object' : dispatcher ? 'bytes' : 'text', keyAdvice, secrets };
 }
-
-interface Recorder {
-  logLevel?: string;
-  openTelemetry?: { traces?: { contentMode?: string } };
-}
-
-/** The environment can have an SDK log or trace each body, and it must then be given the whole of it. */
-const recordsBodies = ({ logLevel, openTelemetry }: Recorder): boolean =>
-  logLevel === 'debug' || openTelemetry?.traces?.contentMode === 'content';
 
 export const isOnDomain = (url: string | undefined, domain: string): boolean =>
   url !== undefined && URL.canParse(url) && `.${new URL(url).hostname}`.endsWith(`.${domain}`);
@@ -132,6 +138,13 @@ function requestProblem(request: unknown, reserved: readonly string[]): string |
   return taken && `"request.${taken}" cannot be set, since the agent decides it. Remove it.`;
 }
 
+function dispatcherProblem(dispatcher: Dispatcher | undefined, rivals: string[]): string | undefined {
+  if (dispatcher === undefined) return undefined;
+  if (typeof dispatcher?.request !== 'function')
+    return '"dispatcher" must be an undici dispatcher, such as new Agent() from "undici".';
+  return rivals[0] && `"dispatcher" and "${rivals[0]}" cannot be used together. Remove one of them.`;
+}
+
 function readyClientProblem(isClient: boolean, given: Record<string, unknown>): string | undefined {
   if (!isClient) return '"client" must be a client of this provider\'s SDK.';
   const [name] = Object.keys(given);
@@ -142,7 +155,9 @@ function clientOptionProblem(given: Record<string, unknown>): string | undefined
   // The SDKs ignore what they do not know, so `baseUrl` would send the key and the prompt to the default host.
   for (const name of Object.keys(given)) {
     const plain = name.replaceAll('_', '').toLowerCase();
-    const meant = [...BODY_BLIND, 'maxTokens', 'contextWindow'].find((known) => known.toLowerCase() === plain);
+    const meant = [...CLIENT_OPTIONS, 'maxTokens', 'contextWindow', 'dispatcher'].find(
+      (known) => known.toLowerCase() === plain,
+    );
     if (meant && meant !== name) return `there is no option "${name}". Write "${meant}".`;
     if (plain === 'temperature' || plain === 'topp') return `"${name}" is a request field. Put it in "request".`;
   }

@@ -24,7 +24,7 @@ it('caches the system prompt and the history by default', async () => {
   const markers = async (options: object) => {
     agent.configure({ model: server.model('anthropic', { ...options }) });
     await agent.prompt('Go');
-    return [body().cache_control, body().system[0].cache_control];
+    return [body().messages.at(-1).content.at(-1).cache_control, body().system[0].cache_control];
   };
   expect(await markers({})).toEqual(Array(2).fill({ type: 'ephemeral' }));
   expect(await markers({ cache: '1h' })).toEqual(Array(2).fill({ type: 'ephemeral', ttl: '1h' }));

@@ -17,6 +17,9 @@ const result = (toolCallId: string, content = 'fine') => ({
 });
 
 describe.each(WIRES)('the history that %s gets', (wire) => {
+  /** Chat Completions joins user messages in a row. */
+  const twoInputs = wire === 'chat' ? 'user' : 'user user';
+
   it('holds the prompt, the reply, its call and the result', async () => {
     const { agent, sent, body } = await start(wire, [{ text: 'Looking.', calls: [call({ a: 1 }, 'c1')] }, 'Done.'], {
       systemPrompt: 'Be brief.',
@@ -37,7 +40,7 @@ describe.each(WIRES)('the history that %s gets', (wire) => {
     const { agent, sent, ran } = await start(wire, [broken, 'Hi.'], { retry: { attempts: 1 } });
     await failureOf(agent.prompt('Go'));
     await agent.prompt('Again');
-    expect([kinds(sent()), ran]).toEqual(['user user', []]);
+    expect([kinds(sent()), ran]).toEqual([twoInputs, []]);
   });
 
   it('fault 1: answers a loaded call with an unknown outcome', async () => {
@@ -85,7 +88,7 @@ describe.each(WIRES)('the history that %s gets', (wire) => {
     const { agent, sent } = await start(wire, [abort, 'Hi.']);
     expect((await agent.prompt('Go')).reason).toBe('aborted');
     await agent.prompt('Again');
-    expect(kinds(sent())).toBe('user user');
+    expect(kinds(sent())).toBe(twoInputs);
   });
 
   it('fault 5: has no blank text from a prompt, a reply or a tool', async () => {
@@ -118,7 +121,11 @@ describe.each(WIRES)('the history that %s gets', (wire) => {
 
   it.each(['Let me see.\n ', ''])('fault 8: returns the thinking %j as it came, after JSON', async (thinking) => {
     const script = [{ thinking, redacted: true, calls: [call()] }, 'Done.', 'Hi.'];
-    const { agent, settings, body } = await start(wire, script);
+    const { agent, settings, body } = await start(
+      wire,
+      script,
+      wire === 'anthropic' && { modelOptions: { cache: false } },
+    );
     await agent.prompt('Go');
     const restored = new Agent({ ...settings, messages: JSON.parse(JSON.stringify(agent.state.messages)) });
     await restored.prompt('Again');
@@ -185,7 +192,7 @@ describe.each(WIRES)('the history that %s gets', (wire) => {
     const { agent, sent } = await start(wire, [{ thinking: 'Hm', stop: 'length' }, 'Hi.']);
     expect((await agent.prompt('Go')).reason).toBe('truncated');
     await agent.prompt('Again');
-    expect(kinds(sent())).toBe('user user');
+    expect(kinds(sent())).toBe(twoInputs);
   });
 
   it('fault 11: carries the images of two results, one of them an error', async () => {

@@ -42,6 +42,8 @@ describe.each(WIRES)('the options of %s', (wire) => {
     ['m', { contextWindow: '8k' }, /"contextWindow" must be a positive/],
     ['m', { request: { stream: false } }, /"request.stream"/],
     ['m', { request: { tools: {} } }, /"request.tools"/],
+    ['m', { dispatcher: {} }, /"dispatcher" must be/],
+    ['m', { dispatcher: { request() {} }, fetch }, /"dispatcher" and "fetch"/],
     ['m', { client: {} }, /"client" must be/],
   ])('refuse the id %j with %j', (id, options, message) => {
     expect(() => make(id, { ...LOCAL, ...options })).toThrow(message);
@@ -107,7 +109,7 @@ describe.each(WIRES)('the options of %s', (wire) => {
     const { server, body } = await start(wire, ['Hi.']);
     await new Agent({ model: server.model(wire) }).prompt('Go');
     const fields = {
-      anthropic: ['max_tokens', 'cache_control', 'messages'],
+      anthropic: ['max_tokens', 'messages'],
       responses: ['store', 'include', 'input'],
       chat: ['stream_options', 'messages'],
     };

@@ -1,14 +1,12 @@
-import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { request as httpRequest } from 'node:http';
 import Anthropic from '@anthropic-ai/sdk';
 import { Agent } from 'loopchart';
 import OpenAI, { AzureOpenAI } from 'openai';
+import { Agent as Pool, getGlobalDispatcher, setGlobalDispatcher as setGlobal } from 'undici';
 import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { API_KEY, FACTORIES, framesOf, WIRES } from '../support/provider-server/index.ts';
 import { testServer } from '../support/provider-server/vitest.ts';
 import { anyTool, call, failureOf, listen, PNG, start } from './setup.ts';
-
-const DISPATCHER = Symbol.for('undici.globalDispatcher.1');
 
 afterEach(() => void vi.unstubAllGlobals());
 
@@ -23,31 +21,31 @@ async function proxyTo(target: string) {
     );
     incoming.pipe(onward);
   });
-  await fetch('data:,loads undici');
-  const direct = Reflect.get(globalThis, DISPATCHER);
-  const dispatch = (options: any, handler: unknown) =>
+  const direct = getGlobalDispatcher();
+  const dispatch = (options: any, handler: any) =>
     direct.dispatch({ ...options, origin: url, path: options.origin + options.path }, handler);
   return { seen, dispatcher: { dispatch } };
 }
 
 function setGlobalDispatcher(dispatcher: object): void {
-  const before = Reflect.get(globalThis, DISPATCHER);
-  Reflect.set(globalThis, DISPATCHER, dispatcher);
-  onTestFinished(() => void Reflect.set(globalThis, DISPATCHER, before));
+  const before = getGlobalDispatcher();
+  setGlobal(dispatcher as any);
+  onTestFinished(() => setGlobal(before));
 }
 
 describe.each(WIRES)('requests to %s', (wire) => {
   const Client = wire === 'anthropic' ? Anthropic : OpenAI;
   const stream = () => new Response(framesOf(wire, { text: 'Mocked.' }).join(''));
 
-  it("are the same by default, through the user's fetch and through a ready client", async () => {
+  it("are the same by default, through the user's fetch, a ready client and a dispatcher", async () => {
     const bodies = [];
-    for (const path of ['default', 'fetch', 'client']) {
+    for (const path of ['default', 'fetch', 'client', 'dispatcher']) {
       const server = await testServer([{ thinking: 'Hm', text: 'Größe 😀', calls: [call(), call()] }, 'Done.']);
       const connection = { apiKey: API_KEY, baseURL: server.url };
       const options: any = {
         default: connection,
         fetch: { ...connection, fetch: (url: string, init: any) => fetch(url, { ...init, body: init.body.trim() }) },
+        dispatcher: { ...connection, dispatcher: new Pool() },
         client: { client: new Client(connection) },
       }[path];
       const model = FACTORIES[wire]('test-model', {
@@ -61,20 +59,21 @@ describe.each(WIRES)('requests to %s', (wire) => {
         server.requests.map(({ body, headers }) => [body, headers['content-type'], headers['content-length']]),
       );
     }
-    expect(bodies).toEqual([bodies[0], bodies[0], bodies[0]]);
+    expect(bodies).toEqual(Array(4).fill(bodies[0]));
   });
 
-  it('encode each message once by default', async () => {
-    const turns = Array.from({ length: 6 }, () => ({ calls: [call()] }));
-    const { agent } = await start(wire, [...turns, 'Done.']);
-    const stringify = vi.spyOn(JSON, 'stringify');
-    const encode = vi.spyOn(TextEncoder.prototype, 'encode');
-    onTestFinished(() => void vi.restoreAllMocks());
-    await agent.prompt('The one prompt');
-    const encoded = encode.mock.calls.filter(([text]) => text?.includes('The one prompt'));
-    const arrays = stringify.mock.results.filter(({ value }) => /^\[.*The one prompt/.test(value));
-    expect([encoded.length, arrays.length]).toEqual([1, 1]);
-  });
+  it.each([{}, { dispatcher: new Pool() }])(
+    'encode each message once, beside the copy with a cache marker',
+    async (modelOptions) => {
+      const turns = Array.from({ length: 6 }, () => ({ calls: [call()] }));
+      const { agent } = await start(wire, [...turns, 'Done.'], { modelOptions });
+      const stringify = vi.spyOn(JSON, 'stringify');
+      onTestFinished(() => void vi.restoreAllMocks());
+      await agent.prompt('The one prompt');
+      const arrays = stringify.mock.results.filter(({ value }) => /^\[.*The one prompt/.test(value));
+      expect(arrays).toHaveLength(wire === 'anthropic' ? 2 : 1);
+    },
+  );
 
   it('show what a hook changed in place, and only while it does', async () => {
     let suffix = '';
@@ -143,8 +142,7 @@ describe.each(WIRES)('requests to %s', (wire) => {
 
   it("reach undici's mock dispatcher as a string", async () => {
     const { agent } = await start(wire, ['Hi.']);
-    await fetch('data:,loads undici');
-    const direct = Reflect.get(globalThis, DISPATCHER);
+    const direct = getGlobalDispatcher();
     const dispatch = vi.fn((options, handler) => direct.dispatch(options, handler));
     setGlobalDispatcher({ isMockActive: true, dispatch });
     await agent.prompt('Go');
@@ -163,7 +161,7 @@ describe.each(WIRES)('requests to %s', (wire) => {
     expect(seen).toHaveLength(2);
   });
 
-  it.each([307, 308])('follow a gateway that answers %i, with one extra request in all', async (status) => {
+  it.each([307, 308])('follow a gateway that answers %i', async (status) => {
     const server = await testServer(['One.', 'Two.']);
     let asked = 0;
     const baseURL = await listen((incoming, response) => {
@@ -172,60 +170,7 @@ describe.each(WIRES)('requests to %s', (wire) => {
     });
     const agent = new Agent({ model: server.model(wire, { baseURL }), retry: { attempts: 1 } });
     expect([(await agent.prompt('Go')).text, (await agent.prompt('Again')).text]).toEqual(['One.', 'Two.']);
-    expect([asked, server.requests.length]).toEqual([3, 2]);
-  });
-});
-
-describe("Node's fetch", () => {
-  /** Fetch adds a header of its own to each request. */
-  async function isUsed(): Promise<boolean> {
-    const { agent, server } = await start('chat', ['Hi.']);
-    await agent.prompt('Go');
-    return 'sec-fetch-mode' in server.requests[0]!.headers;
-  }
-
-  it('is left out by default', async () => {
-    expect(await isUsed()).toBe(false);
-  });
-
-  it.each([
-    [true, { connect: { rejectUnauthorized: true } }],
-    [true, { connections: 1 }],
-    [true, { factory: true }],
-    [false, {}],
-  ])('is used (%s) with a global Agent of the options %o', async (used, options: any) => {
-    await fetch('data:,loads undici');
-    const usual = Reflect.get(globalThis, DISPATCHER);
-    const pool = { dispatch: usual.dispatch.bind(usual), on: () => pool };
-    setGlobalDispatcher(new usual.constructor(options.factory ? { factory: () => pool } : options));
-    expect(await isUsed()).toBe(used);
-  });
-
-  it.each([
-    ['anthropic', 'ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE', 'content'],
-    ['anthropic', 'ANTHROPIC_LOG', 'debug'],
-    ['chat', 'OPENAI_LOG', 'debug'],
-  ] as const)('is used on the %s wire when %s has the SDK record bodies', async (wire, name, value) => {
-    vi.stubEnv(name, value);
-    for (const level of ['debug', 'info'] as const) vi.spyOn(console, level).mockReturnValue();
-    onTestFinished(() => void vi.unstubAllEnvs().restoreAllMocks());
-    const { agent, server } = await start(wire, ['Hi.']);
-    await agent.prompt('Go');
-    expect(server.requests[0]!.headers).toHaveProperty('sec-fetch-mode');
-  });
-
-  it('is used while a tracer listens to it', async () => {
-    const seen = vi.fn();
-    subscribe('undici:request:create', seen);
-    onTestFinished(() => void unsubscribe('undici:request:create', seen));
-    await isUsed();
-    expect(seen).toHaveBeenCalledOnce();
-  });
-
-  it("is used where Node's modules cannot be had", async () => {
-    vi.spyOn(process, 'getBuiltinModule').mockReturnValue(undefined);
-    onTestFinished(() => void vi.restoreAllMocks());
-    expect(await isUsed()).toBe(true);
+    expect([asked, server.requests.length]).toEqual([2, 2]);
   });
 });
 

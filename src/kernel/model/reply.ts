@@ -178,7 +178,7 @@ function toBlock({ type, text, finalId, id = '', name = '', providerData }: Draf
   return { type, providerData: {}, ...data };
 }
 
-function parseArguments(text: string): { arguments: JsonObject } | { invalid: string } {
+export function parseArguments(text: string): { arguments: JsonObject } | { invalid: string } {
   if (text.length > MAX_ARGUMENT_CHARS) return { invalid: `they are longer than ${MAX_ARGUMENT_CHARS} characters` };
   try {
     let value: unknown = text.trim() ? (parseJson(text) ?? {}) : {};

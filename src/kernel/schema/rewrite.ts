@@ -59,7 +59,7 @@ function targetOf(ref: string, { scope }: Place, places: Place[]): unknown {
  * A copy in which `change` has altered each schema in place, inner ones first. Ids are dropped, since one that
  * repeats is an error, and each reference becomes a path from the root.
  */
-export function rewrite(schema: object, change: (node: SchemaNode) => void): SchemaNode {
+export function rewrite(schema: object, change: (node: SchemaNode, root: SchemaNode) => void): SchemaNode {
   const root = toJson(schema) as SchemaNode;
   const places = [...placesOf(root)];
   const nodes = new Set(places.map(({ node }) => node));
@@ -80,7 +80,7 @@ export function rewrite(schema: object, change: (node: SchemaNode) => void): Sch
 
   for (const { node } of places.toReversed()) {
     for (const keyword of ['$id', 'id', '$anchor', '$schema']) delete node[keyword];
-    change(node);
+    change(node, root);
   }
 
   if (targets.size === 0) return root;

@@ -2,11 +2,16 @@
 
 import Anthropic, { type ClientOptions } from '@anthropic-ai/sdk';
 import type { Model } from '../../kernel/model/model.ts';
+import { checkCache, type Cache } from '../cache.ts';
 import { connect, type ModelOptions, type Sdk } from '../options.ts';
+import { rulesFor } from '../rules.ts';
+import { boundError } from '../transport.ts';
 import { wireModel } from '../wire.ts';
 import { messagesReader } from './reader.ts';
-import { messagesFields, messagesFormat, type Cache } from './request.ts';
+import { choiceFields, messagesFields, messagesFormat } from './request.ts';
 import { pairServerTools } from './server-tools.ts';
+
+export type { Dispatcher } from '../dispatcher.ts';
 
 /** Any client with the Messages API, such as the SDK's own or its Bedrock and Vertex clients. */
 export interface AnthropicClient {
@@ -34,19 +39,38 @@ const sdk: Sdk<AnthropicClient> = {
   build: (options) => new Anthropic(options),
 };
 
+/** Bedrock and Vertex stream long arguments under this beta, and refuse the field that has replaced it. */
+const EAGER_BETA = 'fine-grained-tool-streaming-2025-05-14';
+
+/** A ready client has its own fetch, so this does for it what the model's fetch does. */
+const middlewareFor =
+  (onCloud: boolean) =>
+  async (request: { headers: Headers }, next: (request: object) => Promise<Response>): Promise<Response> => {
+    const betas = request.headers.get('anthropic-beta');
+    if (onCloud && !betas?.includes(EAGER_BETA))
+      request.headers.set('anthropic-beta', betas ? `${betas},${EAGER_BETA}` : EAGER_BETA);
+    return boundError(await next(request));
+  };
+
 export function anthropic(id: Anthropic.Model, { cache = '5m', ...options }: AnthropicOptions = {}): Model {
-  if (![false, '5m', '1h'].includes(cache)) throw new TypeError(`anthropic(): "cache" must be '5m', '1h' or false.`);
+  checkCache('anthropic', cache);
   const connection = connect(sdk, id, options);
+  const { client } = connection;
   const author = { provider: 'anthropic', id };
-  const maxTokens = options.request?.max_tokens ?? options.maxTokens;
+  const onCloud = /anthropic\.|@|^arn:/.test(id) || 'awsRegion' in client || 'projectId' in client;
+  const extra = options.request ?? {};
+  const settings = { author, cache, extra, onCloud, maxTokens: options.request?.max_tokens ?? options.maxTokens };
+  const ofClient = options.client && { middleware: [middlewareFor(onCloud)] };
   return wireModel(id, options, connection, {
     provider: author.provider,
-    ...messagesFormat,
-    // Bedrock and Vertex take half as much, and have ids of their own.
-    maxImageChars: (/anthropic\.|@/.test(id) ? 5 : 10) * 2 ** 20,
+    rules: rulesFor(id, { forcing: 'without-thinking' }),
+    // Other vendors' copies of this API take no documents.
+    takes: { pdf: true, textDocuments: /claude/i.test(id), maxImageChars: (onCloud ? 5 : 10) * 2 ** 20 },
+    format: (rules) => messagesFormat(settings, rules),
     mend: (messages) => pairServerTools(messages, author),
-    fields: (request) => messagesFields(request, { author, cache, maxTokens }),
-    create: (params, send) => connection.client.messages.create(params as never, send as never),
+    fields: (request, rules) => messagesFields(request, settings, rules),
+    choiceFields: (choice, request, rules) => choiceFields(choice, request, settings, rules),
+    create: (params, send) => client.messages.create(params as never, { ...send, ...ofClient } as never),
     reader: messagesReader,
   });
 }

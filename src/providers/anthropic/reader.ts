@@ -118,6 +118,8 @@ export function messagesReader(reply: ReplyWriter): EventReader {
 
   return {
     deltas: messagesDeltas,
+    eventsOf: (message) =>
+      Array.isArray(message.content) ? [{ type: 'message_start', message }, { type: 'message_stop' }] : [],
     read(json) {
       const event = json as Anthropic.RawMessageStreamEvent;
       switch (event.type) {

@@ -1,21 +1,32 @@
 // A request to the Messages API.
 
+import type Anthropic from '@anthropic-ai/sdk';
+import { isTextFile } from '../../kernel/messages/media.ts';
 import type { AssistantBlock, ContentBlock } from '../../kernel/messages/messages.ts';
-import type { ModelRequest } from '../../kernel/model/model.ts';
+import type { ModelRequest, ToolChoice } from '../../kernel/model/model.ts';
 import type { BodyFormat, Fields } from '../body.ts';
+import { cacheMarker, markLastBlock, type Cache } from '../cache.ts';
 import { fitId } from '../call-ids.ts';
-import { liftImages, sendable, wrote, type Author, type Exchange } from '../exchanges.ts';
+import { liftMedia, turnsAfter, wrote, type Author, type Exchange } from '../exchanges.ts';
+import { decodeText } from '../files.ts';
+import { isForced, type Rules } from '../rules.ts';
 import { defaultMaxTokens, thinkingFields } from './thinking.ts';
 
-export type Cache = '5m' | '1h' | false;
-
-interface Settings {
+export interface Settings {
   author: Author;
   cache: Cache;
   maxTokens: number | undefined;
+  /** The user's own request fields. */
+  extra: Fields;
+  /** Bedrock or Vertex serves the model. */
+  onCloud: boolean;
 }
 
-export function messagesFields({ messages, systemPrompt, thinkingLevel }: ModelRequest, settings: Settings): Fields {
+export function messagesFields(
+  { messages, systemPrompt, thinkingLevel }: ModelRequest,
+  settings: Settings,
+  rules: Rules,
+): Fields {
   const { author, cache, maxTokens = defaultMaxTokens(author.id) } = settings;
   const openTurn = messages
     .slice(messages.findLastIndex(({ role }) => role === 'user') + 1)
@@ -27,24 +38,49 @@ export function messagesFields({ messages, systemPrompt, thinkingLevel }: ModelR
   // Code that the server is running for this turn lives in a container.
   const container = openTurn.findLast((reply) => wrote(author, reply) && reply.providerData?.container);
 
-  // The marker at the top follows the end of the history, so no message changes from one request to the next. The one
-  // on the system prompt lets other conversations share the tools and that prompt.
-  const marker = cache && { cache_control: { type: 'ephemeral', ...(cache === '1h' && { ttl: cache }) } };
+  // A marker on the system prompt lets other conversations share the tools and that prompt.
+  const marker = cacheMarker(cache, rules);
   return {
     max_tokens: maxTokens,
-    ...marker,
     ...(systemPrompt.trim() && { system: [{ type: 'text', text: systemPrompt, ...marker }] }),
     ...(thinkingLevel && thinkingFields(author.id, thinkingLevel, maxTokens, canThink)),
     ...(container && { container: container.providerData?.container }),
   };
 }
 
+export function choiceFields(choice: ToolChoice, request: ModelRequest, { extra }: Settings, rules: Rules): Fields {
+  const type = choice === 'required' ? 'any' : choice;
+  const chosen: Anthropic.ToolChoice = typeof type === 'string' ? { type } : { type: 'tool', name: type.name };
+  const { disable_parallel_tool_use: serial } = (extra.tool_choice ?? {}) as Anthropic.ToolChoiceAuto;
+  const mayThink = request.thinkingLevel !== undefined || 'thinking' in extra || rules.reasoning === 'required';
+  return {
+    tool_choice: { ...chosen, ...(serial && type !== 'none' && { disable_parallel_tool_use: true }) },
+    ...(isForced(choice) && mayThink && rules.forcing !== 'allowed' && { thinking: { type: 'disabled' } }),
+  };
+}
+
 const callId = (id: string): string => fitId(id, 64);
 
-const inputBlock = (block: ContentBlock): object =>
-  block.type === 'text'
-    ? { type: 'text', text: block.text }
-    : { type: 'image', source: { type: 'base64', media_type: block.mimeType, data: block.data } };
+function inputBlock(
+  block: ContentBlock,
+): Anthropic.TextBlockParam | Anthropic.ImageBlockParam | Anthropic.DocumentBlockParam {
+  if (block.type === 'text') return { type: 'text', text: block.text };
+  const { data, mimeType } = block;
+  if (block.type === 'image')
+    return {
+      type: 'image',
+      source: { type: 'base64', media_type: mimeType as Anthropic.Base64ImageSource['media_type'], data },
+    };
+  return {
+    type: 'document',
+    source: isTextFile(block)
+      ? { type: 'text', media_type: 'text/plain', data: decodeText(block) }
+      : { type: 'base64', media_type: 'application/pdf', data },
+    ...(block.name && { title: block.name.slice(0, MAX_TITLE_LENGTH).toWellFormed() }),
+  };
+}
+
+const MAX_TITLE_LENGTH = 200;
 
 /** A thinking block as the API sent it. Undefined for any other block, and for one whose signature never came. */
 function signed(block: AssistantBlock): Fields | undefined {
@@ -63,31 +99,43 @@ function replyBlock(block: AssistantBlock, own: boolean): Fields | undefined {
   return data?.type ? data : undefined;
 }
 
-function exchange({ reply, results, own }: Exchange): object[] {
-  const content = reply.content.map((block) => replyBlock(block, own)).filter((block) => block !== undefined);
+function entriesOf(exchange: Exchange, { roles }: Rules): object[] {
+  const { reply, results, own } = exchange;
+  const entries: object[] = [];
+  const content = (reply?.content ?? []).map((block) => replyBlock(block, own)).filter((block) => block !== undefined);
   // The API refuses a message that ends in thinking, as one does that was cut there.
   while (content.at(-1)?.type === 'thinking' || content.at(-1)?.type === 'redacted_thinking') content.pop();
-  if (!content.length) return [];
-  if (!results.length) return [{ role: 'assistant', content }];
+  if (content.length > 0) entries.push({ role: 'assistant', content });
 
-  const after: ContentBlock[] = [];
-  const answers = results.map((result) => {
+  const lifted: ContentBlock[] = [];
+  const answers: object[] = results.map((result) => {
     const id = callId(result.toolCallId);
-    if (!result.isError)
-      return { type: 'tool_result', tool_use_id: id, content: result.content.map(sendable).map(inputBlock) };
-    const { text, lifted } = liftImages(result, id);
-    after.push(...lifted);
+    if (!result.isError) return { type: 'tool_result', tool_use_id: id, content: result.content.map(inputBlock) };
+    const text = liftMedia(result, id, lifted);
     return { type: 'tool_result', tool_use_id: id, content: [{ type: 'text', text }], is_error: true };
   });
-  return [
-    { role: 'assistant', content },
-    { role: 'user', content: [...answers, ...after.map(inputBlock)] },
-  ];
+  if (roles !== 'alternating') answers.push(...lifted.splice(0).map(inputBlock));
+  if (answers.length > 0) entries.push({ role: 'user', content: answers });
+
+  for (const turn of turnsAfter(exchange, lifted, roles))
+    entries.push({ role: turn.role, content: turn.content.map(inputBlock) });
+  return entries;
 }
 
-export const messagesFormat: BodyFormat = {
-  historyField: 'messages',
-  user: (content) => ({ role: 'user', content: content.map(inputBlock) }),
-  exchange,
-  tool: ({ name, description, jsonSchema }) => ({ name, description, input_schema: jsonSchema }),
-};
+export function messagesFormat({ cache, extra, onCloud }: Settings, rules: Rules): BodyFormat {
+  // A marker at the top of the request follows the end of the history by itself, but Bedrock and Vertex refuse it.
+  const marker = 'cache_control' in extra ? undefined : cacheMarker(cache, rules);
+  // Otherwise the API sends nothing while the model writes a long argument, and the stream times out as idle.
+  const isEager = !onCloud && !rules.unknownFields.includes('eager_input_streaming');
+  return {
+    historyField: 'messages',
+    entries: (exchange) => entriesOf(exchange, rules),
+    mark: marker && ((entry) => markLastBlock(entry, marker)),
+    tool: ({ name, description, jsonSchema }) => ({
+      name,
+      description,
+      input_schema: jsonSchema,
+      ...(isEager && { eager_input_streaming: true }),
+    }),
+  };
+}

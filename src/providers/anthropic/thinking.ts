@@ -2,16 +2,11 @@
 
 import { ModelError, type ThinkingLevel } from '../../kernel/model/model.ts';
 import type { Fields } from '../body.ts';
-
-/** 4.5 for `claude-opus-4-5-20251101`, 3.7 for `claude-3-7-sonnet`, and undefined for an id that names no version. */
-function versionOf(id: string): number | undefined {
-  const found = /claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)(?!\d))?/.exec(id);
-  return found ? Number(`${found[1]}.${found[2] ?? 0}`) : undefined;
-}
+import { claudeVersion } from '../rules.ts';
 
 /** Room for thinking and a long call, within what the model allows. */
 export function defaultMaxTokens(id: string): number {
-  const version = versionOf(id) ?? 4;
+  const version = claudeVersion(id) ?? 4;
   if (version < 3.7) return version < 3.5 ? 4_096 : 8_192;
   return version < 4.5 ? 32_000 : 64_000;
 }
@@ -21,7 +16,7 @@ const BUDGETS = { minimal: MIN_BUDGET, low: 4_096, medium: 10_000, high: 20_000,
 
 /** `canStart` is false in the middle of a tool loop that began without thinking. */
 export function thinkingFields(id: string, level: ThinkingLevel, maxTokens: number, canStart: boolean): Fields {
-  const version = versionOf(id) ?? 5;
+  const version = claudeVersion(id) ?? 5;
   if (version < 3.7) return {};
   if (level === 'off') {
     const alwaysThinks = /fable|mythos/.test(id) || (version >= 5.5 && !id.includes('haiku'));

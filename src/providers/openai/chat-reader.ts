@@ -24,6 +24,8 @@ interface Counts {
   completion_tokens?: number;
   total_tokens?: number;
   prompt_cache_hit_tokens?: number;
+  /** LiteLLM's, for Claude. */
+  cache_creation_input_tokens?: number;
   prompt_tokens_details?: { cached_tokens?: number; cache_write_tokens?: number } | null;
 }
 
@@ -41,6 +43,9 @@ const STOP_REASONS = new Map<string, ReplyEnd['stopReason']>([
   ['function_call', 'toolUse'],
   ['length', 'length'],
   ['model_length', 'length'],
+  ['model_context_window_exceeded', 'length'],
+  ['context_length_exceeded', 'length'],
+  ['sensitive', 'refusal'],
   ['content_filter', 'refusal'],
 ]);
 
@@ -55,8 +60,10 @@ export function chatReader(reply: ReplyWriter): EventReader {
   const details: Detail[] = [];
   let thinking: number | undefined;
   let field: string | undefined;
-  let [finishReason, refusal] = ['', ''];
-  let [began, counted] = [false, false];
+  let finishReason = '';
+  let refusal = '';
+  let began = false;
+  let counted = false;
 
   function think(name: string, text: string): void {
     if (!text) return;
@@ -107,12 +114,19 @@ export function chatReader(reply: ReplyWriter): EventReader {
       // xAI leaves reasoning out of `completion_tokens`, but not out of the total.
       output: Math.max(count(usage.completion_tokens), input && count(usage.total_tokens) - input),
       cacheRead: count(usage.prompt_tokens_details?.cached_tokens ?? usage.prompt_cache_hit_tokens),
-      cacheWrite: count(usage.prompt_tokens_details?.cache_write_tokens),
+      cacheWrite: count(usage.prompt_tokens_details?.cache_write_tokens ?? usage.cache_creation_input_tokens),
     });
   }
 
   return {
     deltas: chatDeltas,
+    eventsOf(completion) {
+      const choice = (completion as { choices?: { message?: Delta }[] }).choices?.[0];
+      if (!choice?.message) return [];
+      // Each of these calls is whole, whatever index or id it has.
+      const calls = choice.message.tool_calls?.map((call, index) => ({ ...call, index }));
+      return [{ ...completion, choices: [{ ...choice, delta: { ...choice.message, tool_calls: calls } }] }];
+    },
     read(json) {
       const chunk = json as Chunk;
       if (!Array.isArray(chunk.choices ?? [])) throw badReply('The stream holds "choices" that are not a list.');

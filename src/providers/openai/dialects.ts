@@ -1,6 +1,5 @@
 // What a model's id and a server's address say about the requests that they accept.
 
-import type { ThinkingLevel } from '../../kernel/model/model.ts';
 import { isOnDomain } from '../options.ts';
 
 export const DIALECTS = ['openai', 'deepseek', 'mistral', 'generic'] as const;
@@ -16,9 +15,3 @@ export function guessDialect(id: string, baseURL: string | undefined): Dialect {
   if (/^deepseek-[^:]*$/.test(id)) return 'deepseek';
   return /^(mi|magi|code|dev|mini)stral-[^:]*$/.test(id) ? 'mistral' : 'generic';
 }
-
-/** OpenAI's older models refuse every field about reasoning. */
-export const canReason = (id: string): boolean => !/^(ft:)?(gpt-[34]|chatgpt-)/.test(id);
-
-export const effortOf = (id: string, level: ThinkingLevel | undefined): string | undefined =>
-  canReason(id) ? (level === 'off' ? 'none' : level) : undefined;

@@ -2,22 +2,25 @@
 
 import type { ClientOptions, OpenAI } from 'openai';
 import type { Model } from '../../kernel/model/model.ts';
+import { checkCache, type Cache } from '../cache.ts';
 import { connect, type ModelOptions, type Sdk } from '../options.ts';
+import { rulesFor } from '../rules.ts';
 import { wireModel } from '../wire.ts';
 import { chatReader } from './chat-reader.ts';
 import { chatWire } from './chat-request.ts';
 import { OpenAI as Client } from './client.ts';
 import { DIALECTS, guessDialect, type Dialect } from './dialects.ts';
 import { responsesReader } from './responses-reader.ts';
-import { responsesFields, responsesFormat } from './responses-request.ts';
+import { responsesChoice, responsesFields, responsesFormat } from './responses-request.ts';
 
+export type { Dispatcher } from '../dispatcher.ts';
 export type { Dialect };
 
 interface Resource {
   create(params: never, options: never): { asResponse(): Promise<Response> };
 }
 
-/** A client of `openai` 6 or 7, `AzureOpenAI` included. */
+/** A client of `openai`, `AzureOpenAI` included. */
 export interface OpenAIClient {
   readonly baseURL?: string;
   readonly responses: Resource;
@@ -41,6 +44,8 @@ export interface OpenAIChatOptions
   client?: OpenAIClient | undefined;
   /** Whose rules the server follows. The default is guessed from its address and the model id. */
   dialect?: Dialect | undefined;
+  /** For Claude behind a gateway: how long the prompt stays cached. The default is `'5m'` if the id names Claude. */
+  cache?: Cache | undefined;
 }
 
 const sdk = (name: string, reserved: readonly string[]): Sdk<OpenAIClient> => ({
@@ -57,20 +62,29 @@ export function openai(id: OpenAI.ResponsesModel, options: OpenAIOptions = {}): 
   const store = options.request?.store === true;
   return wireModel(id, options, connection, {
     provider: 'openai',
-    ...responsesFormat(store),
-    fields: (request) => responsesFields(request, id, options.maxTokens),
+    rules: rulesFor(id),
+    takes: { pdf: true },
+    format: (rules) => responsesFormat(store, rules),
+    fields: (request, rules) => responsesFields(request, id, options.maxTokens, rules),
+    choiceFields: responsesChoice,
     create: (params, send) => connection.client.responses.create(params as never, send as never),
     reader: responsesReader,
   });
 }
 
-export function openaiChat(id: string, { dialect, ...options }: OpenAIChatOptions = {}): Model {
+export function openaiChat(id: string, { dialect, cache, ...options }: OpenAIChatOptions = {}): Model {
   if (dialect !== undefined && !DIALECTS.includes(dialect))
     throw new TypeError(`openaiChat(): "dialect" must be one of ${DIALECTS.join(', ')}.`);
   const connection = connect(sdk('openaiChat', CHAT_RESERVED), id, options);
+  if (cache !== undefined) checkCache('openaiChat', cache);
+  const settings = {
+    dialect: dialect ?? guessDialect(id, connection.client.baseURL),
+    cache: cache ?? (/claude/i.test(id) && '5m'),
+    maxTokens: options.maxTokens,
+  };
   return wireModel(id, options, connection, {
     provider: 'openai-chat',
-    ...chatWire(id, dialect ?? guessDialect(id, connection.client.baseURL), options.maxTokens),
+    ...chatWire(id, settings),
     create: (params, send) => connection.client.chat.completions.create(params as never, send as never),
     reader: chatReader,
   });

@@ -166,6 +166,7 @@ export function responsesReader(reply: ReplyWriter): EventReader {
 
   return {
     deltas: responsesDeltas,
+    eventsOf: (response) => (Array.isArray(response.output) ? [{ type: 'response.completed', response }] : []),
     read(json) {
       const event = json as Event;
       switch (event.type) {

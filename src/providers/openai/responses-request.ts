@@ -1,17 +1,25 @@
 // A request to the Responses API. Nothing is stored there by default, so every item goes back with each request.
 
+import type OpenAI from 'openai';
 import type { JsonObject } from '../../kernel/json.ts';
 import type { AssistantBlock, ContentBlock, ToolResultMessage } from '../../kernel/messages/messages.ts';
-import type { ModelRequest } from '../../kernel/model/model.ts';
+import type { ModelRequest, ToolChoice } from '../../kernel/model/model.ts';
 import type { BodyFormat, Fields } from '../body.ts';
 import { fitId } from '../call-ids.ts';
-import { dataUrl, joinText, sendable, withErrorInText, type Exchange } from '../exchanges.ts';
-import { canReason, effortOf } from './dialects.ts';
+import { canReason, nearestEffort } from '../efforts.ts';
+import { joinText, turnsAfter, withErrorInText, type Exchange } from '../exchanges.ts';
+import { dataUrl, pdfName } from '../files.ts';
+import type { Rules } from '../rules.ts';
 
 const MIN_OUTPUT_TOKENS = 16;
 
-export function responsesFields(request: ModelRequest, id: string, maxTokens: number | undefined): Fields {
-  const effort = effortOf(id, request.thinkingLevel);
+export function responsesFields(
+  request: ModelRequest,
+  id: string,
+  maxTokens: number | undefined,
+  rules: Rules,
+): Fields {
+  const effort = nearestEffort(request.thinkingLevel, rules.efforts);
   return {
     store: false,
     ...(request.systemPrompt.trim() && { instructions: request.systemPrompt }),
@@ -21,16 +29,21 @@ export function responsesFields(request: ModelRequest, id: string, maxTokens: nu
   };
 }
 
+export const responsesChoice = (choice: ToolChoice): Pick<OpenAI.Responses.ResponseCreateParams, 'tool_choice'> => ({
+  tool_choice: typeof choice === 'string' ? choice : { type: 'function', name: choice.name },
+});
+
 const callId = (id: string): string => fitId(id, 64);
 
-const inputPart = (block: ContentBlock): object =>
-  block.type === 'text'
-    ? { type: 'input_text', text: block.text }
-    : { type: 'input_image', image_url: dataUrl(block), detail: 'auto' };
+function inputPart(block: ContentBlock): OpenAI.Responses.ResponseInputContent {
+  if (block.type === 'text') return { type: 'input_text', text: block.text };
+  if (block.type === 'image') return { type: 'input_image', image_url: dataUrl(block), detail: 'auto' };
+  return { type: 'input_file', filename: pdfName(block), file_data: dataUrl(block) };
+}
 
 function resultItem(result: ToolResultMessage): object {
-  const blocks = withErrorInText(result).content.map(sendable);
-  const output = blocks.some(({ type }) => type === 'image') ? blocks.map(inputPart) : joinText(blocks);
+  const blocks = withErrorInText(result).content;
+  const output = blocks.some(({ type }) => type !== 'text') ? blocks.map(inputPart) : joinText(blocks);
   return { type: 'function_call_output', call_id: callId(result.toolCallId), output };
 }
 
@@ -51,12 +64,14 @@ function outputItem(block: AssistantBlock, data: JsonObject, tied: boolean): obj
   return tied || !data.followsReasoning ? (data.item as JsonObject | undefined) : undefined;
 }
 
-function exchange({ reply, results, own }: Exchange, store: boolean): object[] {
+function entriesOf(exchange: Exchange, store: boolean, { roles }: Rules): object[] {
+  const { reply, results, own } = exchange;
   const items: object[] = [];
   // Reasoning waits here for the item that it led to, and is left out if none comes.
   let reasoning: object[] = [];
-  let [tied, lost] = [false, false];
-  for (const block of reply.content) {
+  let tied = false;
+  let lost = false;
+  for (const block of reply?.content ?? []) {
     const data = (own && block.providerData) || {};
     if (block.type === 'thinking') {
       const item = data.item as JsonObject | undefined;
@@ -72,13 +87,15 @@ function exchange({ reply, results, own }: Exchange, store: boolean): object[] {
     else tied = false;
     reasoning = [];
   }
-  return [...items, ...results.map(resultItem)];
+  const turns = turnsAfter(exchange, [], roles).map(({ role, content }) =>
+    role === 'user' ? { role, content: content.map(inputPart) } : { type: 'message', role, content: joinText(content) },
+  );
+  return [...items, ...results.map(resultItem), ...turns];
 }
 
-export const responsesFormat = (store: boolean): BodyFormat => ({
+export const responsesFormat = (store: boolean, rules: Rules): BodyFormat => ({
   historyField: 'input',
-  user: (content) => ({ role: 'user', content: content.map(inputPart) }),
-  exchange: (part) => exchange(part, store),
+  entries: (exchange) => entriesOf(exchange, store, rules),
   // Strict mode takes only a subset of JSON Schema, and the agent validates arguments itself.
   tool: ({ name, description, jsonSchema }) => ({
     type: 'function',

@@ -13,6 +13,7 @@ export function refusalOf(wire: Wire, body: any): string | undefined {
   try {
     demand(body.model && body.stream === true, 'model and stream are required');
     demand(body.tools?.length !== 0, 'tools: the list cannot be empty');
+    demand(body.tools || !body.tool_choice, 'tool_choice is only allowed when tools are specified');
     checkStrings(body);
     ({ anthropic, responses, chat })[wire](body);
     return undefined;
@@ -37,7 +38,37 @@ function checkTool(name: string, schema: any): void {
   demand(NAME.test(name), `tools: the name "${name}" does not match the pattern`);
   demand(schema?.type === 'object', 'tools: the schema must have type "object"');
   demand(!schema.anyOf && !schema.oneOf && !schema.allOf, 'tools: no anyOf, oneOf or allOf at the top level');
+  demand(!schema.not && !schema.enum && !schema.$ref, 'tools: no not, enum or $ref at the top level');
+  checkSchema(schema, schema);
 }
+
+/** What any of the APIs refuses in a schema. Each gateway may pass a request on to another. */
+function checkSchema(node: any, root: any): void {
+  if (typeof node === 'boolean') return;
+  demand(isObject(node), 'tools: a schema must be an object');
+  for (const [keyword, value] of Object.entries(node))
+    demand(value !== null || keyword === 'default' || keyword === 'const', `tools: "${keyword}" cannot be null`);
+  demand(!('nullable' in node || '$id' in node || 'id' in node), 'tools: the schema must match draft 2020-12');
+  demand(![node.exclusiveMinimum, node.exclusiveMaximum].some((bound) => typeof bound === 'boolean'), 'tools: a bound');
+  demand(![node.type].flat().includes('array') || isObject(node.items), 'tools: array schema missing items');
+  demand(!node.pattern?.includes('\\p{'), `tools: the pattern is not a 'regex'`);
+  demand(new Set(node.required).size === (node.required?.length ?? 0), 'tools: "required" has non-unique elements');
+  for (const key of Object.keys(node.properties ?? {}))
+    demand(/^[\w.-]{1,64}$/.test(key), `tools: the property key "${key}" does not match the pattern`);
+  if (node.$ref) {
+    const steps = decodeURIComponent(node.$ref).split('/').slice(1);
+    demand(
+      steps.reduce((at: any, step: string) => at?.[step], root),
+      `tools: ${node.$ref} points to nothing`,
+    );
+  }
+  const members = [node.properties, node.$defs, node.prefixItems, node.anyOf, node.oneOf, node.allOf];
+  for (const inner of [...members.flatMap((held) => Object.values(held ?? {})), node.items, node.additionalProperties])
+    if (inner !== undefined) checkSchema(inner, root);
+}
+
+const checkPdf = (name: string, url: string): void =>
+  demand(name.endsWith('.pdf') && url.startsWith('data:application/pdf;base64,JVBERi'), 'unsupported file');
 
 function checkCall(seen: Set<string>, id: string, name: string, pattern: RegExp): void {
   demand(typeof id === 'string' && pattern.test(id), `the call id "${id}" does not match ${pattern}`);
@@ -61,10 +92,23 @@ function anthropic(body: any): void {
     demand(thinking.budget_tokens >= 1024 && thinking.budget_tokens < body.max_tokens, 'thinking.budget_tokens: range');
   for (const tool of body.tools ?? []) if (!tool.type) checkTool(tool.name, tool.input_schema);
   demand((JSON.stringify(body).match(/"cache_control":/g)?.length ?? 0) <= 4, 'at most 4 blocks with cache_control');
+  if (/anthropic\.|@/.test(model))
+    demand(!body.cache_control && !body.tools?.[0].eager_input_streaming, 'Extra inputs are not permitted');
+  const forced = body.tool_choice?.type === 'any' || body.tool_choice?.type === 'tool';
+  demand(!forced || thinking?.type !== 'enabled', 'Thinking may not be enabled when tool_choice forces tool use.');
+  demand(
+    !forced || !/(opus|sonnet)-5-[5-9]/.test(model),
+    'tool_choice: forced tool use is not supported by this model',
+  );
   demand(messages[0]?.role === 'user', 'messages: the first message must use the "user" role');
 
   const checkContent = (block: any): void => {
     if (block.type === 'text') demand(block.text.trim(), 'text content blocks must contain non-whitespace text');
+    else if (block.type === 'document')
+      demand(
+        block.source.media_type === { base64: 'application/pdf', text: 'text/plain' }[block.source.type as string],
+        'unsupported document',
+      );
     else demand(block.type === 'image' && IMAGE_TYPE.test(block.source.media_type), 'unsupported content block');
   };
   body.system?.forEach(checkContent);
@@ -127,6 +171,7 @@ function responses(body: any): void {
   }
   const checkPart = (part: any): void => {
     if (part.type === 'input_image') checkDataUrl(part.image_url);
+    else if (part.type === 'input_file') checkPdf(part.filename, part.file_data);
     else demand(part.type === 'input_text' && part.text.trim(), 'input: a part is blank or of the wrong type');
   };
   const seen = new Set<string>();
@@ -164,7 +209,7 @@ function responses(body: any): void {
   demand(!open.size, `No tool output found for function call ${[...open].join()}.`);
 }
 
-/** A model id that begins with `mistral`, `deepseek` or `gpt-5` adds that server's own rules. */
+/** A model id that begins with `mistral`, `deepseek`, `kimi`, `gemini-3` or `gpt-5` adds that server's own rules. */
 function chat(body: any): void {
   const { messages, model } = body;
   const mistral = model.startsWith('mistral');
@@ -177,7 +222,10 @@ function chat(body: any): void {
     const { role, content, tool_calls: calls } = message;
     if (role === 'tool') {
       demand(open.delete(message.tool_call_id), `messages.${at}: a tool message must answer a preceding call`);
-      demand(typeof content === 'string' && content, `messages.${at}: a tool message must be text`);
+      demand(
+        typeof content === 'string' ? content : content.every((part: any) => part.type === 'text'),
+        `messages.${at}: a tool message must be text`,
+      );
       continue;
     }
     demand(!open.size, `messages.${at}: tool_calls must be followed by a tool message for each call`);
@@ -185,8 +233,11 @@ function chat(body: any): void {
     demand(content?.length || calls?.length, `messages.${at}: a message needs content or tool_calls`);
     demand(calls?.length !== 0, `messages.${at}.tool_calls: the list cannot be empty`);
     if (Array.isArray(content)) for (const part of content) if (part.image_url) checkDataUrl(part.image_url.url);
-    if (calls && model.startsWith('deepseek'))
-      demand(typeof message.reasoning_content === 'string', 'reasoning_content must be passed back');
+    if (Array.isArray(content)) for (const { file } of content) if (file) checkPdf(file.filename, file.file_data);
+    if (calls && model.startsWith('gemini-3'))
+      demand(calls[0].extra_content?.google.thought_signature, 'Function call is missing a thought_signature.');
+    if (calls && /^(deepseek|kimi)/.test(model))
+      demand(message.reasoning_content, 'reasoning_content must be passed back');
     for (const call of calls ?? []) {
       checkCall(seen, call.id, call.function.name, mistral ? /^[a-zA-Z0-9]{9}$/ : /^.{1,40}$/);
       checkArguments(call.function.arguments);

@@ -1,27 +1,19 @@
-// On Node, requests bypass fetch by default. They must behave as if they did not.
+// Requests that go through the user's undici dispatcher.
 
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { execFile } from 'node:child_process';
-import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { createServer } from 'node:https';
-import { createServer as createTcpServer, type Socket } from 'node:net';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { promisify } from 'node:util';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
-import { brotliCompressSync, createGzip, deflateSync, gzipSync } from 'node:zlib';
+import { connect, createServer as createTcpServer, type Socket } from 'node:net';
+import { createServer } from 'node:http';
+import { createGzip, deflateSync, gzipSync } from 'node:zlib';
 import { Agent } from 'loopchart';
+import { MockAgent, Agent as Pool, ProxyAgent } from 'undici';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { API_KEY, FACTORIES, framesOf, type Wire } from '../support/provider-server/index.ts';
 import { failureOf, listen, start, when } from './setup.ts';
 
-const run = promisify(execFile);
 const ONCE = { retry: { attempts: 1 } };
 
-const agentAt = (wire: Wire, baseURL: string, options: object = {}) =>
+const agentAt = (wire: Wire, baseURL: string, options: object = { dispatcher: new Pool() }) =>
   new Agent({ model: FACTORIES[wire]('test-model', { apiKey: API_KEY, baseURL, ...options }), ...ONCE });
 
 /** A loopback server with no HTTP of its own. Gives its host and port. */
@@ -49,7 +41,6 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     ['early hints', Buffer.concat([Buffer.from('HTTP/1.1 103 X\r\n\r\n'), answer(200, '', stream)]), TEXT],
     ['gzip', coded('GZIP', gzipSync(stream)), TEXT],
     ['deflate', coded('deflate', deflateSync(stream)), TEXT],
-    ['two codings', coded('gzip, br', brotliCompressSync(gzipSync(stream))), TEXT],
     ['the identity coding', coded('identity', stream), TEXT],
     ['a compressed refusal', coded('gzip', gzipSync(refusal), 429), 'quota'],
     ['a cut refusal', answer(503, 'content-length: 99\r\n', refusal.subarray(0, 9)), 'overloaded'],
@@ -60,7 +51,7 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     ['nothing', Buffer.of(), 'network'],
   ])('reads %s as fetch does', async (_, bytes, outcome) => {
     const host = await listenTcp((socket) => socket.once('data', () => socket.end(bytes)).resume());
-    const outcomes = [{}, { fetch }].map((options) =>
+    const outcomes = [{}, { dispatcher: new Pool() }].map((options) =>
       agentAt(wire, `http://${host}`, options)
         .prompt('Go')
         .then(
@@ -71,20 +62,36 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     expect(await Promise.all(outcomes)).toEqual([outcome, outcome]);
   });
 
-  it.each(['its own', 'another'])('collects an answer from %s origin after a 303, and posts once', async (origin) => {
-    const seen: unknown[] = [];
-    const handler = (location: string) => (incoming: any, response: any) => {
-      seen.push([incoming.method, JSON.stringify(incoming.headers).includes(API_KEY)]);
-      incoming.resume();
-      if (incoming.method === 'POST') response.writeHead(303, { location }).end();
-      else response.end(stream);
-    };
-    const url = await listen(handler(origin === 'another' ? await listen(handler('')) : '/answer'));
-    expect((await agentAt(wire, url).prompt('Go')).text).toBe(TEXT);
-    expect(seen).toEqual([
-      ['POST', true],
-      ['GET', origin === 'its own'],
-    ]);
+  it.each([302, 307])('posts once to a server that answers %i, and says what to do', async (status) => {
+    const methods: unknown[] = [];
+    const url = await listen((incoming, response) => {
+      methods.push(incoming.resume().method);
+      response.writeHead(status, { location: '/elsewhere' }).end();
+    });
+    expect((await failureOf(agentAt(wire, url).prompt('Go'))).message).toMatch(/redirects.*"baseURL"/);
+    expect(methods).toEqual(['POST']);
+  });
+
+  it('goes through a proxy', async () => {
+    const url = await listen((_, response) => response.end(stream));
+    const tunnels: unknown[] = [];
+    const proxy = createServer().on('connect', (request, socket) => {
+      tunnels.push(`http://${request.url}`);
+      const onward = connect(Number(new URL(url).port), '127.0.0.1');
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      socket.pipe(onward).pipe(socket);
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    const dispatcher = new ProxyAgent(`http://127.0.0.1:${(proxy.address() as any).port}`);
+    onTestFinished(() => dispatcher.close().then(() => void proxy.close()));
+    expect([(await agentAt(wire, url, { dispatcher }).prompt('Go')).text, tunnels]).toEqual([TEXT, [url]]);
+  });
+
+  it('does not fall back to fetch when the dispatcher fails', async () => {
+    const dispatcher = new MockAgent();
+    dispatcher.disableNetConnect();
+    const { agent, server } = await start(wire, [], { modelOptions: { dispatcher }, ...ONCE });
+    expect([(await failureOf(agent.prompt('Go'))).code, server.connections]).toEqual(['network', 0]);
   });
 
   it('ends at a final marker whose lines end in carriage returns, though the body stays open', async () => {
@@ -92,34 +99,9 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     expect((await agentAt(wire, url).prompt('Go')).text).toBe(TEXT);
   });
 
-  it.each([
-    ['a whole reply', 200, stream],
-    ['a cut reply', 200, stream.subarray(0, 99)],
-    ['a refusal', 429, refusal],
-  ])('lets go of a request and its bytes after %s', async (_, status, bytes) => {
-    setFlagsFromString('--expose-gc');
-    const collect = runInNewContext('gc');
-    const requests: WeakRef<object>[] = [];
-    const note = ({ request }: any) => void requests.push(new WeakRef(request));
-    subscribe('http.client.request.start', note);
-    onTestFinished(() => void unsubscribe('http.client.request.start', note));
-    const url = await listen((_, response) => response.writeHead(status, { connection: 'close' }).end(bytes));
-    await agentAt(wire, url)
-      .prompt('Go')
-      .then(
-        () => {},
-        () => {},
-      );
-    await vi.waitFor(() => {
-      collect();
-      expect(requests.map((request) => !request.deref())).toEqual([true]);
-    });
-  });
-
-  // Node 20's fetch may stall on this.
   it('fails on damaged compression', async () => {
     const url = await listen((_, response) => response.writeHead(200, { 'content-encoding': 'gzip' }).end(stream));
-    expect((await failureOf(agentAt(wire, url).prompt('Go'))).message).toMatch(/closed.*incorrect header/);
+    expect((await failureOf(agentAt(wire, url).prompt('Go'))).message).toMatch(/stream closed/);
   });
 
   it('shows compressed text as it comes, and closes the request on abort', async () => {
@@ -140,25 +122,12 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     const { agent, server } = await start(wire, [() => new Promise(() => {})], ONCE);
     vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
     onTestFinished(() => void vi.useRealTimers());
-    agent.configure({ model: server.model(wire, { timeout: 20_000 }) });
+    agent.configure({ model: server.model(wire, { timeout: 20_000, dispatcher: new Pool() }) });
     const failure = failureOf(agent.prompt('Go'));
     while (!server.requests.length) await new Promise(setImmediate);
     await vi.advanceTimersByTimeAsync(20_000);
     expect((await failure).message).toMatch(/Request.* timed out/);
     await server.requests[0]!.closed;
-  });
-
-  it('gives up on a connection that is not made in ten seconds', async () => {
-    let greeted: (socket: Socket) => void;
-    const hello = new Promise<Socket>((resolve) => (greeted = resolve));
-    const host = await listenTcp((socket) => socket.once('data', () => greeted(socket)).resume());
-    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
-    onTestFinished(() => void vi.useRealTimers());
-    const failure = failureOf(agentAt(wire, `https://${host}`).prompt('Go'));
-    const closed = once(await hello, 'close');
-    await vi.advanceTimersByTimeAsync(10_000);
-    expect((await failure).code).toBe('timeout');
-    await closed;
   });
 
   it('retries once, in the open, when the server has dropped the kept connection', async () => {
@@ -167,7 +136,9 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
       if (sockets.push(incoming.socket) === 2) response.destroy();
       else response.end(stream);
     });
-    const { agent, eventsOf } = await start(wire, [], { modelOptions: { baseURL } });
+    const { agent, eventsOf } = await start(wire, [], {
+      modelOptions: { baseURL, dispatcher: new Pool({ connections: 1 }) },
+    });
     expect([(await agent.prompt('Go')).text, (await agent.prompt('Again')).text]).toEqual([TEXT, TEXT]);
     expect(sockets.map((socket) => sockets.indexOf(socket))).toEqual([0, 0, 2]);
     expect(eventsOf('retry')).toMatchObject([{ error: { code: 'network' } }]);
@@ -175,10 +146,14 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
 
   it("calls listeners in their own prompt's async context, also on a kept connection", async () => {
     const storage = new AsyncLocalStorage<string>();
-    const { server, settings } = await start(wire, ({ body }) => ({
-      text: [JSON.stringify(body).includes('Ann') ? 'Ann' : 'Bob'],
-      pace: () => new Promise(setImmediate),
-    }));
+    const { server, settings } = await start(
+      wire,
+      ({ body }) => ({
+        text: [JSON.stringify(body).includes('Ann') ? 'Ann' : 'Bob'],
+        pace: () => new Promise(setImmediate),
+      }),
+      { modelOptions: { dispatcher: new Pool({ connections: 1 }) } },
+    );
     const seen: unknown[] = [];
     for (const name of ['Ann', 'Bob', 'Ann', 'Bob']) {
       const agent = new Agent(settings);
@@ -189,35 +164,4 @@ describe.each(['anthropic', 'chat'] as const)('with %s', (wire) => {
     expect(seen).toEqual(['Ann', 'Bob', 'Ann', 'Bob']);
     expect(server.connections).toBeLessThan(4);
   });
-});
-
-it('refuses an unknown certificate, trusts the ones that the process does, and lets the process exit', async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'loopchart-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
-  const options = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test'.split(' ');
-  await run('openssl', [...options, '-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', cert]);
-  const seen: object[] = [];
-  const server = createServer({ key: readFileSync(key), cert: readFileSync(cert) }, ({ headers }, response) => {
-    seen.push(headers);
-    response.end(framesOf('chat', { text: 'Safe.' }).join(''));
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  const baseURL = `https://127.0.0.1:${(server.address() as any).port}`;
-
-  expect((await failureOf(agentAt('chat', baseURL).prompt('Go'))).message).toMatch(/self.signed certificate/);
-  expect(seen).toEqual([]);
-
-  const program = `
-    import { Agent } from 'loopchart';
-    import { openaiChat } from 'loopchart/openai';
-    const model = openaiChat('test-model', ${JSON.stringify({ apiKey: API_KEY, baseURL })});
-    const { text } = await new Agent({ model }).prompt('Go');
-    await new Promise(setImmediate);
-    console.log(JSON.stringify([text, process.getActiveResourcesInfo().filter((name) => /TCP|Timeout/.test(name))]));`;
-  const args = ['--import', 'tsx', '--input-type=module', '--eval', program];
-  const { stdout } = await run(process.execPath, args, { env: { NODE_EXTRA_CA_CERTS: cert } });
-  expect(JSON.parse(stdout)).toEqual(['Safe.', []]);
-  expect(seen).toMatchObject([{ 'accept-encoding': 'gzip' }]);
 });
