@@ -1,7 +1,7 @@
 // A run of an agent as an actor in a user's own machine.
 
 import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
-import type { Agent } from '../kernel/handle/agent.ts';
+import type { AgentHandle } from '../kernel/handle/handle.ts';
 import { RunError } from '../kernel/errors.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import type { Input } from '../kernel/messages/messages.ts';
@@ -9,6 +9,7 @@ import { resultOf, type RunResult } from '../kernel/records/result.ts';
 import { newRunData } from '../kernel/records/run-data.ts';
 import { compileSchema, type Infer, type Schema } from '../kernel/schema/schema.ts';
 import { validateOutput } from '../kernel/work/output.ts';
+import type { ApplicationEvent } from '../kernel/workflow/types.ts';
 
 export interface AgentActorInput {
   prompt: Input;
@@ -19,6 +20,7 @@ export type AgentCommand =
   | { type: 'steer' | 'followUp'; input: Input }
   | { type: 'approve'; approvalId: string }
   | { type: 'deny'; approvalId: string; reason?: string }
+  | { type: 'send'; event: ApplicationEvent }
   | { type: 'abort' | 'stop' };
 
 type Prefixed<E> = E extends { type: infer T extends string } ? Omit<E, 'type'> & { type: `agent.${T}` } : never;
@@ -37,7 +39,7 @@ export type AgentActorLogic<Output = undefined> = ActorLogic<
  * A function makes a new agent for each actor.
  */
 export function fromAgent<Context, S extends Schema | undefined = undefined>(
-  source: Agent<Context> | (() => Agent<Context>),
+  source: AgentHandle<Context> | (() => AgentHandle<Context>),
   { output }: { output?: S } = {},
 ): AgentActorLogic<S extends Schema ? Infer<S> : undefined> {
   // Outside the snapshot, which inspectors and stores copy: an agent holds its API key.
@@ -96,7 +98,7 @@ export function fromAgent<Context, S extends Schema | undefined = undefined>(
   return { ...logic, transition } as never;
 }
 
-async function perform<Context>(agent: Agent<Context>, command: AgentCommand): Promise<unknown> {
+async function perform<Context>(agent: AgentHandle<Context>, command: AgentCommand): Promise<unknown> {
   switch (command.type) {
     // The actor's run is its only one, so input that comes too late waits for the next.
     case 'steer':
@@ -106,6 +108,8 @@ async function perform<Context>(agent: Agent<Context>, command: AgentCommand): P
       return agent.approve(command.approvalId);
     case 'deny':
       return agent.deny(command.approvalId, command.reason);
+    case 'send':
+      return agent.send(command.event);
     case 'abort':
     case 'stop':
       return agent[command.type]();
@@ -126,22 +130,28 @@ async function resultFrom(end: End, schema: Schema | undefined): Promise<RunResu
   return resultOf(data, end, checked.issues === undefined ? checked.value : undefined);
 }
 
+/** False if the handle is closed first. */
+function runEnds<Context>(agent: AgentHandle<Context>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const settle = (hasEnded: boolean): void => {
+      for (const stop of stops) stop();
+      resolve(hasEnded);
+    };
+    const stops = [agent.onChange(() => agent.state.isStreaming || settle(true)), agent.onClose(() => settle(false))];
+  });
+}
+
 /** A suspended run is still open, and the machine may yet answer its approvals. */
 async function untilEnded<Context>(
-  agent: Agent<Context>,
+  agent: AgentHandle<Context>,
   first: Promise<RunResult<unknown>>,
   overtaken: Promise<End>,
   output: Schema | undefined,
 ): Promise<RunResult<unknown>> {
   let result = await first;
   while (result.reason === 'suspended' && agent.state.isStreaming) {
-    await new Promise<void>((resolve) => {
-      const stop = agent.onChange(() => {
-        if (agent.state.isStreaming) return;
-        stop();
-        resolve();
-      });
-    });
+    // A handle that is closed will never hear how the run goes on.
+    if (!(await runEnds(agent))) break;
     const latest = await Promise.race([overtaken, agent.waitForIdle()]);
     if (latest) result = 'type' in latest ? await resultFrom(latest, output) : latest;
   }

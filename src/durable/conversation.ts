@@ -6,16 +6,16 @@ import type { Parts } from '../kernel/handle/parts.ts';
 import type { ForkOptions } from '../kernel/options/options.ts';
 
 /** With a store, these resolve once their record is in it. */
-export interface Conversation<Context = unknown> extends Agent<Context> {
+export interface Conversation<Context = unknown, Deps = unknown> extends Agent<Context, Deps> {
   abort(): Promise<void>;
   stop(): Promise<void>;
   reset(): Promise<void>;
   /** Close the fork too when you are done with it. */
-  fork(options?: ForkOptions): Promise<Conversation<Context>>;
+  fork(options?: ForkOptions): Promise<Conversation<Context, Deps>>;
 }
 
 // oxlint-disable-next-line typescript/no-unsafe-declaration-merging -- the interface only narrows inherited members
-export class Conversation<Context = unknown> extends Agent<Context> {
+export class Conversation<Context = unknown, Deps = unknown> extends Agent<Context, Deps> {
   readonly id: string;
   readonly #close: (graceMs: number) => Promise<void>;
   #closing: Promise<void> | undefined;

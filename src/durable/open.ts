@@ -15,8 +15,8 @@ import { checkMilliseconds, createFork, openLog, type OpenOptions } from './open
 import { DEFAULT_STORE_TIMEOUT_MS } from './patience.ts';
 import { StoredRunner } from './stored-runner.ts';
 
-export interface ConversationOptions<Context = unknown>
-  extends Omit<AgentOptions<Context>, 'commit'>, OpenOptions<Context> {
+export interface ConversationOptions<Context = unknown, Deps = unknown>
+  extends Omit<AgentOptions<Context, Deps>, 'commit'>, OpenOptions<Context> {
   /** How long a run stays with a process that has stopped renewing it. */
   leaseMs?: number;
   /** How often the log is read for what other processes wrote. An idle conversation reads a quarter as often. */
@@ -26,9 +26,9 @@ export interface ConversationOptions<Context = unknown>
 }
 
 /** Gives an Agent with the conversation's history, context, queues and open run. Opening runs nothing. */
-export async function openConversation<Context = unknown>(
-  given: ConversationOptions<Context>,
-): Promise<Conversation<Context>> {
+export async function openConversation<Context = unknown, Deps = unknown>(
+  given: ConversationOptions<Context, Deps>,
+): Promise<Conversation<Context, Deps>> {
   const all = ownOptions(given);
   const { store, id, create, messages, output: schema, ...others } = all;
   const { leaseMs = 15_000, pollMs = 250, storeTimeoutMs = DEFAULT_STORE_TIMEOUT_MS, ...options } = others;
@@ -48,7 +48,7 @@ export async function openConversation<Context = unknown>(
   const runner = new StoredRunner({ store, journal, settings, config, leaseMs, pollMs, output });
   const { local, view } = runner;
 
-  async function fork(first: readonly LogRecord[], forkId = randomId()): Promise<Conversation<Context>> {
+  async function fork(first: readonly LogRecord[], forkId = randomId()): Promise<Conversation<Context, Deps>> {
     checkAddress(store, forkId);
     await createFork(store, forkId, first, storeTimeoutMs);
     const { model, systemPrompt, thinkingLevel, tools } = local.config;

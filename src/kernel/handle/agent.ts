@@ -20,28 +20,28 @@ import type { AgentState } from './state.ts';
 import { View } from './view.ts';
 
 /** With the charts in this process, these have plainer types than on any handle. */
-export interface Agent<Context = unknown> {
+export interface Agent<Context = unknown, Deps = unknown> {
   get state(): AgentState<Context>;
   steer(input: Input, options?: QueueOptions): Ticket;
   followUp(input: Input, options?: QueueOptions): Ticket;
   abort(): void;
   stop(): void;
   reset(): void;
-  fork(options?: ForkOptions): Promise<Agent<Context>>;
+  fork(options?: ForkOptions): Promise<Agent<Context, Deps>>;
   onNested(listener: (child: Agent, toolCallId: string) => void): () => void;
 }
 
 // oxlint-disable-next-line typescript/no-unsafe-declaration-merging -- the interface only narrows inherited members
-export class Agent<Context = unknown> extends Handle<Context> {
+export class Agent<Context = unknown, Deps = unknown> extends Handle<Context> {
   /** The agent chart's actor. Its child `run` is the open run. */
   readonly actor: Actor<typeof agentMachine>;
   readonly #local: LocalRunner;
   readonly #view: View;
 
-  constructor(options: AgentOptions<Context>);
+  constructor(options: AgentOptions<Context, Deps>);
   /** @internal */
   constructor(options: undefined, parts: Parts);
-  constructor(options: AgentOptions<Context> | undefined, parts = partsFor(options as AgentOptions)) {
+  constructor(options: AgentOptions<Context, Deps> | undefined, parts = partsFor(options as AgentOptions)) {
     super(parts);
     this.#local = parts.runner.local as LocalRunner;
     this.#view = parts.view;
@@ -49,7 +49,7 @@ export class Agent<Context = unknown> extends Handle<Context> {
   }
 
   /** Takes effect from the next request. */
-  configure(changes: Partial<Configuration<Context>>): void {
+  configure(changes: Partial<Configuration<Context, Deps>>): void {
     this.#local.config = resolveConfig(changes, this.#local.config);
     this.#view.changed();
   }

@@ -23,20 +23,21 @@ import type { MigrateWorkflow } from '../workflow/types.ts';
 type Awaitable<T> = T | PromiseLike<T>;
 
 /** What `configure` can change. */
-export interface Configuration<Context = unknown> {
+export interface Configuration<Context = unknown, Deps = unknown> {
   model: Model;
   systemPrompt?: string;
   thinkingLevel?: ThinkingLevel;
-  tools?: readonly Tool<unknown, NoInfer<Context>>[];
+  tools?: readonly Tool<unknown, NoInfer<Context>, string, unknown, NoInfer<Deps>>[];
 }
 
-export interface HookContext<Context = unknown> {
+export interface HookContext<Context = unknown, Deps = unknown> {
   readonly context: Context;
+  readonly deps: Deps;
   readonly signal: AbortSignal;
 }
 
 /** The request that a hook is shaping. */
-export interface RequestContext<Context = unknown> extends HookContext<Context> {
+export interface RequestContext<Context = unknown, Deps = unknown> extends HookContext<Context, Deps> {
   readonly model: Model;
   readonly systemPrompt: string;
   readonly tools: readonly ToolDefinition[];
@@ -48,26 +49,26 @@ export interface RequestContext<Context = unknown> extends HookContext<Context> 
   readonly note: (key: string, value: Json, usage?: Partial<Usage>) => Promise<void>;
 }
 
-export interface OverflowContext<Context = unknown> extends RequestContext<Context> {
+export interface OverflowContext<Context = unknown, Deps = unknown> extends RequestContext<Context, Deps> {
   /** As `transformContext` left them. */
   readonly messages: AgentMessage[];
   /** How many times this request has overflowed, from 1. */
   readonly attempt: number;
 }
 
-export interface BeforeToolCall<Context = unknown> extends HookContext<Context> {
+export interface BeforeToolCall<Context = unknown, Deps = unknown> extends HookContext<Context, Deps> {
   readonly toolCall: ToolCall;
   readonly args: unknown;
   readonly messages: readonly AgentMessage[];
 }
 
-export interface AfterToolCall<Context = unknown> extends HookContext<Context> {
+export interface AfterToolCall<Context = unknown, Deps = unknown> extends HookContext<Context, Deps> {
   readonly toolCall: ToolCall;
   readonly args: unknown;
   readonly result: ToolResult;
 }
 
-export interface TurnContext<Context = unknown> extends HookContext<Context> {
+export interface TurnContext<Context = unknown, Deps = unknown> extends HookContext<Context, Deps> {
   /** Counts from 1. */
   readonly turn: number;
   readonly message: AssistantMessage;
@@ -77,22 +78,24 @@ export interface TurnContext<Context = unknown> extends HookContext<Context> {
   readonly messages: readonly AgentMessage[];
 }
 
-export interface Hooks<Context = unknown> {
+export interface Hooks<Context = unknown, Deps = unknown> {
   /** Shapes each request. It gets a copy, so the history never changes. */
   transformContext?(
     messages: AgentMessage[],
     signal: AbortSignal,
-    request: RequestContext<Context>,
+    request: RequestContext<Context, Deps>,
   ): Awaitable<AgentMessage[]>;
   /** Turns custom roles into ones that a model understands. What is left of them is dropped. */
-  convertToLlm?(messages: AgentMessage[], request: RequestContext<Context>): Awaitable<Message[]>;
+  convertToLlm?(messages: AgentMessage[], request: RequestContext<Context, Deps>): Awaitable<Message[]>;
   /** Gives a smaller history after the provider refused one as too long. */
-  onOverflow?(overflow: OverflowContext<Context>): Awaitable<AgentMessage[]>;
-  beforeToolCall?(call: BeforeToolCall<Context>): Awaitable<{ block?: boolean; reason?: string } | undefined | void>;
-  afterToolCall?(call: AfterToolCall<Context>): Awaitable<Omit<ToolResultFields, 'abandoned'> | undefined | void>;
-  shouldStopAfterTurn?(turn: TurnContext<Context>): Awaitable<boolean>;
+  onOverflow?(overflow: OverflowContext<Context, Deps>): Awaitable<AgentMessage[]>;
+  beforeToolCall?(
+    call: BeforeToolCall<Context, Deps>,
+  ): Awaitable<{ block?: boolean; reason?: string } | undefined | void>;
+  afterToolCall?(call: AfterToolCall<Context, Deps>): Awaitable<Omit<ToolResultFields, 'abandoned'> | undefined | void>;
+  shouldStopAfterTurn?(turn: TurnContext<Context, Deps>): Awaitable<boolean>;
   /** Answers approvals in process. Only `true` approves. */
-  onApproval?(request: ApprovalRequest & HookContext<Context>): Awaitable<boolean>;
+  onApproval?(request: ApprovalRequest & HookContext<Context, Deps>): Awaitable<boolean>;
 }
 
 /** For each run. `Infinity` lifts one. */
@@ -122,11 +125,14 @@ export interface Timeouts {
 
 export type QueueMode = 'one-at-a-time' | 'all';
 
-export interface AgentOptions<Context = unknown> extends Configuration<Context>, Hooks<Context> {
+export interface AgentOptions<Context = unknown, Deps = unknown>
+  extends Configuration<Context, Deps>, Hooks<Context, Deps> {
   /** The starting history. */
   messages?: readonly (AgentMessage | Extract<Input, { role: 'user' }>)[];
   /** Your own JSON, given to every tool and hook. */
   context?: Context;
+  /** Also given to every tool and hook, and never stored: clients, tokens, functions. */
+  deps?: Deps;
   /** Comes from spreading `compaction()` into the options. */
   compaction?: Compactor<NoInfer<Context>>;
   /** Your rules, as an XState machine. It says which tools are offered and which calls may run. */

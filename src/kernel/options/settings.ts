@@ -50,7 +50,7 @@ const CONFIGURATION = ['model', 'systemPrompt', 'thinkingLevel', 'tools'];
 const FUNCTIONS =
   'transformContext convertToLlm onOverflow beforeToolCall afterToolCall shouldStopAfterTurn onApproval commit onError migrateWorkflow';
 const OTHERS =
-  'messages context fallbackModel toolExecution maxConcurrentTools steeringMode followUpMode inspect workflow compaction';
+  'messages context deps fallbackModel toolExecution maxConcurrentTools steeringMode followUpMode inspect workflow compaction';
 const OPTIONS = [...CONFIGURATION, ...Object.keys(DEFAULTS), ...`${FUNCTIONS} ${OTHERS}`.split(' ')];
 
 // A misspelt limit or hook would otherwise be a guard that silently is not there.
@@ -112,7 +112,7 @@ function resolveTools(given: readonly Tool[] = []): Pick<Config, 'tools' | 'tool
 }
 
 export function resolveConfig(
-  given: Partial<Configuration<never>> & Pick<AgentOptions, 'workflow' | 'migrateWorkflow'>,
+  given: Partial<Configuration<never, never>> & Pick<AgentOptions, 'workflow' | 'migrateWorkflow'>,
   before?: Config,
 ): Config {
   if (before) checkKeys(given, CONFIGURATION);

@@ -27,8 +27,8 @@ export interface InputQueues {
   shift(queue: Queue): unknown;
 }
 
-export interface RunLoopOptions<Context = unknown, S extends Schema | undefined = undefined>
-  extends AgentOptions<Context>, RunOptions<S> {
+export interface RunLoopOptions<Context = unknown, S extends Schema | undefined = undefined, Deps = unknown>
+  extends AgentOptions<Context, Deps>, RunOptions<S> {
   queues?: InputQueues;
   onEvent?: Listener;
 }
@@ -53,9 +53,9 @@ function ticketsFor(queues: InputQueues | undefined): Queues {
 const mayAsk = (tool: Tool): boolean =>
   [tool, ...toolsBelow(tool, (agent) => !agent.onApproval)].some(({ needsApproval }) => needsApproval);
 
-export async function runLoop<Context = unknown, S extends Schema | undefined = undefined>(
+export async function runLoop<Context = unknown, S extends Schema | undefined = undefined, Deps = unknown>(
   input: Input,
-  given: RunLoopOptions<Context, S>,
+  given: RunLoopOptions<Context, S, Deps>,
 ): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
   const { queues, onEvent, signal, output, ...rest } = ownOptions(given);
   const options = rest as AgentOptions;

@@ -134,10 +134,11 @@ export class Run {
     return this.env.clock?.now() ?? Date.now();
   }
 
-  /** A hook's argument: `fields`, the user's context and the run's signal. */
+  /** A hook's argument: `fields`, the user's `context` and `deps`, and the run's signal. */
   hookContext<T extends object>(fields: T, signal = (): AbortSignal => this.signal): T & HookContext {
     Object.defineProperty(fields, 'signal', { get: signal, enumerable: true });
-    return Object.assign(fields, { context: this.env.settings.options.context }) as T & HookContext;
+    const { context, deps } = this.env.settings.options;
+    return Object.assign(fields, { context, deps }) as T & HookContext;
   }
 
   /** Calls the user's code under a name, so that a debugger can say what the run waits for. */

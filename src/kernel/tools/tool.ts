@@ -9,13 +9,15 @@ export interface Decision {
   reason?: string;
 }
 
-export interface ToolContext<Context = unknown> {
+export interface ToolContext<Context = unknown, Deps = unknown> {
   /** Fires on abort and on this call's timeout. */
   readonly signal: AbortSignal;
   readonly toolCallId: string;
   /** Stays the same when the call is run again after a timeout or a crash. */
   readonly idempotencyKey: string;
   readonly context: Context;
+  /** The agent's `deps`. */
+  readonly deps: Deps;
   /** Reports progress as a `tool_execution_update` event. Ignored once the call has its result. */
   readonly update: (update: unknown) => void;
   /** Asks for an approval while the tool runs. The tool's timeout pauses meanwhile. */
@@ -34,15 +36,23 @@ export interface ToolContext<Context = unknown> {
 export type Reconciled = { outcome: 'done'; result: unknown } | { outcome: 'not-run' | 'unknown' };
 
 // A method's parameters are compared both ways, which lets tools with different arguments share one array.
-type Policy<Args, Context> = { decide(args: Args, info: { context: Context }): boolean | Promise<boolean> }['decide'];
+type Policy<Args, Context, Deps> = {
+  decide(args: Args, info: { context: Context; deps: Deps }): boolean | Promise<boolean>;
+}['decide'];
 
 /** What the kernel reads of a nested agent's options. */
-export interface NestedAgent<Context = unknown> {
-  readonly tools?: readonly Tool<unknown, Context>[];
+export interface NestedAgent<Context = unknown, Deps = unknown> {
+  readonly tools?: readonly Tool<unknown, Context, string, unknown, Deps>[];
   readonly onApproval?: unknown;
 }
 
-export interface Tool<Args = unknown, Context = unknown, Name extends string = string, Result = unknown> {
+export interface Tool<
+  Args = unknown,
+  Context = unknown,
+  Name extends string = string,
+  Result = unknown,
+  Deps = unknown,
+> {
   /** Letters, digits, `_` and `-`; 64 at most. */
   readonly name: Name;
   readonly description: string;
@@ -50,23 +60,34 @@ export interface Tool<Args = unknown, Context = unknown, Name extends string = s
   readonly parameters?: Schema;
   /** One sequential call makes its whole batch sequential. */
   readonly executionMode?: 'parallel' | 'sequential';
-  readonly needsApproval?: boolean | Policy<Args, Context>;
+  readonly needsApproval?: boolean | Policy<Args, Context, Deps>;
   readonly timeoutMs?: number;
   /** Safe to run twice. */
   readonly repeatable?: boolean;
   /** The options of the agent that this tool runs, if it runs one. `agentTool` sets it. */
-  readonly agent?: NestedAgent<Context>;
+  readonly agent?: NestedAgent<Context, Deps>;
   /** Never set. It makes the compiler refuse an agent whose `context` lacks what this tool reads. */
   readonly '~context'?: (context: Context) => void;
+  /** The same for `deps`. */
+  readonly '~deps'?: (deps: Deps) => void;
   /** Returns a string, any JSON value, or `toolResult(...)`. */
-  execute(args: Args, context: ToolContext<Context>): Result;
+  execute(args: Args, context: ToolContext<Context, Deps>): Result;
   /** After a crash, finds out what became of a call that had started. */
-  reconcile?(args: Args, context: ToolContext<Context>): Reconciled | Promise<Reconciled>;
+  reconcile?(args: Args, context: ToolContext<Context, Deps>): Reconciled | Promise<Reconciled>;
 }
 
-export function tool<S extends Schema = object, Context = unknown, Name extends string = string, Result = unknown>(
-  definition: Tool<Infer<S, Record<string, unknown>>, Context, Name, Result> & { readonly parameters?: S },
-): Tool<Infer<S, Record<string, unknown>>, Context, Name, Result> {
+/** A tool, whatever it needs of `context` and `deps`. */
+export type AnyTool = Tool<unknown, never, string, unknown, never>;
+
+export function tool<
+  S extends Schema = object,
+  Context = unknown,
+  Name extends string = string,
+  Result = unknown,
+  Deps = unknown,
+>(
+  definition: Tool<Infer<S, Record<string, unknown>>, Context, Name, Result, Deps> & { readonly parameters?: S },
+): Tool<Infer<S, Record<string, unknown>>, Context, Name, Result, Deps> {
   checkTool(definition);
   return definition;
 }
@@ -91,10 +112,10 @@ export const TOOL_NAME = /^[\w-]{1,64}$/;
 const GUARDS = ['needsApproval', 'timeoutMs', 'executionMode'];
 const NO_PARAMETERS = { type: 'object', properties: {} };
 
-export const schemaOf = ({ name, parameters = NO_PARAMETERS }: Tool<unknown, never>): CompiledSchema =>
+export const schemaOf = ({ name, parameters = NO_PARAMETERS }: AnyTool): CompiledSchema =>
   compileSchema(parameters, `The parameters of tool "${name}"`);
 
-export function checkTool(definition: Tool<unknown, never>): void {
+export function checkTool(definition: AnyTool): void {
   if (!isObject(definition)) throw new TypeError('A tool must be an object. Make one with tool({ ... }).');
   const { name, description, executionMode = 'parallel', needsApproval = false, timeoutMs = 1 } = definition;
   if (typeof name !== 'string' || !TOOL_NAME.test(name))

@@ -30,6 +30,7 @@ function toolContext(run: Run, call: number): ToolContext {
     toolCallId,
     idempotencyKey: data.idempotencyKey ?? '',
     context: run.env.settings.options.context,
+    deps: run.env.settings.options.deps,
     update: (update) => void (isOpen() && run.emit({ type: 'tool_execution_update', toolCallId, toolName, update })),
     requestApproval: async (request) =>
       isOpen() && !run.cancelled ? askFromTool(run, call, request) : { approved: false, reason: 'The call has ended.' },

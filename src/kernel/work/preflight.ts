@@ -83,7 +83,7 @@ export const check: Handler<'check'> = async (run, { call }) => {
     const refusal = isCounted(repeats) ? undefined : tryOnWorkflow(run, call, args);
     if (refusal) return answer(run, call, refusal);
     if (typeof needsApproval === 'function') {
-      const policy = needsApproval.bind(tool, args, { context: options.context });
+      const policy = needsApproval.bind(tool, args, { context: options.context, deps: options.deps });
       needsApproval = Boolean(await run.named('needsApproval', policy, data.toolCall.id));
     }
     if (options.beforeToolCall || needsApproval || repeats)

@@ -10,16 +10,19 @@ import { checkShared, type Storage } from '../storage.ts';
 import { activitiesFor } from './activities.ts';
 import { Replicas } from './replicas.ts';
 
-type Changes<Context> = Partial<Configuration<Context>> | undefined;
+type Changes<Context, Deps> = Partial<Configuration<Context, Deps>> | undefined;
 
-export interface AgentWorkerOptions<Context = unknown>
-  extends Storage, Omit<AgentOptions<Context>, 'messages' | 'commit' | 'inspect'> {
+export interface AgentWorkerOptions<Context = unknown, Deps = unknown>
+  extends Storage, Omit<AgentOptions<Context, Deps>, 'messages' | 'commit' | 'inspect'> {
   /** One for each kind of agent. */
   taskQueue?: string;
   /** Temporal's own options for the worker: its `connection`, its `namespace`, and any others. */
   temporal?: Omit<WorkerOptions, 'taskQueue' | 'activities'>;
   /** What is different for one conversation. It is asked before each request and each step of a call. */
-  configure?: (conversation: { id: string; context: Context }) => Changes<Context> | PromiseLike<Changes<Context>>;
+  configure?: (conversation: {
+    id: string;
+    context: Context;
+  }) => Changes<Context, Deps> | PromiseLike<Changes<Context, Deps>>;
   /** How long a worker may be silent before its requests and tools count as lost. */
   leaseMs?: number;
   /** A workflow whose history is this long continues as new. */
@@ -64,7 +67,9 @@ function configurer(configure: NonNullable<AgentWorkerOptions['configure']>, bas
 }
 
 /** Starts a Temporal worker that runs this agent's conversations. Start as many as you need. */
-export async function startWorker<Context = unknown>(given: AgentWorkerOptions<Context>): Promise<AgentWorker> {
+export async function startWorker<Context = unknown, Deps = unknown>(
+  given: AgentWorkerOptions<Context, Deps>,
+): Promise<AgentWorker> {
   const {
     store,
     channel,

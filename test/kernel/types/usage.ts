@@ -2,7 +2,16 @@
 
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import { type } from 'arktype';
-import { Agent, runLoop, tool, toolResult, type AgentMessage, type RunError, type ToolContext } from 'loopchart';
+import {
+  Agent,
+  runLoop,
+  tool,
+  toolResult,
+  type AgentHandle,
+  type AgentMessage,
+  type RunError,
+  type ToolContext,
+} from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import * as v from 'valibot';
 import { expectTypeOf } from 'vitest';
@@ -111,3 +120,21 @@ expectTypeOf((await agent.prompt('Go')).output).toBeUndefined();
 
 // @ts-expect-error -- the tool reads a context that this agent does not have
 export const withoutContext = new Agent({ model, tools: [forCustomer] });
+
+// `deps` is inferred for hooks, and must have what the tools need.
+const lookUp = tool({
+  name: 'lookUp',
+  description: 'Look up',
+  execute: (_args, { deps }: ToolContext<unknown, { db: Map<string, number> }>) => deps.db.get('a'),
+});
+export const withDeps = [
+  new Agent({
+    model,
+    tools: [lookUp],
+    deps: { db: new Map<string, number>(), token: 'secret' },
+    beforeToolCall: ({ deps }) => void expectTypeOf(deps.token).toBeString(),
+  }),
+  // @ts-expect-error -- the tool needs deps.db
+  new Agent({ model, tools: [lookUp], deps: { token: 'secret' } }),
+];
+export const anyHandle: AgentHandle = withDeps[0] as Agent;
