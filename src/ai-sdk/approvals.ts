@@ -1,7 +1,7 @@
 // Carries decisions from a chat back to the agent.
 
 import type { UIMessage } from 'ai';
-import type { Agent } from '../kernel/handle/agent.ts';
+import type { AgentHandle } from '../kernel/handle/handle.ts';
 import type { DecisionOutcome } from '../kernel/work/approval.ts';
 
 interface ToolPart {
@@ -21,7 +21,7 @@ export const approvalsAnswered = ({ messages }: { messages: readonly UIMessage[]
 
 /** Gives the agent the decisions in a chat's last message. Only ids and decisions are read, never arguments. */
 export function answerApprovals<Context>(
-  agent: Agent<Context>,
+  agent: AgentHandle<Context>,
   messages: readonly UIMessage[],
 ): Promise<DecisionOutcome[]> {
   const decisions = partsOf(messages, 'approval-responded').flatMap(({ approval }) => approval ?? []);

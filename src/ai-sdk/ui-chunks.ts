@@ -2,7 +2,7 @@
 
 import type { UIMessageChunk } from 'ai';
 import type { AgentEvent, ApprovalRequest } from '../kernel/records/events.ts';
-import type { Json } from '../kernel/json.ts';
+import { sameJson, type Json } from '../kernel/json.ts';
 import type {
   AssistantBlock,
   AssistantMessage,
@@ -90,7 +90,7 @@ export class StepChunks {
 }
 
 interface ShownCall {
-  name: string;
+  input: Json;
   approvalId?: string;
   approved?: boolean;
 }
@@ -104,10 +104,22 @@ export class CallChunks {
     this.#send = send;
   }
 
-  show(toolCallId: string, toolName: string, input: Json): void {
+  /** `isRepeat` if the chat has had this call from an earlier stream. */
+  show(toolCallId: string, toolName: string, input: Json, isRepeat = false): void {
     if (this.#calls.has(toolCallId)) return;
-    this.#calls.set(toolCallId, { name: toolName });
-    this.#send({ type: 'tool-input-available', toolCallId, toolName, input });
+    this.#calls.set(toolCallId, { input });
+    this.#sendInput(toolCallId, toolName, input, isRepeat);
+  }
+
+  /** `onToolCall` fires for each such chunk, unless it says that the call is not the browser's to run. */
+  #sendInput(toolCallId: string, toolName: string, input: Json, isRepeat: boolean): void {
+    this.#send({
+      type: 'tool-input-available',
+      toolCallId,
+      toolName,
+      input,
+      ...(isRepeat && { providerExecuted: true }),
+    });
   }
 
   progress(toolCallId: string, output: Json): void {
@@ -117,13 +129,16 @@ export class CallChunks {
   }
 
   /** A person must see what they approve, so a running tool's request for something else gets a part of its own. */
-  ask({ approvalId, toolCallId: asker, toolName, args, fromTool }: ApprovalRequest): void {
+  ask({ approvalId, toolCallId: asker, toolName, args, fromTool }: ApprovalRequest, isRepeat = false): void {
     const call = this.#calls.get(asker);
     // A run that resumes announces its pending approvals again.
     if (call?.approvalId === approvalId || this.#calls.has(approvalId)) return;
     const toolCallId = fromTool ? approvalId : asker;
-    this.#calls.set(toolCallId, { name: toolName, approvalId });
-    this.#send({ type: 'tool-input-available', toolCallId, toolName, input: args });
+    const shown = this.#calls.get(toolCallId);
+    this.#calls.set(toolCallId, { input: args, approvalId });
+    // Validation may have added defaults to what the model sent.
+    if (!shown || !sameJson(shown.input, args))
+      this.#sendInput(toolCallId, toolName, args, isRepeat || shown !== undefined);
     this.#send({ type: 'tool-approval-request', approvalId, toolCallId });
   }
 

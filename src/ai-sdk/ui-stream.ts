@@ -1,12 +1,13 @@
 // A run as a stream of UI message chunks, for useChat.
 
 import type { FinishReason, UIMessageChunk } from 'ai';
-import type { Agent } from '../kernel/handle/agent.ts';
+import type { AgentHandle } from '../kernel/handle/handle.ts';
 import type { Failure } from '../kernel/errors.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import { randomId, toJson } from '../kernel/json.ts';
 import { callsOf, type AgentMessage, type ToolCall } from '../kernel/messages/messages.ts';
 import type { RunResult } from '../kernel/records/result.ts';
+import { checkAiVersion } from './ai-version.ts';
 import { CallChunks, StepChunks, steeringChunk, type Send } from './ui-chunks.ts';
 
 export interface UIStreamOptions {
@@ -32,7 +33,7 @@ const FINISH_REASONS: Partial<Record<RunResult['reason'], FinishReason>> = {
 
 /** The open run, or else the next. It ends when the run ends or suspends. Cancelling it leaves the run going. */
 export function toUIMessageStream<Context>(
-  agent: Agent<Context>,
+  agent: AgentHandle<Context>,
   options: UIStreamOptions = {},
 ): ReadableStream<UIMessageChunk> {
   let writer: RunChunks<Context>;
@@ -47,11 +48,18 @@ export function toUIMessageStream<Context>(
           waiting.push(chunk);
           wake?.();
         });
+        return checkAiVersion().catch((error: unknown) => {
+          writer.stop();
+          throw error;
+        });
       },
       async pull(controller) {
         if (reading.length + waiting.length === 0) await new Promise<void>((resolve) => (wake = resolve));
         wake = undefined;
-        if (reading.length === 0) [reading, waiting] = [waiting.toReversed(), []];
+        if (reading.length === 0) {
+          reading = waiting.toReversed();
+          waiting = [];
+        }
         const chunk = reading.pop() as UIMessageChunk;
         controller.enqueue(chunk);
         if (chunk.type === 'finish' || chunk.type === 'abort') controller.close();
@@ -63,7 +71,7 @@ export function toUIMessageStream<Context>(
 }
 
 class RunChunks<Context> {
-  readonly #agent: Agent<Context>;
+  readonly #agent: AgentHandle<Context>;
   readonly #options: UIStreamOptions;
   readonly #send: Send;
   readonly #step: StepChunks;
@@ -74,13 +82,18 @@ class RunChunks<Context> {
   /** The chat has the run's first message, since it sent it. */
   #atPrompt = true;
 
-  constructor(agent: Agent<Context>, options: UIStreamOptions, send: Send) {
-    [this.#agent, this.#options, this.#send] = [agent, options, send];
+  constructor(agent: AgentHandle<Context>, options: UIStreamOptions, send: Send) {
+    this.#agent = agent;
+    this.#options = options;
+    this.#send = send;
     this.#step = new StepChunks(send, options.sendReasoning ?? true);
     this.#calls = new CallChunks(send);
     send({ type: 'start' });
     this.#join();
-    this.#unsubscribe = agent.subscribe((event) => this.#follow(event));
+    const stops = [agent.subscribe((event) => this.#follow(event)), agent.onClose(() => this.#end('aborted'))];
+    this.#unsubscribe = () => {
+      for (const stop of stops) stop();
+    };
   }
 
   stop(): void {
@@ -103,14 +116,15 @@ class RunChunks<Context> {
     } else {
       const reply = messages.findLast((message) => message.role === 'assistant');
       const open = new Set([...pendingToolCalls, ...pendingApprovals.map(({ toolCallId }) => toolCallId)]);
-      for (const call of reply ? callsOf(reply) : []) if (open.has(call.id)) this.#show(call);
-      [this.#inStep, this.#atPrompt] = [true, false];
+      for (const call of reply ? callsOf(reply) : []) if (open.has(call.id)) this.#show(call, true);
+      this.#inStep = true;
+      this.#atPrompt = false;
     }
     if (streamingMessage) {
       this.#startStep();
       this.#step.catchUp(streamingMessage);
     }
-    for (const request of pendingApprovals) this.#calls.ask(request);
+    for (const request of pendingApprovals) this.#calls.ask(request, !replay);
     if (replay && pendingApprovals.length > 0) this.#endIfSuspended();
   }
 
@@ -147,8 +161,8 @@ class RunChunks<Context> {
     }
   }
 
-  #show({ id, name, arguments: args }: ToolCall): void {
-    this.#calls.show(id, name, args);
+  #show({ id, name, arguments: args }: ToolCall, isRepeat = false): void {
+    this.#calls.show(id, name, args, isRepeat);
   }
 
   /** `steeringId` is set for input that came from a queue. */

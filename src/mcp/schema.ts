@@ -1,8 +1,9 @@
-// A server's schema as a tool's parameters.
+// A server's schemas, as far as they can be read.
 
-import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js';
 import { isObject } from '../kernel/json.ts';
+import { follow, rewrite, type SchemaNode } from '../kernel/schema/rewrite.ts';
 import { compileSchema } from '../kernel/schema/schema.ts';
+import type { ListedTool, Result } from './client.ts';
 
 function isUsable(schema: object): boolean {
   try {
@@ -13,23 +14,67 @@ function isUsable(schema: object): boolean {
   }
 }
 
-/** An object under such a key is a parameter of that name, and stays. */
-const without = (schema: object, drops: (key: string, value: unknown) => boolean): object =>
-  JSON.parse(
-    JSON.stringify(schema, (key, value: unknown) => (!isObject(value) && drops(key, value) ? undefined : value)),
-  ) as object;
+const isSchema = (value: unknown): boolean => isObject(value) || typeof value === 'boolean';
+const isSchemaList = (value: unknown): boolean => Array.isArray(value) && value.length > 0 && value.every(isSchema);
+const isText = (value: unknown): boolean => typeof value === 'string';
+const isNumber = (value: unknown): boolean => typeof value === 'number';
+
+/** What the value of each keyword must be like, for an API not to refuse it. */
+const KEYWORDS: readonly (readonly [keywords: RegExp, isSound: (value: unknown, keyword: string) => boolean])[] = [
+  [/^(type|pattern|patternProperties)$/, (value, keyword) => isUsable({ [keyword]: value })],
+  [/^required$/, (value) => Array.isArray(value) && value.every(isText)],
+  [/^(properties|\$defs|definitions)$/, isObject],
+  [/^(anyOf|oneOf|allOf|prefixItems)$/, isSchemaList],
+  [/^items$/, (value) => isSchema(value) || isSchemaList(value)],
+  [/^(additionalProperties|propertyNames|not)$/, isSchema],
+  [/^(enum|examples)$/, (value) => Array.isArray(value) && value.length > 0],
+  [/^(description|title|format|\$ref)$/, isText],
+  [/^(m(in|ax)(imum|Length|Items|Properties)|multipleOf)$/, isNumber],
+  [/^exclusiveM(in|ax)imum$/, (value) => isNumber(value) || typeof value === 'boolean'],
+];
+
+function dropUnsound(node: SchemaNode): void {
+  for (const [keyword, value] of Object.entries(node)) {
+    const isSound = KEYWORDS.find(([keywords]) => keywords.test(keyword))?.[1];
+    if (isSound && !isSound(value, keyword)) delete node[keyword];
+  }
+  if (isObject(node.properties))
+    for (const [key, schema] of Object.entries(node.properties)) if (!isSchema(schema)) node.properties[key] = {};
+}
 
 /**
  * The user cannot mend a server's schema, and the server checks the arguments itself. So a keyword that cannot be read
  * here, such as a pattern in Python's dialect, is left out, and does not cost the user every tool of that server.
  */
-export function parametersOf({ inputSchema }: McpTool): object {
-  // OpenAI refuses an object schema that has no "properties".
-  const whole = { properties: {}, ...inputSchema };
-  if (isUsable(whole)) return whole;
-  const readable = without(
-    whole,
-    (key, value) => ['pattern', 'type', 'required'].includes(key) && !isUsable({ [key]: value }),
-  );
-  return isUsable(readable) ? readable : without(readable, (key) => key === '$ref');
+function readable(schema: object): object {
+  try {
+    const sound = rewrite(schema, dropUnsound);
+    const whole = rewrite(sound, (node) => {
+      const { $ref } = node;
+      if (typeof $ref === 'string' && !(/^#(\/|$)/.test($ref) && follow(sound, $ref))) delete node.$ref;
+    });
+    if (isUsable(whole)) return whole;
+  } catch {
+    // Such as a reference that is no URI, or nesting that is too deep to walk.
+  }
+  return { type: 'object' };
+}
+
+/** A tool's arguments are an object, whatever its schema says or leaves out. */
+export const parametersOf = ({ inputSchema }: ListedTool): object =>
+  readable({ properties: {}, ...(isObject(inputSchema) && inputSchema), type: 'object', nullable: undefined });
+
+const outputSchemas = new WeakMap<ListedTool, object>();
+
+/** Why a result does not keep the promise of its tool's output schema, if it does not. */
+export async function outputProblem(
+  source: ListedTool,
+  { structuredContent, isError }: Result,
+): Promise<string | undefined> {
+  if (isError || !isObject(source.outputSchema)) return undefined;
+  if (structuredContent === undefined) return 'the tool has an output schema, but gave no structured content.';
+  const schema = outputSchemas.get(source) ?? readable(source.outputSchema);
+  outputSchemas.set(source, schema);
+  const { issues } = await compileSchema(schema, 'The output schema').validate(structuredContent);
+  return issues && `its structured content does not fit the tool's output schema:\n${issues}`;
 }

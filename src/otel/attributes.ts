@@ -20,9 +20,11 @@ const PROVIDERS: [prefix: string, name: string][] = [
   ['azure', 'azure.ai.openai'],
   ['mistral', 'mistral_ai'],
   ['xai', 'x_ai'],
+  ['moonshot', 'moonshot_ai'],
 ];
 
-export function modelAttributes(provider = '', model = ''): Attributes {
+export function modelAttributes(provider: string | undefined, model: string | undefined): Attributes {
+  if (provider === undefined) return {};
   const name = provider.replace(/^ai-sdk:/, '');
   return {
     'gen_ai.provider.name': PROVIDERS.find(([prefix]) => name.startsWith(prefix))?.[1] ?? name.split('.')[0],
@@ -34,18 +36,21 @@ export const usageAttributes = ({ input, output, cacheRead, cacheWrite }: Usage)
   'gen_ai.usage.input_tokens': input,
   'gen_ai.usage.output_tokens': output,
   'gen_ai.usage.cache_read.input_tokens': cacheRead,
-  'gen_ai.usage.cache_creation.input_tokens': cacheWrite,
+  'gen_ai.usage.cache_write.input_tokens': cacheWrite,
 });
 
 const FINISH_REASONS: Partial<Record<StopReason, string>> = { toolUse: 'tool_call', refusal: 'content_filter' };
 
 export const finishReasonOf = (reason: StopReason): string => FINISH_REASONS[reason] ?? reason;
 
-// Images are named and not copied: collectors drop spans that large.
+// Images and files are named and not copied: collectors drop spans that large.
 function partsOf(block: Message['content'][number]): object[] {
   if (block.type === 'text') return [{ type: 'text', content: block.text }];
   if (block.type === 'thinking') return [{ type: 'reasoning', content: block.thinking }];
-  if (block.type === 'image') return [{ type: 'image', mime_type: block.mimeType }];
+  if (block.type === 'image' || block.type === 'file')
+    return [
+      { type: 'blob', modality: block.type === 'image' ? 'image' : 'document', mime_type: block.mimeType, content: '' },
+    ];
   if (block.type === 'toolCall')
     return [{ type: 'tool_call', id: block.id, name: block.name, arguments: block.arguments }];
   return [];

@@ -2,7 +2,9 @@
 
 import { context, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, Context, Span, Tracer } from '@opentelemetry/api';
-import type { Agent } from '../kernel/handle/agent.ts';
+import type { AgentHandle } from '../kernel/handle/handle.ts';
+import { ownsRun } from '../kernel/handle/parts.ts';
+import { setScope } from '../kernel/run/scopes.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import type { AgentMessage, AssistantMessage } from '../kernel/messages/messages.ts';
 import { joinText } from '../providers/exchanges.ts';
@@ -19,20 +21,23 @@ export interface TraceOptions {
 }
 
 /** Traces the agent's runs from the next one on, nested agents too. Gives a function that stops. */
-export function traceAgent<C>(agent: Agent<C>, options: TraceOptions = {}): () => void {
+export function traceAgent<C>(agent: AgentHandle<C>, options: TraceOptions = {}): () => void {
   const { tracer = trace.getTracer('loopchart') } = options;
-  return traceRuns(agent as Agent, { ...options, tracer }, () => context.active());
+  return traceRuns(agent as AgentHandle, { ...options, tracer }, () => context.active());
 }
 
 type Settings = TraceOptions & { tracer: Tracer };
 type Event<T> = Extract<AgentEvent, { type: T }>;
 
-function traceRuns(agent: Agent, settings: Settings, parent: () => Context): () => void {
+function traceRuns(agent: AgentHandle, settings: Settings, parent: () => Context): () => void {
   let run: RunSpans | undefined;
   const stops = [
     agent.subscribe((event) => {
-      if (event.type === 'agent_start') run = new RunSpans(agent, settings, parent(), event.runId);
-      else run?.follow(event);
+      // Every handle on a conversation hears its events, and one of them speaks for each run.
+      if (event.type === 'agent_start') {
+        run?.close();
+        run = ownsRun(agent) ? new RunSpans(agent, settings, parent(), event.runId) : undefined;
+      } else run?.follow(event);
       if (event.type === 'agent_end') run = undefined;
     }),
     agent.onNested((child, toolCallId) => run?.nest(child, toolCallId)),
@@ -47,28 +52,33 @@ function traceRuns(agent: Agent, settings: Settings, parent: () => Context): () 
 interface CallSpan {
   span: Span;
   name: string;
-  /** Each stops the tracing of an agent that the call started. */
-  nested: (() => void)[];
+  /** Each ends the call's scope, or the tracing of an agent that the call started. */
+  stops: (() => void)[];
 }
 
 class RunSpans {
-  readonly #agent: Agent;
+  readonly #agent: AgentHandle;
   readonly #settings: Settings;
   readonly #span: Span;
   readonly #context: Context;
   readonly #calls = new Map<string, CallSpan>();
+  readonly #runId: string;
   #request: Span | undefined;
+  #summary: Span | undefined;
+  #leaveRequestScope: (() => void) | undefined;
   /** A reply that failed, until the run's end names the cause. */
   #failed: Span | undefined;
   #sentAt: number | undefined;
   /** The messages since the last reply. The whole history on every span would grow with the square of the turns. */
   #input: AgentMessage[] = [];
 
-  constructor(agent: Agent, settings: Settings, parent: Context, runId: string) {
-    [this.#agent, this.#settings] = [agent, settings];
+  constructor(agent: AgentHandle, settings: Settings, parent: Context, runId: string) {
+    this.#agent = agent;
+    this.#settings = settings;
+    this.#runId = runId;
     const { model } = agent.state;
     const attributes = {
-      ...modelAttributes(model.provider, model.id),
+      ...modelAttributes(model?.provider, model?.id),
       'gen_ai.agent.name': settings.name,
       'loopchart.run.id': runId,
     };
@@ -82,6 +92,7 @@ class RunSpans {
         if (event.message.role === 'assistant' && event.message.model !== undefined) this.#startRequest(event.message);
         return;
       case 'message_update':
+      case 'tool_call_start':
         if (this.#sentAt === undefined) return;
         this.#request?.setAttribute('gen_ai.response.time_to_first_chunk', (performance.now() - this.#sentAt) / 1000);
         this.#sentAt = undefined;
@@ -94,6 +105,10 @@ class RunSpans {
         if (event.message.role === 'assistant') this.#endRequest(event.message);
         else if (this.#settings.content) this.#input.push(event.message);
         return;
+      case 'compaction_start':
+        return this.#startSummary(event);
+      case 'compaction_end':
+        return this.#endSummary(event);
       case 'tool_execution_start':
         return this.#startCall(event);
       case 'approval_request':
@@ -111,17 +126,18 @@ class RunSpans {
     }
   }
 
-  nest(child: Agent, toolCallId: string): void {
+  nest(child: AgentHandle, toolCallId: string): void {
     const call = this.#calls.get(toolCallId);
     if (!call) return;
     const parent = trace.setSpan(this.#context, call.span);
-    call.nested.push(traceRuns(child, { ...this.#settings, name: call.name }, () => parent));
+    call.stops.push(traceRuns(child, { ...this.#settings, name: call.name }, () => parent));
   }
 
   /** Ends whatever is open. */
   close(): void {
     for (const call of this.#calls.values()) closeCall(call);
-    for (const span of [this.#request, this.#failed, this.#span]) span?.end();
+    this.#leaveRequestScope?.();
+    for (const span of [this.#request, this.#summary, this.#failed, this.#span]) span?.end();
   }
 
   #start(operation: string, subject: string | undefined, more: Attributes, parent = this.#context): Span {
@@ -129,6 +145,25 @@ class RunSpans {
     const attributes = { 'gen_ai.operation.name': operation, 'gen_ai.conversation.id': conversationId, ...more };
     const kind = operation === 'chat' ? SpanKind.CLIENT : SpanKind.INTERNAL;
     return tracer.startSpan(subject ? `${operation} ${subject}` : operation, { kind, attributes }, parent);
+  }
+
+  /** Makes `span` the active one while the call's tool works, or with no call while the model does. */
+  #activate(span: Span, toolCallId?: string): () => void {
+    const active = trace.setSpan(this.#context, span);
+    return setScope(this.#runId, toolCallId, (work) => context.with(active, work));
+  }
+
+  #startSummary(event: Event<'compaction_start'>): void {
+    const attributes = { ...modelAttributes(event.provider, event.model), 'loopchart.compaction.reason': event.reason };
+    this.#summary = this.#start('chat', event.model, attributes);
+    this.#leaveRequestScope = this.#activate(this.#summary);
+  }
+
+  #endSummary({ usage, error }: Event<'compaction_end'>): void {
+    if (usage) this.#summary?.setAttributes(usageAttributes(usage));
+    if (error) this.#fail(this.#summary, error.code, error.message);
+    this.#summary?.end();
+    this.#summary = undefined;
   }
 
   #content(span: Span, attributes: () => Attributes): void {
@@ -143,13 +178,15 @@ class RunSpans {
 
   #startRequest({ provider, model }: AssistantMessage): void {
     this.#request = this.#start('chat', model, { ...modelAttributes(provider, model), 'gen_ai.request.stream': true });
+    this.#leaveRequestScope = this.#activate(this.#request);
     this.#sentAt = performance.now();
     this.#content(this.#request, () => ({ 'gen_ai.input.messages': messagesJson(this.#input) }));
   }
 
   #endRequest(reply: AssistantMessage): void {
     const span = this.#request;
-    [this.#request, this.#input] = [undefined, []];
+    this.#request = undefined;
+    this.#input = [];
     if (!span) return;
     span.setAttributes({
       ...usageAttributes(reply.usage),
@@ -168,7 +205,7 @@ class RunSpans {
     };
     const span = this.#start('execute_tool', toolName, attributes);
     this.#content(span, () => ({ 'gen_ai.tool.call.arguments': JSON.stringify(args) }));
-    this.#calls.set(toolCallId, { span, name: toolName, nested: [] });
+    this.#calls.set(toolCallId, { span, name: toolName, stops: [this.#activate(span, toolCallId)] });
   }
 
   #endCall({ toolCallId, result }: Event<'tool_execution_end'>): void {
@@ -197,7 +234,7 @@ class RunSpans {
   }
 }
 
-function closeCall({ span, nested }: CallSpan): void {
-  for (const stop of nested) stop();
+function closeCall({ span, stops }: CallSpan): void {
+  for (const stop of stops) stop();
   span.end();
 }

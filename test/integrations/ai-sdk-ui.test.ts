@@ -124,6 +124,13 @@ test('leaves the run going when it is cancelled', async () => {
   expect(await agent.waitForIdle()).toMatchObject({ text: 'Done' });
 });
 
+test('ends when its conversation is closed', async () => {
+  const conversation = await openConversation({ store: memoryStore(), id: 'c', model: scriptedModel([]) });
+  const chunks = chunksOf(toUIMessageStream(conversation));
+  await conversation.close();
+  expect((await chunks).at(-1)).toEqual({ type: 'abort' });
+});
+
 test('gives the same message wherever it joins the run', async () => {
   const reply = fc.record({
     thinking: fc.constantFrom('', 'Hm'),
@@ -149,6 +156,7 @@ test('gives the same message wherever it joins the run', async () => {
 describe("the AI SDK's chat, over HTTP responses,", () => {
   function chatWith(source) {
     let idle = deferred();
+    const called = [];
     async function fetch(_url, { body }) {
       const { messages } = JSON.parse(body);
       const agent = typeof source === 'function' ? await source() : source;
@@ -168,6 +176,7 @@ describe("the AI SDK's chat, over HTTP responses,", () => {
       state,
       transport: new DefaultChatTransport({ api: 'http://127.0.0.1:9', fetch }),
       sendAutomaticallyWhen: approvalsAnswered,
+      onToolCall: ({ toolCall }) => void called.push(toolCall.toolCallId),
       onFinish: () => idle.resolve(),
     });
     const asked = () => chat.lastMessage.parts.filter((part) => part.state === 'approval-requested');
@@ -179,14 +188,14 @@ describe("the AI SDK's chat, over HTTP responses,", () => {
       expect(chat.error).toBeUndefined();
       await validateUIMessages({ messages: chat.messages });
     }
-    return { chat, asked, answer };
+    return { chat, asked, answer, called };
   }
 
   test('answers the approvals of a batch, and goes on in the same message', async () => {
     const pay = spyTool('pay', { needsApproval: true, parameters: z.object({ cents: z.number().default(5) }) });
     const batch = { text: 'Paying', ...calls({ name: 'pay', id: 'a' }, { name: 'pay', id: 'b' }, 'read') };
     const agent = new Agent({ model: scriptedModel([batch, 'Done']), tools: [pay, spyTool('read')] });
-    const { chat, asked, answer } = chatWith(agent);
+    const { chat, asked, answer, called } = chatWith(agent);
     await chat.sendMessage({ text: 'Go' });
     expect([chat.status, asked().map(({ input }) => input)]).toEqual(['ready', [{ cents: 5 }, { cents: 5 }]]);
     await answer(true, false);
@@ -199,6 +208,7 @@ describe("the AI SDK's chat, over HTTP responses,", () => {
       'text done Done',
     ]);
     expect(pay.runs).toHaveLength(1);
+    expect(called).toEqual(['a', 'b', 'read']);
     expect(textOf(agent.state.messages[3])).toContain('Reason: Because');
   });
 

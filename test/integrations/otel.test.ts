@@ -2,6 +2,8 @@ import { context, SpanKind, SpanStatusCode } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { Agent, agentTool, ModelError } from 'loopchart';
+import { compaction } from 'loopchart/compaction';
+import { memoryStore, openConversation } from 'loopchart/durable';
 import { traceAgent } from 'loopchart/otel';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, onTestFinished, test } from 'vitest';
@@ -26,7 +28,7 @@ function traced(script, agentOptions = {}, options = {}) {
 }
 
 test('makes run, model and tool spans by the GenAI conventions', async () => {
-  const usage = { input: 10, output: 2, cacheRead: 4 };
+  const usage = { input: 10, output: 2, cacheRead: 4, cacheWrite: 1 };
   const script = [
     { ...calls('read'), usage },
     { text: 'Done', usage },
@@ -43,6 +45,7 @@ test('makes run, model and tool spans by the GenAI conventions', async () => {
       'gen_ai.request.model': 'scripted',
       'gen_ai.response.finish_reasons': ['tool_call'],
       'gen_ai.usage.cache_read.input_tokens': 4,
+      'gen_ai.usage.cache_write.input_tokens': 1,
     },
     { 'gen_ai.operation.name': 'execute_tool', 'gen_ai.tool.name': 'read', 'gen_ai.tool.call.id': 'read' },
     { 'gen_ai.response.finish_reasons': ['stop'], 'gen_ai.conversation.id': 'c1' },
@@ -115,4 +118,46 @@ test.each(['abort', 'stop'])('ends every span, nested ones too, on %s', async (h
   }
   await running;
   expect(spans()).toHaveLength(6);
+});
+
+test("nests a tool's own spans under its call, and a model's under its request", async () => {
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  onTestFinished(() => context.disable());
+  async function work(name) {
+    await Promise.resolve();
+    tracer.startSpan(name).end();
+  }
+  const tools = ['a', 'b'].map((name) => spyTool(name, { execute: () => work(`query ${name}`) }));
+  const { agent, tracer, paths } = traced([calls('a', 'b'), () => work('POST').then(() => 'Done')], { tools });
+  await agent.prompt('Go');
+  expect(paths().filter((path) => /query|POST/.test(path))).toEqual([
+    'invoke_agent main > execute_tool a > query a',
+    'invoke_agent main > execute_tool b > query b',
+    'invoke_agent main > chat scripted > POST',
+  ]);
+});
+
+test('gives a summary a span, with its model and tokens', async () => {
+  const model = scriptedModel([{ text: 'Notes', usage: { input: 7 } }], { id: 'small' });
+  const { agent, spans } = traced(['A', 'B'], compaction({ model, contextWindow: 100_000 }));
+  await agent.prompt('One');
+  await agent.prompt('Two');
+  await agent.compact();
+  expect(spans('chat small').map(({ attributes }) => attributes)).toMatchObject([
+    { 'loopchart.compaction.reason': 'manual', 'gen_ai.usage.input_tokens': 7 },
+  ]);
+});
+
+test('counts a request once, though two handles of its conversation are traced', async () => {
+  const { tracer, spans } = traced([]);
+  const options = { store: memoryStore(), id: 'c', model: scriptedModel(['A']) };
+  const handles = [await openConversation(options), await openConversation(options)];
+  for (const handle of handles) traceAgent(handle, { tracer });
+  const heard = new Promise((resolve) =>
+    handles[1].subscribe(({ type }) => void (type === 'agent_end' && resolve(type))),
+  );
+  await handles[0].prompt('Go');
+  await heard;
+  await Promise.all(handles.map((handle) => handle.close()));
+  expect(spans('chat')).toHaveLength(1);
 });

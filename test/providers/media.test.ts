@@ -111,7 +111,10 @@ describe.each(PROVIDERS)('files on %s', (provider) => {
     [{ ...PDF, type: 'image' }, /PDF, which belongs in a block of type 'file'/],
     [{ ...PDF, type: 'image', mimeType: 'image/png' }, /PDF, which belongs/],
   ])('are refused in input, and are a note in a result or an earlier history: %#', async (block, words) => {
-    const { bodies, settings } = await startOn(provider, afterOneCall, { tools: giving(() => [block]) });
+    const { agent, bodies, settings } = await startOn(provider, afterOneCall, { tools: giving(() => [block]) });
+    await expect(async () => agent.prompt(ask(block))).rejects.toThrow(words);
+    expect(() => agent.steer(ask(block))).toThrow(words);
+    expect(agent.state.messages).toEqual([]);
     await expect(async () => runLoop(ask(block), settings)).rejects.toThrow(words);
     await new Agent({ ...settings, messages: [{ role: 'user', content: [block] }] }).prompt('Go');
     expect(bodies[1]!.match(/was left out/g)).toHaveLength(2);
