@@ -148,6 +148,18 @@ export const storeConformance: readonly ConformanceCase[] = [
     );
   }),
 
+  conformance('gives the heads of logs, if it has heads', async ({ store, id, append }) => {
+    if (!store.heads) return;
+    await append({ after: 1, data: 'second', checkpoint: true });
+    await append({ after: 2, data: 'third', lease: lease('a', 60_000, true) });
+    const heads = await store.heads([id, `${id}-none`]);
+    expectEqual(
+      heads.map((head) => [head.id, head.logId, head.seq, head.checkpoint, head.lease?.owner]),
+      [[id, 'log', 3, 2, 'a']],
+      'the heads',
+    );
+  }),
+
   conformance('lists conversations in order, in pages', async ({ store, id }) => {
     for (const name of ['b', 'C', 'a']) await store.create(`${id}/${name}`, 'log', 'first');
     const page = await store.list({ after: id, limit: 2 });

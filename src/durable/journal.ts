@@ -249,6 +249,7 @@ export class Journal implements Log {
     if (wish && (mayDrive || (isHeld && wish === 'release'))) {
       const isOver = wish === 'release' || records.some(({ type }) => type === 'run_end');
       append.lease = { owner: copy.owner, ms: isOver ? 0 : this.#options.leaseMs, take: !isHeld };
+      if (this.#options.sharesLease) append.lease.outlivesProcess = true;
     }
     if (records.length === 0) return append;
     append.data = encode(records, copy.format);

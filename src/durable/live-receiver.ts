@@ -40,11 +40,9 @@ export class LiveReceiver {
     };
   }
 
-  /** Asks for the start of a reply that was under way before this process listened, or of which a part was lost. */
-  catchUp(): void {
-    const { copy } = this.#journal;
-    if (this.#view.projection.isReplying && this.#wholeReply !== copy.replyAt)
-      void this.#channel.ask({ type: 'watch' });
+  /** The open reply was under way before this process listened, or a part of it was lost. */
+  get needsCatchUp(): boolean {
+    return this.#view.projection.isReplying && this.#wholeReply !== this.#journal.copy.replyAt;
   }
 
   /** Shows what follows the entries that have been read. Call it after each read too. */
@@ -84,7 +82,7 @@ export class LiveReceiver {
     const { delta } = event;
     const known = projection.lengthOfBlock(delta.index) - offset;
     if (known < 0) this.#wholeReply = undefined;
-    else if (offset === 0 && delta.index === 0) this.#wholeReply = after;
+    else if (offset === 0) this.#wholeReply = after;
     if (known >= 0 && known < delta.text.length)
       view.showForeign({ ...event, delta: { ...delta, text: delta.text.slice(known) } });
   }

@@ -41,9 +41,10 @@ export interface Append {
   data?: string;
   /**
    * The write is refused unless `owner` has the lease or, with `take`, nobody has one that is unexpired.
-   * The lease then lasts `ms` more; 0 releases it.
+   * The lease then lasts `ms` more; 0 releases it. A store may end it early once the writer's process has died,
+   * unless `outlivesProcess`.
    */
-  lease?: { owner: string; ms: number; take: boolean };
+  lease?: { owner: string; ms: number; take: boolean; outlivesProcess?: boolean };
   /** The conversation can be opened from this entry on. */
   checkpoint?: boolean;
   /** Takes the place of the summary so far. */

@@ -25,6 +25,7 @@ import { passOn } from '../kernel/work/approval.ts';
 import { Duties } from './duties.ts';
 import { LeaseLost } from './errors.ts';
 import type { Journal } from './journal.ts';
+import { LiveSharing } from './live-sharing.ts';
 import type { Author } from './log-copy.ts';
 import { Polling } from './poller.ts';
 import { RunCommits } from './run-commits.ts';
@@ -69,6 +70,7 @@ export class StoredRunner implements Runner {
   readonly #journal: Journal;
   readonly #duties: Duties;
   readonly #polling: Polling;
+  readonly #live: LiveSharing | undefined;
   /** Those of the run that is open here. */
   #commits: RunCommits | undefined;
   /** The run that is open here, once its start or its claim is in the log. */
@@ -107,11 +109,13 @@ export class StoredRunner implements Runner {
       },
       onRunClosed: (run) => this.#noteRunClosed(run),
     });
+    this.#live = store.channel && new LiveSharing(store.channel, journal, this.view, settings.report);
     this.ownership = createActor(ownershipMachine, { id: 'ownership' });
     this.ownership.on('*', (effect) => this.#perform(effect));
     this.ownership.start();
     journal.copy.onRecord = (record, events, author) => this.#hear(record, events, author);
     journal.onProgress = (wrote) => {
+      this.#live?.noteProgress(wrote);
       // Most writes are those of a run that goes on as before.
       if (wrote && this.#driven && this.ownership.getSnapshot().value === 'driving') this.onMove();
       else this.#look();
@@ -123,6 +127,7 @@ export class StoredRunner implements Runner {
       report: settings.report,
     });
     this.local.restore(this.#openRun(), []);
+    this.#shareLive();
   }
 
   get status(): Status {
@@ -326,6 +331,7 @@ export class StoredRunner implements Runner {
       this.#journal.write({ records: () => workflowRecords(data, this.#setup.settings) }).catch(() => {});
     this.#commits = new RunCommits(setup, run);
     if (run.data.runId !== undefined) this.#driven = run;
+    this.#shareLive();
     if (!this.#journal.endedBy) this.ownership.send({ type: 'run.began' });
   }
 
@@ -346,6 +352,7 @@ export class StoredRunner implements Runner {
     const restored = Promise.resolve().then(() => this.#look());
     this.requests.add(restored);
     this.#restoreView();
+    this.#shareLive();
   }
 
   #hear(record: LogRecord, events: AgentEvent[], author: Author): void {
@@ -367,7 +374,10 @@ export class StoredRunner implements Runner {
 
   #hearOwn(record: LogRecord, run: Run): void {
     if (run !== this.local.run || this.#commits?.isDetached) this.#isViewStale = true;
-    else if (record.type === 'run_start') this.#driven = run;
+    else if (record.type === 'run_start') {
+      this.#driven = run;
+      this.#shareLive();
+    }
   }
 
   /** Another process has written a record of the run that is open here. */
@@ -391,6 +401,14 @@ export class StoredRunner implements Runner {
     // The records that ride along with the next write must not wait long for one.
     void this.#journal.flush();
     this.#look();
+    this.#live?.tick();
+  }
+
+  #shareLive(): void {
+    const { data, copy, endedBy } = this.#journal;
+    const isDriving = this.#driven !== undefined && !this.#isAtRest();
+    const role = isDriving ? 'driver' : data.run && copy.hasRival ? 'follower' : 'none';
+    void this.#live?.become(endedBy ? 'none' : role);
   }
 
   #look(): void {
@@ -399,6 +417,7 @@ export class StoredRunner implements Runner {
     if (!this.local.isBusy) this.#restoreChart();
     if (!this.#journal.endedBy) this.ownership.send({ type: 'looked', ...this.#facts() });
     if (before === 'running-elsewhere' && this.status === 'interrupted' && !this.#claiming) this.view.reportLostOwner();
+    this.#shareLive();
     this.onMove();
   }
 
@@ -452,6 +471,7 @@ export class StoredRunner implements Runner {
     this.local.run?.lose(why);
     this.ownership.send({ type: 'closed' });
     this.#polling.stop();
+    this.#shareLive();
     const end = (): void => view.end(view.closedBy ?? why);
     view.closedBy ??= why;
     // The listeners hear the end of the run first.

@@ -7,6 +7,7 @@ interface ListeningClient {
   query(text: string): Promise<unknown>;
   on(event: 'notification', listener: (notification: { channel: string; payload?: string }) => void): unknown;
   on(event: 'error', listener: (error: Error) => void): unknown;
+  off(event: 'notification' | 'error', listener: (...args: never[]) => void): unknown;
   release(destroy: boolean): void;
 }
 
@@ -43,7 +44,7 @@ export function postgresChannel(pool: ChannelPool): Channel {
     throw new RangeError('postgresChannel keeps one connection to itself, so its pool needs a "max" of 2 or more.');
 
   const listeners = new Map<string, Set<(text: string) => void>>();
-  let connection: { client: ListeningClient; names: Set<string> } | undefined;
+  let connection: { client: ListeningClient; names: Set<string>; stopHearing(): void } | undefined;
   let busy: Promise<unknown> = Promise.resolve();
   let retry: ReturnType<typeof setTimeout> | undefined;
 
@@ -61,24 +62,41 @@ export function postgresChannel(pool: ChannelPool): Channel {
   async function connect(): Promise<NonNullable<typeof connection>> {
     const client = await pool.connect();
     let parts: string[] = [];
-    client.on('error', () => {
+    function onError(): void {
       disconnect(client);
       reconnectLater();
-    });
-    client.on('notification', ({ channel, payload = '' }) => {
+    }
+    function onNotification({ channel, payload = '' }: { channel: string; payload?: string }): void {
       const [left, part = ''] = payload.split(':');
       parts.push(part);
       if (left !== '0') return;
       const text = Buffer.from(parts.join(''), 'base64').toString();
       parts = [];
       for (const listener of listeners.get(channel) ?? []) listener(text);
-    });
-    return { client, names: new Set() };
+    }
+    function stopHearing(): void {
+      client.off('error', onError);
+      client.off('notification', onNotification);
+    }
+    client.on('error', onError);
+    client.on('notification', onNotification);
+    return { client, names: new Set(), stopHearing };
+  }
+
+  /** The next run wants a connection again, and a new one costs the server a process. */
+  async function giveBack(): Promise<void> {
+    const held = connection;
+    if (!held) return;
+    await held.client.query('UNLISTEN *').catch(() => disconnect(held.client));
+    if (connection !== held) return;
+    connection = undefined;
+    held.stopHearing();
+    held.client.release(false);
   }
 
   /** Makes the connection listen to just what is subscribed. */
   async function align(): Promise<void> {
-    if (listeners.size === 0) return connection && disconnect(connection.client);
+    if (listeners.size === 0) return giveBack();
     try {
       const { client, names } = (connection ??= await connect());
       const wanted = new Set(listeners.keys());
@@ -102,7 +120,9 @@ export function postgresChannel(pool: ChannelPool): Channel {
 
   let nextTrip: Promise<void> | undefined;
   return {
-    publish: async (topic, text) => void (await pool.query(PUBLISH, [nameOf(topic), split(text)])),
+    async publish(topic, text) {
+      await pool.query(PUBLISH, [nameOf(topic), split(text)]);
+    },
 
     async subscribe(topic, listener) {
       const name = nameOf(topic);

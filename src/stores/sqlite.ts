@@ -1,6 +1,9 @@
 // Conversations in a SQLite file, which the processes of one machine can share.
 
-import type { ConversationInfo, ConversationStore, StoredEntry } from '../durable/store.ts';
+import { statusFromLog, toListQuery } from '../durable/listing.ts';
+import type { IndexedStore, StoredEntry, StoredLog } from '../durable/store.ts';
+import { infoOf, listSql, titleColumn, type ListRow } from './list-query.ts';
+import { holderHasDied, holderOf } from './process-identity.ts';
 
 type Value = string | number | null;
 
@@ -15,14 +18,14 @@ export interface SqliteDatabase {
   close(): unknown;
 }
 
-export interface SqliteStore extends ConversationStore {
+export interface SqliteStore extends IndexedStore {
   /** Closes the database. Close its conversations first. */
   close(): void;
 }
 
 const BUSY_MS = 5_000;
 
-// In WAL mode only `synchronous = FULL` makes a commit survive a power cut.
+// The tables as version 0.1 made them. In WAL mode only `synchronous = FULL` makes a commit survive a power cut.
 const SCHEMA = `
   PRAGMA journal_mode = WAL;
   PRAGMA synchronous = FULL;
@@ -32,13 +35,30 @@ const SCHEMA = `
   CREATE TABLE IF NOT EXISTS loopchart_entries (
     conversation INTEGER NOT NULL, seq INTEGER NOT NULL, data TEXT NOT NULL, PRIMARY KEY (conversation, seq));`;
 
+// What has been added since. A row with no status has yet to be indexed.
+const MIGRATION = `
+  ALTER TABLE loopchart_conversations ADD COLUMN checkpoint INTEGER NOT NULL DEFAULT 1;
+  ALTER TABLE loopchart_conversations ADD COLUMN lease_holder TEXT;
+  ALTER TABLE loopchart_conversations ADD COLUMN title TEXT;
+  ALTER TABLE loopchart_conversations ADD COLUMN status TEXT;
+  CREATE INDEX loopchart_by_status ON loopchart_conversations (status, id);
+  CREATE INDEX loopchart_by_status_and_time ON loopchart_conversations (status, updated_at, id);
+  CREATE INDEX loopchart_by_time ON loopchart_conversations (updated_at, id);
+  CREATE INDEX loopchart_held ON loopchart_conversations (lease_holder) WHERE lease_holder IS NOT NULL;`;
+
 interface Head {
   key: number;
+  id: string;
   log_id: string;
   seq: number;
+  checkpoint: number;
   lease_owner: string | null;
   lease_until: number;
+  /** The process that has the lease. */
+  lease_holder: string | null;
   updated_at: number;
+  status: string | null;
+  title: string | null;
 }
 
 function openFile(path: string): SqliteDatabase {
@@ -56,15 +76,73 @@ function openFile(path: string): SqliteDatabase {
   }
 }
 
-function setUp(db: SqliteDatabase): void {
+function makeTables(db: SqliteDatabase): void {
   db.exec(`PRAGMA busy_timeout = ${BUSY_MS}`);
   // Two processes that both switch a new file to WAL would deadlock, so SQLite fails one at once, timeout or not.
-  for (const until = Date.now() + BUSY_MS; ;)
+  const until = Date.now() + BUSY_MS;
+  for (;;)
     try {
-      return void db.exec(SCHEMA);
+      db.exec(SCHEMA);
+      return;
     } catch (error) {
       if (Date.now() > until || !String(error).includes('database is locked')) throw error;
     }
+}
+
+function rollBack(db: SqliteDatabase): void {
+  try {
+    db.exec('ROLLBACK');
+  } catch {
+    // After some errors, a full disk among them, SQLite has rolled back already.
+  }
+}
+
+function migrate(db: SqliteDatabase): void {
+  const column = db.prepare("SELECT 1 FROM pragma_table_info('loopchart_conversations') WHERE name = 'status'");
+  if (column.get()) return;
+  db.exec('BEGIN IMMEDIATE');
+  try {
+    // Another process may have done it while this one waited for the lock.
+    if (!column.get()) db.exec(MIGRATION);
+    db.exec('COMMIT');
+  } catch (error) {
+    rollBack(db);
+    throw error;
+  }
+}
+
+/** When a lease runs out. That of a process which has died already has. */
+const leaseEnd = (head: Head): number =>
+  head.lease_until > Date.now() && holderHasDied(head.lease_holder, head.lease_owner) ? 0 : head.lease_until;
+
+function leaseOf(head: Head): Pick<StoredLog, 'lease'> {
+  const { lease_owner: owner } = head;
+  return owner === null ? {} : { lease: { owner, expiresInMs: leaseEnd(head) - Date.now() } };
+}
+
+function prepareAll(db: SqliteDatabase) {
+  const update = (columns: string) => db.prepare(`UPDATE loopchart_conversations SET ${columns} WHERE key = ?`);
+  return {
+    write: db.prepare('BEGIN IMMEDIATE'),
+    read: db.prepare('BEGIN'),
+    commit: db.prepare('COMMIT'),
+    head: db.prepare('SELECT * FROM loopchart_conversations WHERE id = ?'),
+    heads: db.prepare('SELECT * FROM loopchart_conversations WHERE id IN (SELECT value FROM json_each(?))'),
+    held: db.prepare('SELECT * FROM loopchart_conversations WHERE lease_holder IS NOT NULL'),
+    unindexed: db.prepare('SELECT * FROM loopchart_conversations WHERE status IS NULL LIMIT 1000'),
+    create: db.prepare(
+      'INSERT INTO loopchart_conversations (id, log_id, seq, created_at, updated_at, status, title) VALUES (?, ?, 1, ?, ?, ?, ?)',
+    ),
+    advance: update('seq = ?, checkpoint = ?, updated_at = ?'),
+    lease: update('lease_owner = ?, lease_until = ?, lease_holder = ?'),
+    renew: update('lease_until = ?'),
+    summarise: update('status = ?, title = ?'),
+    index: db.prepare('UPDATE loopchart_conversations SET status = ? WHERE key = ? AND status IS NULL'),
+    insert: db.prepare('INSERT INTO loopchart_entries VALUES (?, ?, ?)'),
+    entries: db.prepare('SELECT seq, data FROM loopchart_entries WHERE conversation = ? AND seq > ? ORDER BY seq'),
+    deleteHead: db.prepare('DELETE FROM loopchart_conversations WHERE key = ?'),
+    deleteEntries: db.prepare('DELETE FROM loopchart_entries WHERE conversation = ?'),
+  };
 }
 
 /** Takes a file's path, or an open `node:sqlite` or better-sqlite3 database. */
@@ -72,97 +150,107 @@ export function sqliteStore(database: string | SqliteDatabase): SqliteStore {
   if (!database || (typeof database !== 'string' && typeof database.prepare !== 'function'))
     throw new TypeError("sqliteStore takes a file's path, or an open node:sqlite or better-sqlite3 database.");
   const db = typeof database === 'string' ? openFile(database) : database;
-  setUp(db);
-  const sql = {
-    write: db.prepare('BEGIN IMMEDIATE'),
-    read: db.prepare('BEGIN'),
-    commit: db.prepare('COMMIT'),
-    head: db.prepare('SELECT * FROM loopchart_conversations WHERE id = ?'),
-    create: db.prepare(
-      'INSERT INTO loopchart_conversations (id, log_id, seq, created_at, updated_at) VALUES (?, ?, 1, ?, ?)',
-    ),
-    advance: db.prepare(
-      'UPDATE loopchart_conversations SET seq = ?, lease_owner = ?, lease_until = ?, updated_at = ? WHERE key = ?',
-    ),
-    insert: db.prepare('INSERT INTO loopchart_entries VALUES (?, ?, ?)'),
-    entries: db.prepare('SELECT seq, data FROM loopchart_entries WHERE conversation = ? AND seq > ? ORDER BY seq'),
-    list: db.prepare(
-      'SELECT id, created_at AS createdAt, updated_at AS updatedAt FROM loopchart_conversations WHERE id > ? ORDER BY id LIMIT ?',
-    ),
-    deleteHead: db.prepare('DELETE FROM loopchart_conversations WHERE key = ?'),
-    deleteEntries: db.prepare('DELETE FROM loopchart_entries WHERE conversation = ?'),
-  };
+  makeTables(db);
+  migrate(db);
+  const sql = prepareAll(db);
   const headOf = (id: string): Head | undefined => sql.head.get(id) as Head | undefined;
 
-  async function transaction<T>(mode: 'read' | 'write', id: string, work: (head: Head | undefined) => T): Promise<T> {
+  async function transaction<T>(mode: 'read' | 'write', work: () => T): Promise<T> {
     sql[mode].run();
     try {
-      const result = work(headOf(id));
+      const result = work();
       sql.commit.run();
       return result;
     } catch (error) {
-      try {
-        db.exec('ROLLBACK');
-      } catch {
-        // After some errors, a full disk among them, SQLite has rolled back already.
-      }
+      rollBack(db);
       throw error;
     }
   }
 
-  return {
-    create: (id, logId, data) =>
-      transaction('write', id, (head) => {
-        if (head) return;
-        sql.create.run(id, logId, Date.now(), Date.now());
+  /** Gives a status to the logs that version 0.1 wrote, and frees the leases of processes that have died. */
+  async function updateIndex(): Promise<void> {
+    for (let heads = sql.unindexed.all() as Head[]; heads.length > 0; heads = sql.unindexed.all() as Head[]) {
+      const statuses = await Promise.all(heads.map(({ id, seq }) => statusFromLog(store, id, seq)));
+      await transaction('write', () => heads.forEach(({ key }, at) => sql.index.run(statuses[at] ?? 'idle', key)));
+    }
+    const dead = (): Head[] => (sql.held.all() as Head[]).filter((head) => leaseEnd(head) === 0);
+    if (dead().length > 0)
+      await transaction('write', () => dead().forEach(({ key }) => sql.lease.run(null, 0, null, key)));
+  }
+
+  const store: SqliteStore = {
+    create: (id, logId, data, summary) =>
+      transaction('write', () => {
+        if (headOf(id)) return;
+        sql.create.run(id, logId, Date.now(), Date.now(), summary?.status ?? 'idle', titleColumn(summary));
         sql.insert.run((headOf(id) as Head).key, 1, data);
       }),
 
     read: (id, after) =>
-      transaction('read', id, (head) => {
+      transaction('read', () => {
+        const head = headOf(id);
         if (!head) return undefined;
-        const { lease_owner: owner, lease_until: until } = head;
         const entries = head.seq > after ? (sql.entries.all(head.key, after) as StoredEntry[]) : [];
-        return {
-          logId: head.log_id,
-          entries,
-          ...(owner !== null && { lease: { owner, expiresInMs: until - Date.now() } }),
-        };
+        return { logId: head.log_id, entries, ...leaseOf(head) };
       }),
 
-    append: (id, { logId, after, data, lease }) =>
-      transaction('write', id, (head) => {
+    heads: async (ids) =>
+      (sql.heads.all(JSON.stringify(ids)) as Head[]).map((head) => {
+        const { id, log_id: logId, seq, checkpoint } = head;
+        return { id, logId, seq, checkpoint, ...leaseOf(head) };
+      }),
+
+    append: (id, { logId, after, data, lease, checkpoint, summary }) =>
+      transaction('write', () => {
         const now = Date.now();
+        const head = headOf(id);
         if (head?.log_id !== logId || head.seq !== (after ?? head.seq)) return false;
-        if (lease && head.lease_owner !== lease.owner && !(lease.take && head.lease_until <= now)) return false;
-        const [owner, until] = !lease
-          ? [head.lease_owner, head.lease_until]
-          : lease.ms > 0
-            ? [lease.owner, now + lease.ms]
-            : [null, 0];
-        if (data === undefined) sql.advance.run(head.seq, owner, until, head.updated_at, head.key);
-        else {
-          sql.insert.run(head.key, head.seq + 1, data);
-          sql.advance.run(head.seq + 1, owner, until, now, head.key);
+        const { key } = head;
+        if (lease) {
+          const isOwn = head.lease_owner === lease.owner;
+          if (!isOwn && !(lease.take && leaseEnd(head) <= now)) return false;
+          if (lease.ms === 0) sql.lease.run(null, 0, null, key);
+          else if (isOwn) sql.renew.run(now + lease.ms, key);
+          else sql.lease.run(lease.owner, now + lease.ms, lease.outlivesProcess ? null : holderOf(lease.owner), key);
         }
+        if (data === undefined) return true;
+        const seq = head.seq + 1;
+        sql.insert.run(key, seq, data);
+        sql.advance.run(seq, checkpoint ? seq : head.checkpoint, now, key);
+        // Most writes change neither, and then the indexes need not be touched again.
+        if (summary && (summary.status !== head.status || titleColumn(summary) !== head.title))
+          sql.summarise.run(summary.status, titleColumn(summary), key);
         return true;
       }),
 
-    list: async ({ after = '', limit = -1 } = {}) =>
-      (sql.list.all(after, limit) as ConversationInfo[]).map(({ id, createdAt, updatedAt }) => ({
-        id,
-        createdAt,
-        updatedAt,
-      })),
+    async list(options = {}) {
+      const query = await toListQuery(options, async (id) => headOf(id)?.updated_at);
+      await updateIndex();
+      const values: Value[] = [];
+      const text = listSql(query, {
+        bind(value) {
+          values.push(value);
+          return '?';
+        },
+        hasLease: `(lease_until > ${Date.now()})`,
+        createdAt: 'created_at',
+        updatedAt: 'updated_at',
+      });
+      return (db.prepare(text).all(...values) as ListRow[]).map(infoOf);
+    },
 
     delete: (id) =>
-      transaction('write', id, (head) => {
+      transaction('write', () => {
+        const head = headOf(id);
         if (!head) return false;
         sql.deleteEntries.run(head.key);
         sql.deleteHead.run(head.key);
         return true;
       }),
 
-    close: () => void db.close(),
+    close() {
+      db.close();
+    },
   };
+  return store;
 }

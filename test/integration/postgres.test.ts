@@ -51,6 +51,7 @@ test('a dropped connection stops the run, and no tool runs twice once it is back
     id: `dropped-${Date.now()}`,
     model: scriptedModel([{ toolCalls: [{ name: 'pay' }] }, 'Checked.']),
     tools: [tool({ name: 'pay', description: 'Pay', execute })],
+    storeTimeoutMs: 300,
     onError: () => {},
   });
   await expect(agent.prompt('Pay.')).rejects.toMatchObject({ code: 'commit_failed' });

@@ -30,6 +30,7 @@ describe(`sqliteStore on ${hasNodeSqlite ? 'node:sqlite' : 'better-sqlite3'}`, (
     const agent = await openConversation({
       store: sqliteStore(db),
       id: 'chat',
+      storeTimeoutMs: 200,
       model: scriptedModel([{ toolCalls: [{ name: 'pay', arguments: { memo: 'x'.repeat(100_000) } }] }, 'Paid.']),
       tools: [tool({ name: 'pay', description: 'Pay', execute: () => ++runs })],
       // SQLite meets this limit with the very error of a full disk.

@@ -89,7 +89,7 @@ export class RemoteRunner implements Runner {
     try {
       this.#stopLive = await this.#live.start();
       await journal.refresh();
-      this.#live.catchUp();
+      this.#catchUp();
     } catch (error) {
       await this.close();
       throw error;
@@ -255,8 +255,12 @@ export class RemoteRunner implements Runner {
     return !wasPrompted && this.#ownInput.has(oldest);
   }
 
+  #catchUp(): void {
+    if (this.#live.needsCatchUp) void this.#channel.ask({ type: 'watch' });
+  }
+
   #tick(): void {
-    this.#live.catchUp();
+    this.#catchUp();
     if (this.#mustNudge) this.actOn().catch(() => {});
   }
 
