@@ -45,6 +45,9 @@ export const MAX_MEDIA_CUTS = 6;
 export type Queue = 'steering' | 'followUp';
 export type Limit = 'turns' | 'tokens' | 'repeatedCalls' | 'callsPerReply';
 
+/** `shouldStopAfterTurn`, `stop()`, or the workflow's final state. */
+export type StopCause = 'hook' | 'stop' | 'workflow';
+
 export interface Ending {
   reason:
     | 'completed'
@@ -57,11 +60,14 @@ export interface Ending {
     | 'suspended'
     | 'error';
   limit?: Limit;
+  stoppedBy?: StopCause;
 }
 
 export interface ReplyFacts {
   stopReason: 'stop' | 'toolUse' | 'paused' | 'length' | 'refusal' | 'unknown';
   calls: number;
+  /** `afterReply` did not let it through. */
+  blocked?: boolean;
   /** One of the calls names a sequential tool. */
   sequential: boolean;
   /** For each call, how often the run had asked for it before. Only counted under a limit. */

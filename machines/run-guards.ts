@@ -81,6 +81,7 @@ export const runGuards = {
     policy.compacts === true && spent.overflows > compactedAt,
   summaryCanWait: ({ event }: Facts): boolean => event.type === 'compaction.failed' && event.canWait,
 
+  wasBlocked: ({ context }: Facts): boolean => context.reply?.blocked === true,
   wasRefused: ({ context }: Facts): boolean => context.reply?.stopReason === 'refusal',
   isIncomplete: ({ context: { reply } }: Facts): boolean =>
     reply?.stopReason === 'unknown' || (reply?.stopReason === 'length' && reply.calls === 0),
@@ -95,8 +96,8 @@ export const runGuards = {
   allAnswered: ({ context }: Facts): boolean => context.calls.findLast((status) => status !== 'done') === undefined,
   isBlocked,
 
-  shouldStop: ({ context, event }: Facts): boolean =>
-    context.stopRequested || (event.type === 'turn.ended' && event.shouldStop),
+  stopWasCalled: ({ context }: Facts): boolean => context.stopRequested,
+  hookSaysStop: ({ event }: Facts): boolean => event.type === 'turn.ended' && event.shouldStop,
   workflowEnded: ({ event }: Facts): boolean => event.type === 'turn.ended' && event.workflowEnded === true,
   cutTooOften: ({ context }: Facts): boolean => isSpent(context, 'cuts'),
 

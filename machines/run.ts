@@ -1,11 +1,12 @@
 // One run: from a prompt until the agent stops. This chart is the loop.
 
-import { initialRunContext, type Ending, type Queue } from './run-context.ts';
+import { initialRunContext, type Ending, type Queue, type StopCause } from './run-context.ts';
 import { runSetup } from './run-setup.ts';
 
 const take = (queue: Queue) => ({ target: 'admitting', actions: { type: 'choose', params: { queue } } }) as const;
 const as = (reason: Ending['reason'], limit?: Ending['limit']) =>
   ({ type: 'endAs', params: limit ? { reason, limit } : { reason } }) as const;
+const stoppedBy = (cause: StopCause) => ({ type: 'endAs', params: { reason: 'stopped', stoppedBy: cause } }) as const;
 
 export const runMachine = runSetup.createMachine({
   id: 'run',
@@ -107,6 +108,7 @@ export const runMachine = runSetup.createMachine({
     replied: {
       description: 'See what the reply asks for.',
       always: [
+        { guard: 'wasBlocked', target: 'closing', actions: as('refused') },
         { guard: 'wasRefused', target: 'closing', actions: as('refused') },
         { guard: 'isIncomplete', target: 'closing', actions: as('truncated') },
         { guard: 'hasCallsLeft', target: 'tool-preflight' },
@@ -168,8 +170,9 @@ export const runMachine = runSetup.createMachine({
       entry: ['stopCalls', 'endTurn'],
       on: {
         'turn.ended': [
-          { guard: 'shouldStop', target: 'closing', actions: as('stopped') },
-          { guard: 'workflowEnded', target: 'closing', actions: as('stopped') },
+          { guard: 'stopWasCalled', target: 'closing', actions: stoppedBy('stop') },
+          { guard: 'hookSaysStop', target: 'closing', actions: stoppedBy('hook') },
+          { guard: 'workflowEnded', target: 'closing', actions: stoppedBy('workflow') },
           { guard: 'cutTooOften', target: 'closing', actions: as('truncated') },
           { target: 'steering-drain', actions: 'noteTurn' },
         ],

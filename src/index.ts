@@ -1,4 +1,4 @@
-export type { Limit, MediaFault, Queue } from '../machines/run-context.ts';
+export type { Limit, MediaFault, Queue, StopCause } from '../machines/run-context.ts';
 export { Agent } from './kernel/handle/agent.ts';
 export { RunError, type ErrorCode, type Failure } from './kernel/errors.ts';
 export type * from './kernel/records/events.ts';

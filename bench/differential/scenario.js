@@ -117,7 +117,8 @@ export async function play({ replies, prompts, waiting, fromListener, ...options
     },
     shouldStop: () => replies[requests - 1]?.stops === true,
     listen(event) {
-      if (event.type === 'message_update' || event.type === 'tool_call_start' || isSystem(event.message)) return;
+      if (['message_update', 'tool_call_start', 'tool_run_start'].includes(event.type) || isSystem(event.message))
+        return;
       trace.push(describe(event));
       for (const { at, verb: how } of fromListener) if (at === events) send(how);
       events++;

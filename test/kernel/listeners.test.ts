@@ -35,7 +35,7 @@ describe('listeners', () => {
       'agent_start 000|turn_start 000|message_start 000|message_end 100|message_start 100 assistant: |' +
         'tool_call_start 100 assistant: [a]|' +
         'message_update 100 assistant: [a]|message_end 200|tool_execution_start 210|approval_request 211|' +
-        'approval_end 210|tool_execution_end 200|message_start 200|message_end 300|turn_end 300|turn_start 300|' +
+        'approval_end 210|tool_run_start 210|tool_execution_end 200|message_start 200|message_end 300|turn_end 300|turn_start 300|' +
         'message_start 300 assistant: |message_update 300 assistant: O|message_update 300 assistant: Ok|' +
         'message_end 400|turn_end 400|agent_end 400 over',
     );

@@ -8,6 +8,8 @@ import { approvalBehaviours } from './behaviours-approvals.ts';
 import { endingBehaviours } from './behaviours-endings.ts';
 import { outcomeBehaviours } from './behaviours-outcomes.ts';
 import { queueBehaviours } from './behaviours-queues.ts';
+import { replyBehaviours } from './behaviours-replies.ts';
+import { workflowBehaviours } from './behaviours-workflow.ts';
 import { turnBehaviours } from './behaviours-turns.ts';
 import { assertValidRequest } from './contract.ts';
 import { watch } from './script.ts';
@@ -58,5 +60,11 @@ export function behaviours(open: Open, lacks: Lacks = {}): void {
   });
   describe('outcomes', () => {
     outcomeBehaviours(start);
+  });
+  describe('control over a reply', () => {
+    replyBehaviours(start);
+  });
+  describe('a workflow', () => {
+    workflowBehaviours(start);
   });
 }

@@ -86,7 +86,9 @@ export function watch(agent: { subscribe(listener: (event: AgentEvent) => void):
     named,
     /** Every label but those of deltas. */
     labels: (only = /./) =>
-      events.map(label).filter((text) => !/^(message_update|tool_call_start)/.test(text) && only.test(text)),
+      events
+        .map(label)
+        .filter((text) => !/^(message_update|tool_call_start|tool_run_start)/.test(text) && only.test(text)),
     /** Gives the `count`th such event, whether it has come already or not. */
     until: (name: string, count = 1) =>
       new Promise<AgentEvent>((resolve) => {

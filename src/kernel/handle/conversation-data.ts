@@ -275,7 +275,7 @@ export class ConversationData {
     const { usage, failure, reply, outputSchema } = run;
     const messages = run.messages.slice(run.first);
     summary.data = { ...newRunData(messages), first: 0, usage, failure, reply, outputSchema };
-    summary.ending = { reason: record.reason, limit: record.limit };
+    summary.ending = { reason: record.reason, limit: record.limit, stoppedBy: record.stoppedBy };
     // A run can be aborted with no record of it: before its start was stored, or by cancelling its workflow.
     const isUnrecordedAbort = record.reason === 'aborted' && !this.asked.abort;
     this.#parkAfter(isUnrecordedAbort ? { type: 'abort' } : record);

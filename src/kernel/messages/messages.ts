@@ -92,6 +92,8 @@ export interface AssistantMessage extends Partial<Stamp> {
   rawStopReason?: string;
   /** The provider's explanation of a refusal. */
   refusal?: string;
+  /** `afterReply` blocked the reply. Nothing of it is kept, and `refusal` is the hook's reason. */
+  blocked?: true;
   errorMessage?: string;
   /** The provider rejected the thinking before this reply, so that thinking is never sent again. */
   thinkingReset?: true;

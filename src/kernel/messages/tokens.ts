@@ -1,13 +1,7 @@
 // How large a request is, with no tokenizer.
 
 import type { Json } from '../json.ts';
-import {
-  isModelMessage,
-  isSealed,
-  isUnfinished,
-  type AgentMessage,
-  type Message,
-} from './messages.ts';
+import { isModelMessage, isSealed, isUnfinished, type AgentMessage, type Message } from './messages.ts';
 import { PER_IMAGE, tokensOfFile } from './file-tokens.ts';
 import type { ModelRequest } from '../model/model.ts';
 

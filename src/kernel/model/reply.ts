@@ -39,6 +39,7 @@ export class Reply implements ReplyWriter {
   #usage = NO_USAGE;
   #calls = 0;
   #chars = 0;
+  #isHeld = false;
 
   constructor(model: Model, emit?: (event: ReplyEvent) => void, uniqueId = (id: string) => id) {
     this.#uniqueId = uniqueId;
@@ -104,14 +105,20 @@ export class Reply implements ReplyWriter {
     this.#emit = undefined;
   }
 
+  /** Keeps the reply's content from everything but `finish`. */
+  hold(): void {
+    this.#isHeld = true;
+    this.mute();
+  }
+
   /** The reply so far, for display. Its calls have no arguments yet. */
   peek(): AssistantMessage {
-    return this.#message(this.#drafts.map(toBlock), { stopReason: 'stop' });
+    return this.#message(this.#shown.map(toBlock), { stopReason: 'stop' });
   }
 
   /** What is kept of a reply that did not finish: its words. A call in it would never get a result. */
   remains(stopReason: 'error' | 'aborted'): AssistantMessage {
-    const words = this.#drafts.filter(({ type, text }) => text && (type === 'text' || type === 'thinking'));
+    const words = this.#shown.filter(({ type, text }) => text && (type === 'text' || type === 'thinking'));
     return this.#message(
       words.map(({ type, text }) => toBlock({ type, text })),
       { stopReason },
@@ -132,6 +139,10 @@ export class Reply implements ReplyWriter {
     const { rawStopReason, refusal, providerData } = end;
     const more = (rawStopReason || refusal || providerData) && toJson({ rawStopReason, refusal, providerData });
     return this.#message(content, { ...(more as object | undefined), stopReason });
+  }
+
+  get #shown(): Draft[] {
+    return this.#isHeld ? [] : this.#drafts;
   }
 
   /** Arguments that came before the call's name have waited for this. */

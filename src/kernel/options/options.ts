@@ -12,7 +12,7 @@ import type {
   ToolResultMessage,
   Usage,
 } from '../messages/messages.ts';
-import type { Model, ThinkingLevel, ToolDefinition } from '../model/model.ts';
+import type { Model, ThinkingLevel, ToolChoice, ToolDefinition } from '../model/model.ts';
 import type { Commit } from '../records/records.ts';
 import type { Notes } from '../records/carried.ts';
 import type { Schema } from '../schema/schema.ts';
@@ -68,6 +68,13 @@ export interface AfterToolCall<Context = unknown, Deps = unknown> extends HookCo
   readonly result: ToolResult;
 }
 
+export interface AfterReply<Context = unknown, Deps = unknown> extends HookContext<Context, Deps> {
+  readonly message: AssistantMessage;
+}
+
+/** Other words for the reply, or a block, which ends the run as `refused`. */
+export type ReplyVerdict = { text?: string; block?: boolean; reason?: string } | undefined | void;
+
 export interface TurnContext<Context = unknown, Deps = unknown> extends HookContext<Context, Deps> {
   /** Counts from 1. */
   readonly turn: number;
@@ -89,6 +96,8 @@ export interface Hooks<Context = unknown, Deps = unknown> {
   convertToLlm?(messages: AgentMessage[], request: RequestContext<Context, Deps>): Awaitable<Message[]>;
   /** Gives a smaller history after the provider refused one as too long. */
   onOverflow?(overflow: OverflowContext<Context, Deps>): Awaitable<AgentMessage[]>;
+  /** The guardrail on output. Nothing else sees a reply before it has passed, so replies do not stream. */
+  afterReply?(reply: AfterReply<Context, Deps>): Awaitable<ReplyVerdict>;
   beforeToolCall?(
     call: BeforeToolCall<Context, Deps>,
   ): Awaitable<{ block?: boolean; reason?: string } | undefined | void>;
@@ -160,6 +169,8 @@ export interface RunOptions<S extends Schema | undefined = undefined> {
   signal?: AbortSignal;
   /** A schema for the final answer, which becomes `result.output`. */
   output?: S;
+  /** For the run's first reply only, so that it cannot loop. */
+  toolChoice?: ToolChoice;
 }
 
 export interface InputOptions {

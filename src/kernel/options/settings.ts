@@ -5,7 +5,13 @@ import type { Policy } from '../../../machines/run-context.ts';
 import { describe, shield } from '../errors.ts';
 import { isObject } from '../json.ts';
 import { toMessage, type AgentMessage } from '../messages/messages.ts';
-import { THINKING_LEVELS, type Model, type ThinkingLevel, type ToolDefinition } from '../model/model.ts';
+import {
+  THINKING_LEVELS,
+  type Model,
+  type ThinkingLevel,
+  type ToolChoice,
+  type ToolDefinition,
+} from '../model/model.ts';
 import type { AgentOptions, Configuration, RunOptions } from './options.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../schema/schema.ts';
 import { checkTool, schemaOf, type Tool } from '../tools/tool.ts';
@@ -48,7 +54,7 @@ const MAY_BE_ZERO = ['baseDelayMs', 'maxDelayMs', 'abortGraceMs', 'depth'];
 
 const CONFIGURATION = ['model', 'systemPrompt', 'thinkingLevel', 'tools'];
 const FUNCTIONS =
-  'transformContext convertToLlm onOverflow beforeToolCall afterToolCall shouldStopAfterTurn onApproval commit onError migrateWorkflow';
+  'transformContext convertToLlm onOverflow afterReply beforeToolCall afterToolCall shouldStopAfterTurn onApproval commit onError migrateWorkflow';
 const OTHERS =
   'messages context deps fallbackModel toolExecution maxConcurrentTools steeringMode followUpMode inspect workflow compaction';
 const OPTIONS = [...CONFIGURATION, ...Object.keys(DEFAULTS), ...`${FUNCTIONS} ${OTHERS}`.split(' ')];
@@ -130,7 +136,7 @@ export function resolveConfig(
   };
 }
 
-const RUN_OPTIONS = ['signal', 'output'];
+const RUN_OPTIONS = ['signal', 'output', 'toolChoice'];
 export const PROMPT_OPTIONS = [...RUN_OPTIONS, 'id'];
 const MAX_INPUT_ID_LENGTH = 256;
 
@@ -139,14 +145,35 @@ export function checkInputId(id: unknown): string | undefined {
   throw new TypeError(`The option "id" must be text of 1 to ${MAX_INPUT_ID_LENGTH} characters.`);
 }
 
+function resolveToolChoice(given: unknown): ToolChoice | undefined {
+  if (given === undefined || given === 'auto' || given === 'none' || given === 'required') return given;
+  if (isObject(given) && typeof given.name === 'string' && Object.keys(given).length === 1) return { name: given.name };
+  throw new TypeError('toolChoice must be "auto", "none", "required" or { name }.');
+}
+
+/** Throws if no reply could do as `choice` asks with the tools that are offered. */
+export function checkToolChoice(choice: ToolChoice | undefined, offered: readonly ToolDefinition[]): void {
+  if (choice === 'required' && offered.length === 0)
+    throw new TypeError('toolChoice is "required", but no tool is offered.');
+  if (typeof choice === 'object' && !offered.some(({ name }) => name === choice.name))
+    throw new TypeError(
+      `toolChoice names "${choice.name}", but the tools that are offered are: ${offered.map(({ name }) => name).join(', ') || 'none'}.`,
+    );
+}
+
 export function resolveRunOptions(options: RunOptions<Schema | undefined>): {
   signal?: AbortSignal;
   output?: CompiledSchema;
+  toolChoice?: ToolChoice;
 } {
   checkKeys(options, RUN_OPTIONS);
   const { signal, output } = options;
   if (signal && typeof signal.addEventListener !== 'function') throw new TypeError('"signal" must be an AbortSignal.');
-  return { signal, output: output && compileSchema(output, 'The output schema') };
+  return {
+    signal,
+    output: output && compileSchema(output, 'The output schema'),
+    toolChoice: resolveToolChoice(options.toolChoice),
+  };
 }
 
 export function resolveMessages(messages: AgentOptions['messages'] = []): AgentMessage[] {

@@ -81,10 +81,13 @@ export type AgentEvent =
   | { type: 'message_start'; message: AgentMessage }
   | ReplyEvent
   | { type: 'message_end'; message: AgentMessage; ticketId?: string }
-  | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean; error: Failure }
+  /** `fallback` says that the next attempt is the fallback model's, and `switched` that the last one was not. */
+  | { type: 'retry'; attempt: number; delayMs: number; fallback: boolean; switched: boolean; error: Failure }
   | ({ type: 'compaction_start' } & CompactionStart)
   | ({ type: 'compaction_end' } & CompactionStart & CompactionOutcome)
   | ({ type: 'tool_execution_start'; args: Json } & OfCall)
+  /** The call has passed preflight and approval, and starts. `args` are those that its tool gets. */
+  | ({ type: 'tool_run_start'; args: Json } & OfCall)
   | ({ type: 'tool_execution_update'; update: unknown } & OfCall)
   | ({ type: 'tool_execution_end' } & CallEnd)
   | ({ type: 'approval_request' } & ApprovalRequest)

@@ -37,6 +37,7 @@ export function replyFacts(data: RunData, { policy }: Settings, { toolsByName }:
   return {
     stopReason: data.reply?.stopReason as ReplyFacts['stopReason'],
     calls: data.calls.length,
+    ...(data.reply?.blocked && { blocked: true }),
     sequential: data.calls.some(({ toolCall }) => toolsByName.get(toolCall.name)?.executionMode === 'sequential'),
     ...(policy.limits.repeatedCalls !== undefined && { repeats: repeatsIn(data) }),
   };

@@ -7,6 +7,7 @@ import type { Carried, RepeatGuard } from './carried.ts';
 import type { ApprovalRequest, CompactionOutcome, CompactionStart, RefusalCause } from './events.ts';
 import type { Json, JsonObject } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
+import type { ToolChoice } from '../model/model.ts';
 import type { Decision } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
 import type { ApplicationEvent, WorkflowTransition } from '../workflow/types.ts';
@@ -37,6 +38,7 @@ export type RunRecord =
       runId: string;
       prompt?: AgentMessage;
       outputSchema?: JsonObject;
+      toolChoice?: ToolChoice;
       compact?: { instructions?: string };
     } & OfInput)
   | { type: 'run_resume' }

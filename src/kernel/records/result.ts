@@ -1,6 +1,6 @@
 // What a run gives back. Only a whole answer is called `text`.
 
-import type { Ending, Limit } from '../../../machines/run-context.ts';
+import type { Ending, Limit, StopCause } from '../../../machines/run-context.ts';
 import type { Failure } from '../errors.ts';
 import type { ApprovalRequest } from './events.ts';
 import { copy } from '../json.ts';
@@ -33,7 +33,7 @@ export interface FailedResult extends Unfinished {
 export type RunResult<Output = undefined> =
   | (Finished<Output> & { reason: 'completed' })
   | (Finished<Output> & { reason: 'terminated' })
-  | (Unfinished & { reason: 'stopped' })
+  | (Unfinished & { reason: 'stopped'; stoppedBy?: StopCause })
   | (Unfinished & { reason: 'truncated' })
   | (Unfinished & { reason: 'aborted' })
   | (Unfinished & { reason: 'refused'; refusal?: string })
@@ -53,12 +53,17 @@ export function answerOf({ messages, first }: RunData): string {
   return text;
 }
 
-export function resultOf(data: RunData, { reason, limit = 'turns' }: Ending, output?: unknown): RunResult<unknown> {
+export function resultOf(
+  data: RunData,
+  { reason, limit = 'turns', stoppedBy }: Ending,
+  output?: unknown,
+): RunResult<unknown> {
   const outcome = { messages: data.messages.slice(data.first), usage: { ...data.usage } };
   if (reason === 'completed' || reason === 'terminated')
     return { reason, text: answerOf(data), ...(output !== undefined && { output }), ...outcome } as RunResult<unknown>;
   const unfinished = { partialText: answerOf(data), ...outcome };
   if (reason === 'limit') return { reason, limit, ...unfinished };
+  if (reason === 'stopped') return { reason, stoppedBy, ...unfinished };
   if (reason === 'refused') return { reason, refusal: data.reply?.refusal, ...unfinished };
   if (reason === 'suspended') return { reason, pendingApprovals: copy(pendingApprovals(data)), ...unfinished };
   if (reason === 'error')

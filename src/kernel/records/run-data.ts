@@ -9,6 +9,7 @@ import { copy, freeze, type Json, type JsonObject } from '../json.ts';
 import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from '../messages/messages.ts';
 import type { AgentMessage, AssistantMessage, ToolCall, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { RunRecord } from './records.ts';
+import type { ToolChoice } from '../model/model.ts';
 import type { Decision } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
 
@@ -50,6 +51,8 @@ export interface RunData {
   carried: Carried;
   usage: Usage;
   outputSchema?: JsonObject;
+  /** For the run's first reply. */
+  toolChoice?: ToolChoice;
   /** The run only writes a summary. */
   compact?: { instructions?: string };
   /** The summary that is being written. */
@@ -149,13 +152,15 @@ function addMessage(data: RunData, message: AgentMessage, emit?: Emit, ticketId?
   emit?.(ticketId ? { type: 'message_end', message, ticketId } : { type: 'message_end', message });
 }
 
-function startCall(data: RunData, record: Extract<RunRecord, { type: 'tool_start' }>): void {
+function startCall(data: RunData, record: Extract<RunRecord, { type: 'tool_start' }>, emit?: Emit): void {
   const call = callAt(data, record.call);
   call.starts++;
   call.idempotencyKey = record.idempotencyKey;
   call.executedArgs = record.args;
   call.repeats ??= record.repeats;
   call.startedAfter ??= data.finished;
+  const { id: toolCallId, name: toolName, arguments: written } = call.toolCall;
+  emit?.({ type: 'tool_run_start', toolCallId, toolName, args: copy(record.args ?? written) });
 }
 
 function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_result' }>, emit?: Emit): void {
@@ -207,6 +212,7 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
     case 'run_start':
       data.runId = record.runId;
       data.outputSchema = record.outputSchema;
+      data.toolChoice = record.toolChoice;
       data.compact = record.compact;
       emit?.({ type: 'agent_start', runId: record.runId });
       if (!record.prompt) return;
@@ -267,9 +273,10 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'retry': {
       const error = data.failure as Failure;
+      const switched = record.fallback && !data.fallback;
       if (record.fallback) data.fallback = true;
       Object.assign(data, { streaming: false, failure: undefined, remains: undefined });
-      return emit?.({ ...record, error });
+      return emit?.({ ...record, switched, error });
     }
 
     case 'compaction_start': {
@@ -315,7 +322,7 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
     }
 
     case 'tool_start':
-      return startCall(data, record);
+      return startCall(data, record, emit);
 
     case 'tool_adrift':
       for (const call of data.calls) if (call.idempotencyKey === record.idempotencyKey) call.mayStillRun = true;

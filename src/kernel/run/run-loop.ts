@@ -17,7 +17,14 @@ import { newRunData } from '../records/run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
 import { toolsBelow, type Tool } from '../tools/tool.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
-import { ownOptions, resolveConfig, resolveMessages, resolveRunOptions, resolveSettings } from '../options/settings.ts';
+import {
+  checkToolChoice,
+  ownOptions,
+  resolveConfig,
+  resolveMessages,
+  resolveRunOptions,
+  resolveSettings,
+} from '../options/settings.ts';
 
 /** Your own queues. Looking is apart from taking, so that a run that ends on a limit or an abort takes nothing. */
 export interface InputQueues {
@@ -57,10 +64,11 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
   input: Input,
   given: RunLoopOptions<Context, S, Deps>,
 ): Promise<RunResult<S extends Schema ? Infer<S> : undefined>> {
-  const { queues, onEvent, signal, output, ...rest } = ownOptions(given);
+  const { queues, onEvent, signal, output, toolChoice, ...rest } = ownOptions(given);
   const options = rest as AgentOptions;
   const { commit } = options;
   const config = resolveConfig(options);
+  checkToolChoice(toolChoice, config.definitions);
   const asking = config.tools.find(mayAsk);
   if (asking && !options.onApproval)
     throw new TypeError(
@@ -90,7 +98,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
       commit: commit && ((records) => commitEach(commit, records)),
     },
     newRunData(resolveMessages(options.messages)),
-    { ...resolveRunOptions({ signal, output }), prompt: toInputMessage(input, options.model) },
+    { ...resolveRunOptions({ signal, output, toolChoice }), prompt: toInputMessage(input, options.model) },
   );
 
   const host = new RunHost(run);

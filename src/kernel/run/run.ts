@@ -6,7 +6,7 @@ import type { AgentEvent } from '../records/events.ts';
 import { NO_USAGE, type AgentMessage, type Usage } from '../messages/messages.ts';
 import { stampRecord, type Stamper } from '../messages/stamp.ts';
 import type { UsageByModel } from '../messages/usage.ts';
-import type { Model } from '../model/model.ts';
+import type { Model, ToolChoice } from '../model/model.ts';
 import type { HookContext } from '../options/options.ts';
 import { Pending } from './pending.ts';
 import { probed, type Probe } from './probe.ts';
@@ -51,6 +51,7 @@ export interface RunStart {
   runId?: string;
   prompt?: AgentMessage;
   output?: CompiledSchema;
+  toolChoice?: ToolChoice;
   /** The run only writes a summary. */
   compact?: RunData['compact'];
 }

@@ -2,11 +2,12 @@
 
 import { idsAfter } from '../messages/call-ids.ts';
 import { withoutRefusedMedia } from '../messages/media.ts';
-import { describe } from '../errors.ts';
+import { checkToolChoice } from '../options/settings.ts';
+import { describe, Fatal } from '../errors.ts';
 import { replyFacts } from '../records/facts.ts';
 import { nameOfModel } from '../records/run-data.ts';
 import { type AssistantMessage, type Message } from '../messages/messages.ts';
-import { ModelError, type Model, type ReplyEnd } from '../model/model.ts';
+import { ModelError, type Model, type ReplyEnd, type ToolChoice } from '../model/model.ts';
 import { Reply } from '../model/reply.ts';
 import type { Run } from '../run/run.ts';
 import { inScope } from '../run/scopes.ts';
@@ -14,6 +15,7 @@ import { alarm } from '../run/timers.ts';
 import type { Answer, Handler } from './handler.ts';
 import { outputInstruction } from './output.ts';
 import { planCompaction } from './compact.ts';
+import { eventsOfWhole, review } from './review.ts';
 import { shapeMessages, transformedView } from './shape.ts';
 import { openTurn } from './turn.ts';
 import { configForRequest } from './workflow.ts';
@@ -28,6 +30,11 @@ export const request: Handler<'request'> = async (run, work) => {
   run.live = [];
   if (work.fallback && hasModelChanged(run)) return { type: 'model.changed' };
   run.mainModel = run.config.model;
+  try {
+    checkToolChoice(toolChoiceOf(run), run.config.definitions);
+  } catch (error) {
+    throw new Fatal('invalid_request', 'The request was not sent', error);
+  }
   const model = (work.fallback && env.settings.options.fallbackModel) || run.config.model;
   const view = await transformedView(run, model);
   const isFull = work.mayCompact && (await planCompaction(run, model, { reason: 'threshold', overflows: 0 }, view));
@@ -38,6 +45,8 @@ export const request: Handler<'request'> = async (run, work) => {
   const { messages, leftOut } = withoutRefusedMedia(shaped, data.messages, model, work.mediaCut);
 
   const reply = (run.reply = new Reply(model, (event) => run.emit(event), idsAfter(data.messages, env.settings)));
+  const { afterReply } = env.settings.options;
+  if (afterReply) reply.hold();
   await run.write({
     type: 'reply_start',
     provider: model.provider,
@@ -53,12 +62,19 @@ export const request: Handler<'request'> = async (run, work) => {
     return run.cancelled ? undefined : failAttempt(run, reply, error);
   }
 
+  if (afterReply) {
+    message = await review(run, message);
+    if (run.cancelled) return undefined;
+    for (const event of eventsOfWhole(message)) run.emit(event);
+  }
   if (leftOut.length > 0) message.mediaLeftOut = leftOut;
   if (work.dropThinking) message.thinkingReset = true;
   await run.write({ type: 'message', message });
   run.reply = undefined;
   return { type: 'replied', reply: replyFacts(data, env.settings, run.config) };
 };
+
+const toolChoiceOf = ({ data }: Run): ToolChoice | undefined => (data.turns === 0 ? data.toolChoice : undefined);
 
 /** A run that was resumed knows the model that failed only by its name. */
 function hasModelChanged({ config: { model }, mainModel, data }: Run): boolean {
@@ -89,7 +105,14 @@ async function stream(run: Run, model: Model, messages: Message[], reply: Reply)
     const end = await new Promise<ReplyEnd>((resolve, fail) => {
       reject = fail;
       const instructions = [systemPrompt, outputInstruction(run.data.outputSchema)].filter(Boolean).join('\n\n');
-      const request = { systemPrompt: instructions, messages, tools, thinkingLevel, signal: controller.signal };
+      const request = {
+        systemPrompt: instructions,
+        messages,
+        tools,
+        thinkingLevel,
+        toolChoice: toolChoiceOf(run),
+        signal: controller.signal,
+      };
       for (const probe of run.env.probes ?? []) probe.request(model, request);
       Promise.resolve(inScope(run.data.runId, undefined, () => model.stream(request, reply))).then(resolve, giveUp);
     });

@@ -63,5 +63,7 @@ export const start: Handler<'start'> = async (run, work) => {
     planned = await plan(run, work);
     if (planned.record) await run.write(planned.record);
   }
+  // Those who heard of the start come before the tool.
+  await run.listeners.none();
   return planned.refusal ? answer(run, work.call, planned.refusal) : planned.answer;
 };

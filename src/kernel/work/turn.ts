@@ -32,8 +32,8 @@ export function startRecords(
   start: RunStart,
   { queues, stamper }: { queues: Pick<Queues, 'claimParked'>; stamper?: Stamper },
 ): RunRecord[] {
-  const { runId = stamper?.newId() ?? randomId(), prompt, output, compact } = start;
-  const runStart = { type: 'run_start', runId, outputSchema: output?.jsonSchema, compact } as const;
+  const { runId = stamper?.newId() ?? randomId(), prompt, output, toolChoice, compact } = start;
+  const runStart = { type: 'run_start', runId, outputSchema: output?.jsonSchema, toolChoice, compact } as const;
   const parked = (prompt && queues.claimParked?.()) ?? [];
   if (!prompt || parked.length === 0) return [{ ...runStart, prompt }];
   return [

@@ -4,7 +4,7 @@ import { sameJson, type JsonObject } from '../../json.ts';
 import { toInputMessage, type Input } from '../../messages/messages.ts';
 import { stamp } from '../../messages/stamp.ts';
 import type { CompactOptions, PromptOptions, RunOptions } from '../../options/options.ts';
-import { checkInputId, checkKeys, PROMPT_OPTIONS, resolveRunOptions } from '../../options/settings.ts';
+import { checkInputId, checkKeys, checkToolChoice, PROMPT_OPTIONS, resolveRunOptions } from '../../options/settings.ts';
 import { owedBy } from '../../records/facts.ts';
 import type { RunResult } from '../../records/result.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../../schema/schema.ts';
@@ -100,7 +100,9 @@ export class Launcher {
 
   start(wanted: Wanted): Result {
     const { log } = this.#parts;
+    const config = this.#parts.runner.local?.config;
     refuseIfBusy(this.#parts, wanted.verb);
+    if (config) checkToolChoice(wanted.toolChoice, config.definitions);
     // A store asks when it writes the run's start.
     if (!log.isShared) wanted.check?.(log.data);
     return this.#parts.runner.start(this.#launchOf(wanted));
