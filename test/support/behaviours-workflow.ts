@@ -169,7 +169,10 @@ export function workflowBehaviours(start: Start): void {
   });
 
   test('ends the run with an error if it throws on a result, and keeps the result', async () => {
-    const workflow = createMachine({ meta: { tools: ['pay'] }, on: { 'result.pay': { guard: () => fail(new Error('Broken')) } } });
+    const workflow = createMachine({
+      meta: { tools: ['pay'] },
+      on: { 'result.pay': { guard: () => fail(new Error('Broken')) } },
+    });
     const tools = [spyTool('pay', { execute: () => toolResult({ content: 'Paid' }) })];
     const { agent } = await start([calls(pay(1))], { tools, workflow, onError: () => {} });
     await expect(agent.prompt('Go')).rejects.toMatchObject({ code: 'workflow_error' });

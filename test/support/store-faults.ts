@@ -3,6 +3,7 @@
 import { openConversation, readLog, storeConformance } from 'loopchart/durable';
 import { expect, test } from 'vitest';
 import { driveRefunds, refundOptions, verifyRefunds } from './refund-scenario.ts';
+import { verifyWorkflow, workflowOptions } from './workflow-scenario.ts';
 
 /** The store as one process sees it. Once that process is dead, none of its calls arrives or returns. */
 export function mortal(store, diesAt = (_append, _moment) => false) {
@@ -40,6 +41,31 @@ export async function expireLease(store, id) {
 export function storeTests(getStore) {
   for (const { name, run } of storeConformance)
     test(`conformance: ${name}`, () => expect(run(getStore())).resolves.toBeUndefined());
+
+  test('a workflow survives a crash before and after every write', async () => {
+    const store = getStore();
+    const verdicts = [];
+    for (let point = 0, crashed = true; crashed; point++) {
+      const paid = [];
+      const options = {
+        id: `workflow-${point}-${Math.random()}`,
+        ...workflowOptions((order) => void paid.push(order)),
+      };
+      let moments = 0;
+      const first = mortal(store, () => moments++ === point);
+      const victim = await openConversation({ ...options, store: first.store });
+      crashed = await Promise.race([first.died.then(() => true), victim.prompt('Pay my orders.').then(() => false)]);
+      if (!crashed) await victim.close();
+      await expireLease(store, options.id);
+      const agent = await openConversation({ ...options, store });
+      if (agent.state.messages.length === 0) await agent.prompt('Pay my orders.');
+      else if (agent.state.status !== 'idle') await agent.continue();
+      verdicts.push(verifyWorkflow(agent.state, paid));
+      await agent.close();
+    }
+    expect(verdicts.length).toBeGreaterThan(15);
+    expect(verdicts).toContainEqual({ hasUnknownOutcome: true });
+  });
 
   test.each([false, true])('survives a crash before and after every write (insistent model: %s)', async (insistent) => {
     const store = getStore();
