@@ -1,13 +1,19 @@
 // Explores everything that an agent can do within bounds, and judges properties of it.
 
-import { isObject } from '../kernel/json.ts';
-import { checkKeys } from './subject/bounds.ts';
+import { isObject, toJson } from '../kernel/json.ts';
+import type { AgentOptions } from '../kernel/options/options.ts';
+import { resolveConfig, resolveSettings } from '../kernel/options/settings.ts';
+import { toolsBelow, type Tool } from '../kernel/tools/tool.ts';
+import { resolveWorkflow } from '../kernel/workflow/machine-workflow.ts';
+import { scriptedModel } from '../testing/index.ts';
 import { Budget, type BudgetOptions } from './explore/budget.ts';
-import { claimOf, RULE_CLAIMS, type Claim, type Judgement } from './verdicts/judge.ts';
-import { familyOf, judgeFamily, toolNamesIn, type Family } from './verdicts/nested.ts';
-import { alwaysStops, type Property } from './properties.ts';
+import { alwaysStops, toolsNamedBy, type Property } from './properties.ts';
+import { checkKeys } from './subject/bounds.ts';
+import { CallSource } from './subject/calls.ts';
+import { resolveSubject, runsAgent, type CheckedOptions, type Examples } from './subject/subject.ts';
+import { codeOf } from './subject/workflow-traits.ts';
+import { Inquiry } from './verdicts/inquiry.ts';
 import { reportOf, type Report } from './verdicts/report.ts';
-import type { CheckedOptions, Examples } from './subject/subject.ts';
 
 export interface CheckOptions extends Examples {
   /** `[alwaysStops()]` by default. The loop's own rules are always checked. */
@@ -16,11 +22,11 @@ export interface CheckOptions extends Examples {
   budget?: BudgetOptions;
 }
 
-const KEYS = ['calls', 'properties', 'results', 'texts', 'prompt', 'output', 'bounds', 'budget'];
+const KEYS = ['calls', 'properties', 'results', 'texts', 'userTexts', 'events', 'prompt', 'output', 'bounds', 'budget'];
 
 function checkShapes({ chart: _variant, ...given }: CheckOptions): void {
   checkKeys(given, KEYS, 'The second argument of check()');
-  const { calls = [], properties = [], results = {}, texts = [], budget = {} } = given;
+  const { calls = [], properties = [], results = {}, texts = [], userTexts = [], events = [], budget = {} } = given;
   const needList = (name: string, list: unknown, fits: (item: unknown) => boolean, what: string): void => {
     if (!Array.isArray(list) || !list.every(fits)) throw new TypeError(`"${name}" must be an array of ${what}.`);
   };
@@ -30,6 +36,13 @@ function checkShapes({ chart: _variant, ...given }: CheckOptions): void {
   for (const call of calls) checkKeys(call, ['name', 'arguments'], `The example call of "${call.name}"`);
   needList('properties', properties, (one) => isObject(one) && 'kind' in one, 'properties, such as alwaysStops()');
   needList('texts', texts, (text) => typeof text === 'string', 'strings');
+  needList(
+    'userTexts',
+    userTexts,
+    (text) => typeof text === 'string' && text.trim() !== '',
+    'strings that are not empty',
+  );
+  needList('events', events, isObject, 'events, such as { type: "manager.agreed" }');
   if (!isObject(results)) throw new TypeError('"results" must be an object with an array for each tool.');
   for (const [name, values] of Object.entries(results))
     if (!Array.isArray(values) || values.length === 0)
@@ -41,25 +54,52 @@ function checkShapes({ chart: _variant, ...given }: CheckOptions): void {
 }
 
 // A property of a misspelt tool would hold, and mean nothing.
-function checkNames(family: Family, { calls = [], results = {} }: Examples, properties: readonly Property[]): void {
-  const tools = toolNamesIn(family);
+function checkNames(
+  all: readonly Tool[],
+  { calls = [], results = {} }: Examples,
+  properties: readonly Property[],
+): void {
+  const tools = [...new Set(all.map(({ name }) => name))];
   const need = (name: string, where: string): void => {
     if (!tools.includes(name))
       throw new TypeError(`${where} names "${name}", which is no tool. The tools are: ${tools.join(', ') || 'none'}.`);
   };
   for (const { name } of calls) need(name, '"calls"');
   for (const name of Object.keys(results)) need(name, '"results"');
-  for (const property of properties) if ('tool' in property) need(property.tool, property.name);
+  for (const property of properties) for (const tool of toolsNamedBy(property)) need(tool, property.name);
 }
 
-/** How a run ends, how long it takes and what its state is are questions about the parent alone. */
-function forChild(property: Property): Claim | undefined {
-  if (property.kind === 'stopsWithin') return claimOf(alwaysStops());
-  return property.kind === 'alwaysStops' || 'tool' in property ? claimOf(property) : undefined;
+async function callSourceFor(options: CheckedOptions, given: Examples, properties: readonly Property[]) {
+  const own = resolveConfig({ ...options, tools: options.tools, model: scriptedModel([]) }).tools;
+  const tools = [...new Set(own.flatMap((tool) => [tool, ...toolsBelow(tool)]))];
+  checkNames(tools, given, properties);
+  const agents = [
+    resolveSettings(options as AgentOptions).options,
+    ...tools.filter(runsAgent).map(({ agent }) => agent),
+  ];
+  const { calls = [], results = {}, events = [] } = given;
+  const hints = {
+    examples: [...calls.map((call) => call.arguments ?? {}), ...Object.values(results).flat(), ...events].map(asData),
+    code: [
+      ...agents.flatMap((agent) => [agent.beforeToolCall, ...codeOf(resolveWorkflow(agent.workflow))]),
+      ...properties.map((property) => property.kind === 'invariant' && property.predicate),
+    ],
+  };
+  const monitors = properties.filter((property) => property.kind === 'monitor');
+  const source = new CallSource({ tools, given: calls, monitors, named: properties.flatMap(toolsNamedBy), hints });
+  await source.checkExamples();
+  return source;
 }
 
-/** In states. */
-const FIRST_SHARE = 3_000_000;
+/** An example result may be anything that `execute` could return. */
+function asData(value: unknown): unknown {
+  try {
+    return toJson(value);
+  } catch {
+    return null;
+  }
+}
+
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 export async function check<Context = unknown>(
@@ -71,33 +111,17 @@ export async function check<Context = unknown>(
   checkShapes(given);
   const { properties = [alwaysStops()] } = given;
   const budget = new Budget(given.budget ?? {});
-  const family = await familyOf(options as CheckedOptions, given, budget);
-  checkNames(family, given, properties);
-
-  const claims = [
-    ...RULE_CLAIMS.map((rule) => [rule, rule] as const),
-    ...properties.map((property) => [claimOf(property), forChild(property)] as const),
-  ];
-  const late: Judgement = { verdict: 'incomplete', note: 'a hook, a schema or a replay outlasted the budget' };
-  const judged = new Map(claims.map(([claim]) => [claim, late]));
-  const judgeAll = async (): Promise<void> => {
-    // One hard property must not starve the others, so each first gets a share.
-    for (const share of [Math.min(FIRST_SHARE, budget.limits.states / 20), Infinity])
-      for (const [claim, childClaim] of claims) {
-        if (judged.get(claim)?.verdict !== 'incomplete') continue;
-        budget.yieldsAt = claim === claims.at(-1)?.[0] ? Infinity : budget.states + share;
-        judged.set(claim, await judgeFamily(family, claim, childClaim));
-      }
-  };
+  const checked = options as CheckedOptions;
+  const subject = await resolveSubject(checked, given, await callSourceFor(checked, given, properties));
+  const inquiry = new Inquiry(subject, properties, budget);
   let timer: ReturnType<typeof setTimeout> | undefined;
   const timeout = new Promise((resolve) => {
     timer = setTimeout(resolve, Math.min(budget.limits.ms * 1.1 + 100, LONGEST_TIMEOUT));
   });
   try {
-    await Promise.race([judgeAll(), timeout]);
+    await Promise.race([inquiry.run(), timeout]);
   } finally {
     clearTimeout(timer);
   }
-  const { subject, coverage } = family.checker;
-  return reportOf(subject, judged, budget, coverage.missed(subject.chart)) as Report<Context>;
+  return reportOf(subject, inquiry.findings(), budget) as Report<Context>;
 }

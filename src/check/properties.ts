@@ -4,21 +4,25 @@ import type { Ending, Queue } from '../../machines/run-context.ts';
 import type { Json } from '../kernel/json.ts';
 import type { AgentMessage, Usage } from '../kernel/messages/messages.ts';
 import type { Status } from '../kernel/handle/state.ts';
+import type { WorkflowView } from '../kernel/workflow/types.ts';
+import type { Monitor } from './policies/index.ts';
 
-export interface Past {
+export interface PastView {
   /** The replies that this run has had. */
   readonly turn: number;
   /** This run's. */
   readonly usage: Usage;
   readonly messages: readonly AgentMessage[];
-  /** The tools that have started since the prompt, and those that gave a result without `isError`. Sorted by name. */
+  /** The tools that have started since the first prompt, and those that gave a result without `isError`. Sorted by name. */
   readonly ran: readonly string[];
   readonly succeeded: readonly string[];
+  /** As `agent.state.workflow`. */
+  readonly workflow: WorkflowView | undefined;
 }
 
 export interface Present {
   readonly status: Status;
-  /** The calls whose tools have started and have no result yet, in the model's order. */
+  /** The calls whose tools have started and have no result yet, in the model's order, each with the arguments that `execute` got. A nested agent's follow the call that runs it. */
   readonly running: readonly { readonly name: string; readonly arguments: Json }[];
   readonly pendingApprovals: readonly { readonly name: string; readonly arguments: Json }[];
   /** How many messages wait in each queue. */
@@ -26,14 +30,16 @@ export interface Present {
 }
 
 /** What an invariant sees, after every step. */
-export interface StateView extends Present, Past {}
+export interface StateView extends Present, PastView {}
 
 export type EndReason = Ending['reason'];
 
-export type Property = { readonly name: string } & (
+export type Property = Monitor | PropertyOfRuns;
+
+type PropertyOfRuns = { readonly name: string } & (
   | { readonly kind: 'alwaysStops' }
   | { readonly kind: 'stopsWithin'; readonly turns: number }
-  | { readonly kind: 'neverRuns' | 'approvedFirst'; readonly tool: string }
+  | { readonly kind: 'neverRuns' | 'canRun'; readonly tool: string }
   | { readonly kind: 'canEnd' | 'neverEnds'; readonly reason: EndReason }
   | { readonly kind: 'invariant'; readonly predicate: (state: StateView) => boolean }
 );
@@ -50,7 +56,7 @@ const REASONS: readonly EndReason[] = [
   'error',
 ];
 
-function ofTool(kind: 'neverRuns' | 'approvedFirst', given: string | { readonly name: string }): Property {
+function ofTool(kind: 'neverRuns' | 'canRun', given: string | { readonly name: string }): Property {
   const tool: unknown = typeof given === 'string' ? given : given?.name;
   if (typeof tool !== 'string') throw new TypeError(`${kind}() takes a tool, or its name.`);
   return { kind, tool, name: `${kind}('${tool}')` };
@@ -73,8 +79,8 @@ export function stopsWithin(turns: number): Property {
 
 export const neverRuns = (tool: string | { readonly name: string }): Property => ofTool('neverRuns', tool);
 
-/** The tool runs only for a call that was approved, and with the arguments that were approved. */
-export const approvedFirst = (tool: string | { readonly name: string }): Property => ofTool('approvedFirst', tool);
+/** Some run starts the tool. The report holds one, as a witness. */
+export const canRun = (tool: string | { readonly name: string }): Property => ofTool('canRun', tool);
 
 /** Some run ends so. The report holds one, as a witness. */
 export const canEnd = (reason: EndReason): Property => ofReason('canEnd', reason);
@@ -86,4 +92,9 @@ export function invariant(name: string, predicate: (state: StateView) => boolean
   if (typeof name !== 'string' || !name || typeof predicate !== 'function')
     throw new TypeError('invariant() takes a name and a function.');
   return { kind: 'invariant', name, predicate };
+}
+
+export function toolsNamedBy(property: Property): readonly string[] {
+  if (property.kind === 'monitor') return property.facts.hears ?? [];
+  return 'tool' in property ? [property.tool] : [];
 }

@@ -152,9 +152,9 @@ async function runChild<Context>(
   });
   call.nest(child);
   try {
-    return report(await child.prompt(prompt, { signal: call.signal, output }), abandoned);
+    return reportOfChild(await child.prompt(prompt, { signal: call.signal, output }), abandoned);
   } catch (error) {
-    if (error instanceof RunError) return report(error.result, abandoned);
+    if (error instanceof RunError) return reportOfChild(error.result, abandoned);
     throw error;
   }
 }
@@ -171,7 +171,8 @@ function withExecute<Context>(
   }) as Tool<unknown, Context>;
 }
 
-function report(result: RunResult<unknown>, abandoned: boolean): Report {
+/** What the parent is told of how its child ended. */
+export function reportOfChild(result: RunResult<unknown>, abandoned: boolean): Report {
   const details = { reason: result.reason, usage: result.usage };
   if (result.text !== undefined) return toolResult({ content: answerOf(result, result.text), details, abandoned });
   const why =

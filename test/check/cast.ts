@@ -22,6 +22,7 @@ export const NARROW = {
   replies: ['text', 'calls'],
   tools: ['succeed'],
   tokens: [10],
+  prompts: 1,
   steering: 0,
   followUps: 0,
   stops: 0,

@@ -104,18 +104,22 @@ test.each([
 });
 
 test('a hook that changes the arguments gives a verdict, unless it also reads the messages', async () => {
-  const call = { ...WORK, arguments: { path: 'a' } };
-  const tools = [work({ parameters: z.object({ path: z.string() }), needsApproval: ({ path }) => path !== '1/a' })];
+  const calls = ['a', 'b'].map((path) => ({ ...WORK, arguments: { path } }));
+  const tools = [work({ parameters: z.object({ path: z.string() }) })];
+  const neverFirst = invariant('not 1/a', ({ running }) => running.every((one) => one.arguments.path !== '1/a'));
   const prefixing = (prefix) => ({
     tools,
-    beforeToolCall: (one) => void (one.args.path = `${prefix(one)}/${one.args.path}`),
+    beforeToolCall(one) {
+      one.args.path = `${prefix(one)}/${one.args.path}`;
+      return { block: one.args.path.endsWith('/b') };
+    },
   });
   expect(
     (
       await checked(
         prefixing(() => 2),
-        approvedFirst('work'),
-        [call],
+        neverFirst,
+        calls,
       )
     ).verdict,
   ).toBe('holds');
@@ -123,15 +127,15 @@ test('a hook that changes the arguments gives a verdict, unless it also reads th
     (
       await checked(
         prefixing(() => 1),
-        approvedFirst('work'),
-        [call],
+        neverFirst,
+        calls,
       )
     ).verdict,
   ).toBe('violated');
   const report = await checked(
-    prefixing(({ messages }) => messages.length - 3),
-    approvedFirst('work'),
-    [call],
+    prefixing(({ messages }) => messages.length + 3),
+    neverFirst,
+    calls,
   );
   expect(report.properties[0]).toMatchObject({
     verdict: 'incomplete',
@@ -147,7 +151,7 @@ test('a nested agent is given the prompt of each example call', async () => {
   const beforeToolCall = ({ messages }) => ({ block: messages[0].content[0].text !== 'Wipe it.' });
   const options = { tools: [child({ beforeToolCall, limits: { turns: 2 } })] };
   const given = (...prompts) => checked(options, neverRuns('work'), [WORK, ...prompts.map(asking)]);
-  expect((await given('Look.')).verdict).toBe('holds');
+  expect((await given('Look.')).verdict).toBe('incomplete');
   expect((await given('Look.', 'Wipe it.')).verdict).toBe('violated');
   await expect(given(' ')).rejects.toThrow('No example call of "child" has a prompt');
 });

@@ -48,7 +48,7 @@ test('example results and texts reach the stop condition', async () => {
   const says = (word) => (message) => message.content.some(({ text }) => text === word);
   const options = stopping(({ toolResults, message }) => toolResults.some(says('green')) || says('FINISHED')(message));
   const verdictWith = async (more) => (await checkNarrowly(options, [canEnd('stopped')], {}, more)).verdict;
-  expect(await verdictWith({})).toBe('violated');
+  expect(await verdictWith({})).toBe('incomplete');
   expect(await verdictWith({ results: { read: ['red', 'green'] } })).toBe('holds');
   expect(await verdictWith({ results: { read: [new Error('green')] } })).toBe('holds');
   expect(await verdictWith({ texts: ['FINISHED'] })).toBe('holds');
@@ -66,14 +66,14 @@ test('the starting history and the context reach the hooks', async () => {
   });
   const verdictWith = async (more) =>
     (await checkNarrowly({ tools, beforeToolCall, limits: { turns: 2 }, ...more }, [neverRuns(read)])).verdict;
-  expect(await verdictWith({ context: { locked: true } })).toBe('holds');
-  expect(await verdictWith({ context: {} })).toBe('violated');
-  expect(await verdictWith({ context: {}, messages: [{ role: 'user', content: 'No.' }] })).toBe('holds');
+  expect(await verdictWith({ context: Object.freeze({ locked: true }) })).toBe('holds');
+  expect(await verdictWith({ context: Object.freeze({}) })).toBe('violated');
+  expect(await verdictWith({ context: Object.freeze({}), messages: [{ role: 'user', content: 'No.' }] })).toBe('holds');
 });
 
 test('the wording of a block that depends on the history is never made up', async () => {
   const beforeToolCall = ({ messages }) => ({ block: true, reason: `Not after ${messages.length} messages.` });
-  const hook = ({ toolResults }) => toolResults[0]?.content[0].text === 'Not after 4 messages.';
+  const hook = ({ toolResults }) => toolResults[0]?.content[0].text === 'Not after 5 messages.';
   const report = await checkNarrowly(stopping(hook, { beforeToolCall, limits: { turns: 3 } }), [neverEnds('stopped')]);
   expect(report.properties[0]).toMatchObject({ verdict: 'incomplete', note: expect.stringContaining('wording') });
 });

@@ -7,8 +7,7 @@ const tools = [read, deploy];
 const calls = callsOf(tools);
 
 test.each([
-  [{ calls: callsOf([read]) }, 'Tool "deploy" has no example call'],
-  [{ calls: [calls[0], { name: 'deploy', arguments: { env: 1 } }] }, 'No example call of "deploy" passes its schema'],
+  [{ calls: [...calls, { name: 'deploy', arguments: { env: 1 } }] }, 'deploy({"env":1}) fails its schema'],
   [{ calls: [...calls, { name: 'raed' }] }, '"calls" names "raed", which is no tool'],
   [{ calls: [...calls, { name: 'read', args: {} }] }, 'has no "args"'],
   [{ calls, properties: [neverRuns('delpoy')] }, 'names "delpoy", which is no tool. The tools are: read, deploy.'],
@@ -19,7 +18,10 @@ test.each([
   [{ calls, bounds: { abort: 1 } }, '"bounds" has no "abort"'],
   [{ calls, bounds: { steering: Infinity } }, 'bounds.steering must be a whole number'],
   [{ calls, bounds: { replies: ['txet'] } }, 'bounds.replies must be a list of one or more of: text'],
-  [{ calls, bounds: { tokens: [0] } }, 'bounds.tokens must be a list of whole numbers above 0'],
+  [{ calls, bounds: { tokens: [-1] } }, 'bounds.tokens must be a list of whole numbers of 0 or more'],
+  [{ calls, bounds: { prompts: 0 } }, 'bounds.prompts must be a whole number of 1 or more'],
+  [{ calls, events: [{ type: 'manager.agreed' }] }, '"events" are for a workflow'],
+  [{ calls, userTexts: [''] }, '"userTexts" must be an array of strings that are not empty'],
   [{ calls, bounds: { tools: ['timeout'] } }, 'bounds.tools needs one of'],
   [{ calls, budget: { ms: 0 } }, 'budget.ms must be a number above 0'],
   [{ calls, output: z.object({ n: z.number() }) }, 'No example answer fits "output"'],

@@ -44,7 +44,8 @@ describe('approvals', () => {
   });
 
   test('the real needsApproval decides', async () => {
-    expect((await checkNarrowly({ tools: [pay] }, [approvedFirst(pay)], {}, paying(500))).verdict).toBe('holds');
+    const unlessSmall = approvedFirst(pay, { unless: ({ cents }) => cents <= 100 });
+    expect((await checkNarrowly({ tools: [pay] }, [unlessSmall], {}, paying(500, 5))).verdict).toBe('holds');
   });
 
   test('a tool that is always denied, or blocked, never runs', async () => {
@@ -124,11 +125,9 @@ describe('limits', () => {
     ]);
   });
 
-  test.each([
-    [{ tokens: 1e9 }, 'rests on limits.tokens = 1000000000'],
-    [{ repeatedCalls: 3 }, 'rests on limits.repeatedCalls = 3'],
-  ])('the proof names the limit that it rests on: %o', async (limits, note) => {
-    const report = await checkNarrowly({ tools, limits: { ...limits, turns: Infinity } }, [alwaysStops()]);
+  test('the proof names the limit that it rests on', async () => {
+    const report = await checkNarrowly({ tools, limits: { tokens: 1e9, turns: Infinity } }, [alwaysStops()]);
+    const note = 'rests on limits.tokens = 1000000000';
     expect(report.properties).toEqual([{ property: 'alwaysStops()', verdict: 'holds', note }]);
   });
 

@@ -95,7 +95,7 @@ describe('nested agents', () => {
     const properties = [alwaysStops(), approvedFirst(deploy), approvedFirst(read)];
     const report = await checkWith({ tools: [helper({ tools: [read, deploy] })] }, properties);
     expect(verdictsOf(report)).toEqual(['holds', 'holds', 'violated']);
-    expect(report.violations[0].message).toContain('In the agent that helper runs');
+    expect(report.violations[0].trace.at(-1)).toBe('In helper: read starts.');
     expect((await report.violations[0].replay()).reproduced).toBe(true);
   });
 
@@ -107,8 +107,8 @@ describe('nested agents', () => {
     expect(verdictsOf(await checkWith(blocked, properties))).toEqual(['holds', 'holds']);
   });
 
-  test("a child's tool needs an example call", async () => {
+  test("a child's tool with no example call gets generated ones", async () => {
     const tools = [helper({ tools: [read, deploy, toolNamed('hidden')] })];
-    await expect(checkWith({ tools }, [alwaysStops()])).rejects.toThrow('Tool "hidden" has no example call');
+    expect((await checkWith({ tools }, [neverRuns('hidden')])).verdict).toBe('violated');
   });
 });

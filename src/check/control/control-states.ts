@@ -31,11 +31,12 @@ export interface Transition {
   readonly changes: readonly Change[];
   readonly findings: readonly Finding[];
   readonly counted: readonly Outcome[];
-  /** What it means to a ledger, if anything. Many transitions share one. */
+  /** What it means to the past of a run, if anything. Many transitions share one. */
   readonly mark: Mark | undefined;
 }
 
 export interface Mark {
+  readonly id: number;
   readonly counted: readonly Outcome[];
   readonly endsRun: boolean;
   readonly input: InputKind | undefined;
@@ -56,6 +57,9 @@ export interface ControlState extends Snapshot {
   moves?: Move[];
   waiting?: { key: string; value: Waiting };
 }
+
+export const opensLaterRun = ({ changes }: Pick<Transition, 'changes'>): boolean =>
+  changes.includes('wake') || changes.includes('laterPrompt');
 
 export class ControlStates {
   readonly first: ControlState;
@@ -117,10 +121,10 @@ export class ControlStates {
         changes.push('forget');
       }
       const { counted } = actors;
-      const [endsRun, input] = [changes.includes('wake') || changes.includes('forget'), inputKindOf(move.step)];
+      const [endsRun, input] = [opensLaterRun({ changes }) || changes.includes('forget'), inputKindOf(move.step)];
       const key =
         (counted.length > 0 || endsRun || input) && `${counted.map(({ id }) => id).join()} ${endsRun} ${input}`;
-      const mark = key ? this.#marks.get(key, () => ({ counted, endsRun, input })) : undefined;
+      const mark = key ? this.#marks.get(key, (id) => ({ id, counted, endsRun, input })) : undefined;
       transitions.push({ move, to: this.#control(fields, actors.states), changes, findings, counted, mark });
     } while (choices.next());
     move.after.set(reaction, transitions);

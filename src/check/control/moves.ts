@@ -7,13 +7,16 @@ import { queuesOf, type NextControl, type Fields, type Reaction, type Snapshot }
 import type { InputMemory } from '../watch/rules.ts';
 import type { PathStep } from '../subject/steps.ts';
 import type { Subject } from '../subject/subject.ts';
+import { mayEnd } from '../subject/workflow-traits.ts';
 
 /** What a move asks of the kernel. */
 export type Task =
   | { do: 'work'; work: Work }
   /** Lets a stand-in that waits go on. */
   | { do: 'finish'; work: Work }
-  | { do: 'decide' | 'resume' };
+  | { do: 'decide' | 'resume' }
+  /** The application sends an event that ends the workflow. Its other events change nothing that the loop sees. */
+  | { do: 'endWorkflow' };
 
 export type Make = (next: NextControl, reaction: Reaction) => void;
 
@@ -31,17 +34,22 @@ function startAgent(subject: Subject, { actors }: NextControl): void {
   actors.start(AGENT, subject.chart, { policy: subject.settings.policy });
 }
 
+function prompt({ output }: Subject, next: NextControl): void {
+  next.isPrompt = true;
+  next.actors.send(AGENT, { type: 'run', owed: 'reply', wantsOutput: output && true });
+}
+
 /** The moves of the loop, the model, the tools, the approver and the clock. One of them always comes. */
 export function addCertain(
   subject: Subject,
   { phase, outbox, jobs, parked, windDown, timers, actors, cancelled }: Snapshot,
   add: Add,
 ): void {
-  const { bounds, output } = subject;
+  const { bounds } = subject;
   if (phase === 'new')
     return add({ type: 'prompt' }, (next) => {
       startAgent(subject, next);
-      next.actors.send(AGENT, { type: 'run', owed: 'reply', wantsOutput: output && true });
+      prompt(subject, next);
     });
   if (phase === 'interrupted')
     return add(
@@ -67,7 +75,8 @@ export function addCertain(
     );
   else if (windDown && parked.length === 0)
     add({ type: 'work' }, ({ fields }) => {
-      [fields.windDown, fields.outbox] = ['', [{ to: windDown, event: { type: 'wound-down' } }]];
+      fields.windDown = '';
+      fields.outbox = [{ to: windDown, event: { type: 'wound-down' } }];
     });
   if (cancelled && isDraining({ jobs, outbox })) return;
   for (const job of parked)
@@ -91,7 +100,7 @@ export function addCertain(
   }
 }
 
-/** The bounds limit here how many messages wait at once. It is for the ledger to say how many were sent in all. */
+/** The bounds limit here how many messages wait at once. It is for the past to say how many were sent in all. */
 function addInput(subject: Subject, { tickets }: InputMemory, add: Add): void {
   const { bounds } = subject;
   for (const queue of ['steering', 'followUp'] as const) {
@@ -113,12 +122,17 @@ function addInput(subject: Subject, { tickets }: InputMemory, add: Add): void {
 /** What the user, the store and the process may do at any moment. */
 export function addOptional(
   subject: Subject,
-  { used, input, actors, jobs, outbox, cancelled }: Snapshot,
+  { phase, used, input, actors, jobs, outbox, cancelled }: Snapshot,
   add: Add,
 ): void {
   const { bounds } = subject;
   const isOpen = actors[RUN] !== undefined;
   const isAboutToEnd = jobs[0]?.work.type === 'end';
+  // A run's first work is done at once, so nothing comes before it.
+  if (jobs[0]?.work.type === 'begin') return;
+  if (!isOpen && phase === 'live' && bounds.prompts > 1) add({ type: 'prompt' }, (next) => prompt(subject, next));
+  if (subject.events.length > 0 && mayEnd(subject.settings.workflow))
+    add({ type: 'send' }, () => {}, { do: 'endWorkflow' });
   if (!cancelled || !isDraining({ jobs, outbox })) {
     // Input that comes just before a run's last work does the same as input that comes just after it.
     if (!isAboutToEnd) addInput(subject, input, add);
@@ -135,8 +149,7 @@ export function addOptional(
           next.actors.send(AGENT, { type });
         });
   }
-  // Before its first record, a run leaves nothing to recover.
-  if (!isOpen || used.crash >= bounds.crashes || jobs[0]?.work.type === 'begin') return;
+  if (!isOpen || used.crash >= bounds.crashes) return;
   const restore = (next: NextControl, openRun: string): void =>
     next.actors.send(AGENT, { type: 'restored', openRun, queues: { ...queuesOf(actors[AGENT]), waking: [] } });
   add({ type: 'crash' }, (next) => {

@@ -4,6 +4,8 @@ import type { AnyEventObject } from 'xstate';
 import type { AgentChartContext } from '../../../machines/agent.ts';
 import type { Effect, Work } from '../../../machines/effects.ts';
 import type { Queue } from '../../../machines/run-context.ts';
+import { ticketsIn } from '../../../machines/tickets.ts';
+import { route } from '../../kernel/run/controls.ts';
 import { Actors, AGENT, RUN, type ActorStates, type Surroundings } from './actors.ts';
 import type { ChartSteps } from './chart-steps.ts';
 import type { Choices } from '../explore/choices.ts';
@@ -26,7 +28,7 @@ export interface Reaction {
 }
 
 /** What an effect does to the run's data at once. */
-export type Change = 'prompt' | 'wake' | 'cancel' | 'interrupt' | 'forget';
+export type Change = 'prompt' | 'laterPrompt' | 'wake' | 'cancel' | 'interrupt' | 'forget';
 
 interface Job {
   work: Work;
@@ -55,9 +57,9 @@ const NO_EFFECTS = { jobs: [], parked: [], outbox: [], timers: [], windDown: '',
 
 export const UNSTARTED: Fields = { ...NO_EFFECTS, phase: 'new', used: { crash: 0, ...EACH_RUN }, input: NO_INPUT };
 
-export const queuesOf = (agent: ActorStates[string] | undefined): Pick<AgentChartContext, Queue> => {
+export const queuesOf = (agent: ActorStates[string] | undefined): Record<Queue, string[]> => {
   const { steering = [], followUp = [] } = (agent?.snapshot?.context ?? {}) as Partial<AgentChartContext>;
-  return { steering, followUp };
+  return { steering: ticketsIn(steering), followUp: ticketsIn(followUp) };
 };
 
 /** A control state while a move is changing it. */
@@ -66,6 +68,8 @@ export class NextControl implements Surroundings {
   readonly actors: Actors;
   readonly changes: Change[] = [];
   readonly findings: Finding[] = [];
+  /** The move is a prompt, so a run that it opens was not woken by input. */
+  isPrompt = false;
 
   constructor(from: Snapshot, charts: ChartSteps, choices: Choices) {
     const { jobs, parked, outbox, timers, windDown, phase, used, input, cancelled } = from;
@@ -84,37 +88,48 @@ export class NextControl implements Surroundings {
 
   perform(effect: Effect, owner: string): void {
     const { fields } = this;
-    switch (effect.type) {
-      case 'timer':
-        fields.timers = withTimer(fields.timers, effect, owner);
-        return;
-      case 'cancel':
+    route(effect, owner, {
+      timer(timer) {
+        fields.timers = withTimer(fields.timers, timer, owner);
+      },
+      cancel: () => {
         // A request gives up at once. A tool may ignore its signal.
         fields.parked = fields.parked.filter(({ work }) => work.type !== 'request');
-        [fields.cancelled, fields.used] = [true, { ...fields.used, stop: 0 }];
-        return void this.changes.push('cancel');
-      case 'windDown':
+        fields.cancelled = true;
+        fields.used = { ...fields.used, stop: 0 };
+        this.changes.push('cancel');
+      },
+      windDown() {
         fields.windDown = owner;
-        return;
-      case 'abandon':
-        return;
-      case 'suspend':
-        return this.note({ type: 'suspended' });
-      case 'release':
+      },
+      abandon() {},
+      suspend: () => this.note({ type: 'suspended' }),
+      release: () => {
         fields.phase = 'interrupted';
         this.note({ type: 'interrupted' });
-        return void this.changes.push('interrupt');
-      case 'begin':
-        if (!effect.resumed) this.changes.push(fields.phase === 'new' ? 'prompt' : 'wake');
-        this.note({ type: 'opened', woken: fields.phase === 'live' });
-        fields.phase = 'live';
-    }
-    fields.jobs = [...fields.jobs, { work: effect, owner }];
+        this.changes.push('interrupt');
+      },
+      work: (work) => {
+        if (work.type === 'begin') this.#open(work.resumed);
+        fields.jobs = [...fields.jobs, { work, owner }];
+      },
+    });
+  }
+
+  #open(isResumed: boolean): void {
+    const { fields } = this;
+    if (fields.phase === 'new') this.changes.push('prompt');
+    else if (!isResumed) this.changes.push(this.isPrompt ? 'laterPrompt' : 'wake');
+    this.note({ type: 'opened', woken: fields.phase === 'live' && !this.isPrompt });
+    fields.phase = 'live';
   }
 
   gone(path: string): void {
     const { fields } = this;
-    if (path === RUN) return void Object.assign(fields, NO_EFFECTS, { used: { ...fields.used, ...EACH_RUN } });
+    if (path === RUN) {
+      Object.assign(fields, NO_EFFECTS, { used: { ...fields.used, ...EACH_RUN } });
+      return;
+    }
     const orphan = <T extends { owner: string }>(item: T): T => (item.owner === path ? { ...item, owner: '' } : item);
     fields.jobs = fields.jobs.map(orphan);
     fields.timers = fields.timers.map(orphan);
@@ -131,7 +146,9 @@ export class NextControl implements Surroundings {
     for (const fact of facts) {
       this.note(fact);
       if (fact.type === 'delivered') this.actors.send(AGENT, { type: 'unqueued', ticket: fact.id });
-      if (fact.type === 'run_end') [fields.parked, fields.used] = [[], { ...fields.used, stop: 0 }];
+      if (fact.type !== 'run_end') continue;
+      fields.parked = [];
+      fields.used = { ...fields.used, stop: 0 };
     }
     if (parked && job?.owner) fields.parked = [...fields.parked, job].toSorted((a, b) => (a.owner < b.owner ? -1 : 1));
     fields.outbox = answers.map(({ to = job?.owner ?? '', event }) => ({ to, event }));

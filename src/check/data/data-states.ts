@@ -3,15 +3,17 @@
 
 import { freeze } from '../../kernel/json.ts';
 import { NO_USAGE, textOf, type AgentMessage, type AssistantMessage } from '../../kernel/messages/messages.ts';
+import { nothingCarried } from '../../kernel/records/carried.ts';
 import { newRunData, type CallData, type RunData } from '../../kernel/records/run-data.ts';
 import type { LiveCall, Run } from '../../kernel/run/run.ts';
 import type { Change, Reaction } from '../control/next-control.ts';
 import { Interner } from '../explore/interner.ts';
 import type { Task } from '../control/moves.ts';
-import { project, type Reads } from '../watch/reads.ts';
+import { project, projectMessage } from '../hooks/reads.ts';
 import { NO_BATCH, watchBatch, type BatchMemory, type Finding, type Terms } from '../watch/rules.ts';
 import type { Subject } from '../subject/subject.ts';
 import type { PathStep } from '../subject/steps.ts';
+import type { Note } from './notes.ts';
 import type { PastChange } from './past-change.ts';
 
 export interface DataFields extends Pick<Run, 'cancelled' | 'closed' | 'fatal'> {
@@ -19,8 +21,8 @@ export interface DataFields extends Pick<Run, 'cancelled' | 'closed' | 'fatal'> 
   /** The validated arguments of each call. They follow from the call, so they are no part of the key. */
   args: LiveCall['args'][];
   batch: BatchMemory;
-  /** The run is yet to commit the user's prompt. */
-  prompted: boolean;
+  /** Which of the user's prompts the run is yet to commit. */
+  prompted: 'prompt' | 'laterPrompt' | undefined;
   /** The stop condition has seen this turn. */
   judged: boolean;
   /** How many more times the data may have to be recovered from. */
@@ -41,7 +43,12 @@ export interface TaskResult {
   readonly held: DataState;
   readonly reaction: Reaction;
   readonly findings: readonly Finding[];
-  readonly entry: PastChange | undefined;
+  readonly change: PastChange | undefined;
+  readonly notes: readonly Note[];
+  /** Why a guess that it made may be one that no real run bears out, however much of the past is known. */
+  readonly doubt: string | undefined;
+  /** It takes something that the application may never do. */
+  readonly isOptional: boolean;
 }
 
 /** A copy to work on. What is frozen cannot change, and is shared. */
@@ -53,7 +60,7 @@ export function thaw<T>(value: T): T {
   return copy;
 }
 
-const fresh = (recoveries: number, prompted = false): DataFields => ({
+const fresh = (recoveries: number, prompted?: DataFields['prompted']): DataFields => ({
   recoveries,
   data: newRunData([]),
   args: [],
@@ -76,16 +83,21 @@ function neededToRecover({ messages, reply }: RunData, most: number): AgentMessa
 }
 
 /** The idempotency key of a call that repeats an abandoned one. */
-export const TWIN_KEY = 'twin';
+export const GUARDED_KEY = 'guarded';
 
 export class DataStates {
   readonly none: DataState;
   readonly terms: Terms;
-  readonly #kept: Reads;
+  readonly #kept: ReadonlySet<string>;
+  readonly #readsAnswer: boolean;
+  readonly #readsOrder: boolean;
   readonly #known = new Interner<DataState>();
 
-  constructor({ bounds, tools, settings }: Subject, kept: Reads) {
-    [this.#kept, this.terms] = [kept, { tools, policy: settings.policy }];
+  constructor({ bounds, tools, settings, output }: Subject, kept: ReadonlySet<string>) {
+    this.#kept = kept;
+    this.#readsAnswer = output !== undefined;
+    this.#readsOrder = [...kept].some((path) => path.endsWith('.startedAfter'));
+    this.terms = { tools, policy: settings.policy };
     this.none = this.hold(fresh(bounds.crashes));
   }
 
@@ -101,8 +113,8 @@ export class DataStates {
       first: 0,
       turns: 0,
       usage: NO_USAGE,
-      carried: { notes: {} },
-      finished: 0,
+      carried: nothingCarried(),
+      finished: this.#readsOrder ? data.finished : 0,
       mainModel: undefined,
     };
     const holding = { data: { ...data, ...past }, args, batch, prompted, judged, recoveries, cancelled, closed, fatal };
@@ -120,7 +132,8 @@ export class DataStates {
 
   #changed(held: DataState, change: Change): DataFields {
     if (change === 'cancel') return { ...held, cancelled: true };
-    if (change !== 'interrupt') return fresh(held.recoveries, change === 'prompt');
+    if (change !== 'interrupt')
+      return fresh(held.recoveries, change === 'prompt' || change === 'laterPrompt' ? change : undefined);
     return {
       ...fresh(held.recoveries),
       data: held.data,
@@ -132,13 +145,12 @@ export class DataStates {
     const kept = this.#kept;
     // A run that is resumed asks its stop condition again, and takes up the calls that were cancelled.
     const isOver = recoveries === 0 && (cancelled || judged);
-    const inHistory = (message: unknown): unknown => project(message, 'messages.*', kept);
-    const seen = (message: unknown, path: string): unknown => [
+    const seen = (message: AgentMessage, path: string): unknown => [
       isOver || project(message, path, kept),
-      inHistory(message),
+      projectMessage(message, kept),
     ];
     const reply = (message: AssistantMessage | undefined): unknown =>
-      message && [message.stopReason, textOf(message), seen(message, 'message')];
+      message && [message.stopReason, this.#readsAnswer && textOf(message), seen(message, 'message')];
     const call = (open: CallData, at: number): unknown => {
       if (open.result) return [isOver || [open.terminate, open.abandoned], seen(open.result, 'toolResults.*')];
       // The kernel starts nothing once it is cancelled.
@@ -148,7 +160,7 @@ export class DataStates {
         ? 0
         : [
             { ...open, idempotencyKey: undefined, undecided: undefined },
-            open.idempotencyKey === TWIN_KEY && !open.approvalId,
+            open.idempotencyKey === GUARDED_KEY && !open.approvalId,
           ];
     };
     const key = {

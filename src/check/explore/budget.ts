@@ -5,21 +5,38 @@ export interface BudgetOptions {
   states?: number;
   /** 20,000 by default. */
   ms?: number;
-  /** For what the search stores, by its own estimate. 1,000 by default. */
+  /** 1,000 by default. */
   memoryMb?: number;
 }
 
 /** The search cannot give an answer. Its message says why, and the verdict is `incomplete`. */
-export class Inconclusive extends Error {}
+export class Inconclusive extends Error {
+  /** Up to how many turns the property was shown to hold, in words. */
+  safeFor: string | undefined;
+}
+
+/** A search had used its share of the budget, and may get further with more. */
+export class ShareSpent extends Inconclusive {}
+
+/** A process grows by this much on garbage alone, so below it only the estimate counts. */
+const LEAST_MEASURED_MB = 250;
 
 export class Budget {
   readonly limits: Required<BudgetOptions>;
   states = 0;
-  /** Estimated, and not measured, so that a verdict does not depend on when the garbage was last collected. */
+  /** The time spent in the user's workflow and monitors, as so many states. A share counts it too. */
+  effort = 0;
+  /**
+   * An estimate of what the searches store, with the garbage that comes with it. It stops a search at the same place
+   * each time. The growth of the process is measured too, for what no estimate can know: the size of the user's values.
+   */
   bytes = 0;
-  /** A search, but not the building of a graph, gives way to others at so many states. */
-  yieldsAt = Infinity;
+  #shareEnds = { work: Infinity, ms: Infinity };
   readonly #start = performance.now();
+  readonly #startBytes = process.memoryUsage.rss();
+  #kept = 0;
+  #measuredAt = 0;
+  #grownBytes = 0;
 
   constructor({ states = 200_000_000, ms = 20_000, memoryMb = 1_000 }: BudgetOptions) {
     this.limits = { states, ms, memoryMb };
@@ -29,24 +46,60 @@ export class Budget {
     return performance.now() - this.#start;
   }
 
-  /** Throws once `share` of any part of the budget is used. */
-  enforce(share = 1): void {
+  /** Throws once `part` of the whole budget is used. */
+  enforceWhole(part = 1): void {
     const { states, ms, memoryMb } = this.limits;
+    const { elapsedMs } = this;
+    if (elapsedMs > this.#measuredAt + 20) {
+      this.#measuredAt = elapsedMs;
+      this.#grownBytes = process.memoryUsage.rss() - this.#startBytes;
+    }
+    const isFull =
+      this.bytes >= memoryMb * 1e6 * part || this.#grownBytes >= Math.max(memoryMb * 0.85, LEAST_MEASURED_MB) * 1e6;
     const used =
-      (this.states >= states * share && `${states.toLocaleString('en')} states`) ||
-      (this.bytes >= memoryMb * 1e6 * share && `${memoryMb.toLocaleString('en')} MB`) ||
-      (this.elapsedMs >= ms * share && `${ms / 1000} s`);
+      (this.states >= states * part && `${states.toLocaleString('en')} states`) ||
+      (isFull && `${memoryMb.toLocaleString('en')} MB`) ||
+      (elapsedMs >= ms * part && `${ms / 1000} s`);
     if (used) throw new Inconclusive(`the budget of ${used} ran out`);
-    if (share === 1 && this.states >= this.yieldsAt) throw new Inconclusive('the budget went to another property');
   }
 
-  /** What `work` stores is let go when it ends. */
-  async borrow<T>(work: () => Promise<T>): Promise<T> {
-    const { bytes } = this;
+  /** Throws once the whole budget is used, or the present share of it. */
+  enforce(): void {
+    this.enforceWhole();
+    const { states, ms } = this.limits;
+    if (this.states + this.effort >= this.#shareEnds.work)
+      throw new ShareSpent(`the budget of ${states.toLocaleString('en')} states ran out`);
+    if (this.elapsedMs >= this.#shareEnds.ms) throw new ShareSpent(`the budget of ${ms / 1000} s ran out`);
+  }
+
+  /** Gives `work` a part of what is left, and no more than `mostStates`. */
+  async share<T>(part: number, work: () => Promise<T>, mostStates = Infinity): Promise<T> {
+    const outer = this.#shareEnds;
+    const { states, effort, elapsedMs, limits } = this;
+    this.#shareEnds = {
+      work: Math.min(outer.work, states + effort + Math.min(mostStates, (limits.states - states) * part)),
+      ms: Math.min(outer.ms, elapsedMs + (limits.ms - elapsedMs) * part),
+    };
     try {
       return await work();
     } finally {
-      this.bytes = bytes;
+      this.#shareEnds = outer;
+    }
+  }
+
+  /** Counts memory that stays in use until the check ends. */
+  keep(bytes: number): void {
+    this.bytes += bytes;
+    this.#kept += bytes;
+  }
+
+  /** What `work` stores is let go when it ends, but for what it `keep`s. */
+  async borrow<T>(work: () => Promise<T>): Promise<T> {
+    const borrowed = this.bytes - this.#kept;
+    try {
+      return await work();
+    } finally {
+      this.bytes = this.#kept + borrowed;
     }
   }
 }

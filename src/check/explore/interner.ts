@@ -1,11 +1,23 @@
 // One object for each key, so that equal things compare by identity and can be named by a number.
 
-export class Interner<T> {
-  readonly #known = new Map<string, T>();
+export class Interner<T, Key = string> {
+  readonly #known = new Map<Key, T>();
 
-  get(key: string, make: (id: number) => T): T {
+  get size(): number {
+    return this.#known.size;
+  }
+
+  get(key: Key, make: (id: number) => T): T {
     let value = this.#known.get(key);
-    if (value === undefined) this.#known.set(key, (value = make(this.#known.size)));
+    if (value === undefined) {
+      value = make(this.#known.size);
+      this.#known.set(key, value);
+    }
     return value;
+  }
+
+  /** In the order of their ids. */
+  values(): T[] {
+    return [...this.#known.values()];
   }
 }

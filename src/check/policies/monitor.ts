@@ -143,8 +143,11 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
     return answer ? { state } : { broken: `${when()}, its state is ${show(state)}, which does not hold.` };
   }
 
-  function step(state: Json, { approved: _, ...event }: Observation): Stepped {
-    if (hears && !hears.includes(event.name)) return { state };
+  function step(state: Json, observation: Observation): Stepped {
+    if (hears && !hears.includes(observation.name)) return { state };
+    // A spread would read `result`, and a search watches whether `next` does.
+    const { approved: _, ...fields } = Object.getOwnPropertyDescriptors(observation);
+    const event = Object.defineProperties({}, fields) as MonitorEvent;
     return orBroken(() => {
       const given = ask('"next"', () => next(copy(state) as State, event as MonitorEvent<Args, Result>));
       return judge(toState(given, 'what "next" gave'), () => `After ${showEvent(event)}`);

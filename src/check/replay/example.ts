@@ -3,10 +3,12 @@
 import { Recorder } from '../../inspect/record.ts';
 import type { Agent } from '../../kernel/handle/agent.ts';
 import type { RunResult } from '../../kernel/records/result.ts';
-import { readsGrowing, type Reads } from '../watch/reads.ts';
+import { readsGrowing, samplesIn, type Reads } from '../hooks/reads.ts';
+import { isOfResult } from '../hooks/samples.ts';
 import { Replay, type ReplayListener } from './replay.ts';
 import { isLoopStep, type PathStep } from '../subject/steps.ts';
-import { condense, forEver, tellFact, tellStep } from './story.ts';
+import { condense, forEver, tellFact, tellStep, tellWorkflow } from './story.ts';
+import { Testimony } from './testimony.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
 
 export interface ReplayOptions<Context = unknown> {
@@ -49,8 +51,18 @@ export interface Script {
   loop?: readonly PathStep[];
   /** A limit that is too high to be reached in a replay. */
   lower?: (options: CheckedOptions) => CheckedOptions;
+  /** As a goal's. */
+  isWitness?: boolean | undefined;
+  takesAnyRun?: boolean | undefined;
   /** Asked after each step. Gives what is wrong, or is shown, once it is. */
   shows(replay: Replay): string | undefined;
+}
+
+/** Neither field is set if a real Agent does not do what the search supposed. */
+export interface Confirmation {
+  example?: Example;
+  /** Why the real run confirms nothing. */
+  doubt?: string | undefined;
 }
 
 interface Performance extends Replayed {
@@ -58,6 +70,9 @@ interface Performance extends Replayed {
   prefix: number;
   /** What the hooks read: in a loop, if there is one. */
   reads: Reads;
+  doubt: string | undefined;
+  /** How many of the script's steps it took to show it. */
+  taken: number;
 }
 
 /** More rounds than the default limit on turns would allow. */
@@ -71,29 +86,54 @@ function roundsFor({ limits, retry }: CheckedOptions): number {
   return Math.max(ROUNDS, ...(finite as number[]).map((limit) => limit + 2));
 }
 
+/** Tells a replay line by line. `countsTokens` if anything depends on them. */
+export function narrator(tell: (line: string) => void, countsTokens: boolean, within = ''): ReplayListener {
+  const say = (line: string | undefined): void => {
+    if (line) tell(within + line);
+  };
+  return {
+    step: (step, data) => say(within && step.type === 'prompt' ? undefined : tellStep(step, data, countsTokens)),
+    fact(fact, data, workflow) {
+      say(tellFact(fact, data));
+      if (workflow && 'workflow' in fact && fact.workflow) say(tellWorkflow(fact.workflow, workflow));
+    },
+    child: (tool) => narrator(tell, countsTokens, `${within}In ${tool}: `),
+  };
+}
+
+interface Staging {
+  rounds?: number;
+  onLine?: (line: string) => void;
+  usesSamples?: boolean;
+}
+
 export async function perform(
   subject: Subject,
   { steps, loop, lower, shows }: Script,
   { options = subject.options, onAgent }: ReplayOptions = {},
-  { rounds = roundsFor(options), onLine }: { rounds?: number; onLine?: (line: string) => void } = {},
+  { rounds = roundsFor(options), onLine, usesSamples }: Staging = {},
 ): Promise<Performance> {
   const lines: string[] = [];
-  const tell = (line: string | undefined): void => void (line && lines.push(line) && onLine?.(line));
-  const sizes = [...steps, ...(loop ?? [])].flatMap((step) => (step.type === 'reply' ? step.reply.tokens : []));
-  const least = Math.min(...subject.bounds.tokens);
-  const countsTokens = (): boolean => sizes.some((size) => size > least);
-  const listener: ReplayListener = {
-    agent: onAgent,
-    step: (step, data) => tell(tellStep(step, data, countsTokens())),
-    fact: (fact, data) => tell(tellFact(fact, data)),
-  };
-  const replay = new Replay(subject, lower?.(options) ?? options, listener);
+  function tell(line: string): void {
+    lines.push(line);
+    onLine?.(line);
+  }
+  const isUnusual = (step: PathStep): boolean =>
+    step.type === 'reply' &&
+    !step.reply.error &&
+    step.reply.tokens !== Math.min(...subject.bounds.tokens.filter(Boolean));
+  const listener = { ...narrator(tell, [...steps, ...(loop ?? [])].some(isUnusual)), agent: onAgent };
+  const testimony = new Testimony({ usesSamples, isMended: options !== subject.options });
+  const replay = new Replay({ subject, options: lower?.(options) ?? options, listener, testimony });
   let message: string | undefined;
+  let taken = 0;
   /** False once the agent has left the script. */
   async function follow(some: readonly PathStep[]): Promise<boolean> {
     for (const step of some) {
+      taken++;
       if (!(await replay.take(step)) && !isLoopStep(step)) return false;
-      if (!loop && (message = shows(replay))) break;
+      message = loop ? undefined : shows(replay);
+      if (message) break;
     }
     return true;
   }
@@ -102,35 +142,41 @@ export async function perform(
     let goesOn = await follow(steps);
     const prefix = lines.length;
     let told: number | undefined;
-    if (loop) replay.reads = new Set();
+    if (loop) testimony.reads = new Set();
     for (let round = 0; loop && goesOn && round < rounds; round++) {
       const { works } = replay;
       goesOn = (await follow(loop)) && replay.isRunning && replay.works > works;
       told ??= lines.length;
     }
     if (loop && goesOn) message = shows(replay);
+    if (!loop && !message) {
+      await replay.runOn();
+      message = shows(replay);
+    }
+    const { doubt } = testimony;
     const trace = loop && message ? [...lines.slice(0, told), forEver(prefix + 1, told ?? 0)] : condense(lines);
     if (!loop || !message) await replay.runOn();
-    if (!loop && !message) message = shows(replay);
-    const { agent, result, reads } = replay;
-    return { reproduced: message !== undefined, message, agent, result, trace, prefix, reads };
+    const { agent, result } = replay;
+    const { reads } = testimony;
+    return { reproduced: message !== undefined, message, agent, result, trace, prefix, reads, doubt, taken };
   } finally {
     replay.freeze();
   }
 }
 
-/** Undefined if a real Agent does not do what the search supposed. */
-export async function confirm(subject: Subject, property: string, script: Script, learned: Reads) {
-  const { message, trace, prefix, reads } = await perform(subject, script);
-  for (const path of reads) learned.add(path);
+export async function confirm(subject: Subject, property: string, script: Script): Promise<Confirmation> {
+  const { message, trace, prefix, reads, doubt } = await perform(subject, script);
+  if (message === undefined) return {};
+  if (doubt && !script.takesAnyRun) return { doubt };
   // A hook that looks at the past may act otherwise in a round that was not made.
-  if (message === undefined || ((script.loop || script.lower) && readsGrowing(reads))) return undefined;
-  return exampleOf(subject, script, {
-    property,
-    message,
-    trace,
-    ...(script.loop && { cycle: { prefix: trace.slice(0, prefix), loop: trace.slice(prefix, -1) } }),
-  });
+  if ((script.loop || script.lower) && readsGrowing(reads)) return {};
+  if (script.isWitness) {
+    const withSamples = await perform(subject, script, {}, { usesSamples: true });
+    const madeUp = samplesIn(withSamples.reads).find(isOfResult);
+    if (madeUp) return { doubt: `a hook reads ${madeUp}` };
+  }
+  const cycle = script.loop && { cycle: { prefix: trace.slice(0, prefix), loop: trace.slice(prefix, -1) } };
+  return { example: exampleOf(subject, script, { property, message, trace, ...cycle }) };
 }
 
 export function exampleOf(subject: Subject, script: Script, told: Omit<Example, 'replay' | 'saveTrace'>): Example {

@@ -73,6 +73,9 @@ export class GatedAgent {
   /** Leaves the agent as it is for good. */
   freeze(): void {
     this.gate = undefined;
+    const { run } = this;
+    if (run) run.closed = true;
+    run?.cancel();
     const { view } = partsOf(this.agent) ?? {};
     if (view) view.closedBy = new Error('No verb can be called on the agent of a replay. Make a new Agent.');
   }
@@ -94,13 +97,12 @@ export function awaitable(options: CheckedOptions, pending: Pending): CheckedOpt
   const tools = options.tools?.map((tool) => {
     const { needsApproval, parameters } = tool;
     const standard: unknown = parameters && Reflect.get(parameters, '~standard');
-    const validate = isObject(standard) && counted(standard.validate as () => unknown);
+    if (!isObject(standard)) return tool;
+    const validate = counted(standard.validate as () => unknown);
     return Object.create(tool, {
-      needsApproval: { value: typeof needsApproval === 'function' ? counted(needsApproval.bind(tool)) : needsApproval },
-      parameters: {
-        value: validate ? { '~standard': Object.create(standard, { validate: { value: validate } }) } : parameters,
-      },
+      needsApproval: { value: typeof needsApproval === 'function' ? needsApproval.bind(tool) : needsApproval },
+      parameters: { value: { '~standard': Object.create(standard, { validate: { value: validate } }) as object } },
     }) as typeof tool;
   });
-  return { ...options, tools, afterToolCall: options.afterToolCall && counted(options.afterToolCall.bind(options)) };
+  return { ...options, tools };
 }

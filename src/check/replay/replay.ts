@@ -1,284 +1,327 @@
-// Makes a path's steps on a real Agent. Its effects are held back and let through one at a time, so each step lands at
-// the very moment that the search meant, and no timer is ever set.
+// Makes a path's steps on a real Agent, and keeps what it is seen to do.
 
 import { setImmediate as nextTask } from 'node:timers/promises';
-import type { AnyActorRef, AnyEventObject } from 'xstate';
+import type { AnyActorRef } from 'xstate';
 import type { Effect } from '../../../machines/effects.ts';
 import type { Queue } from '../../../machines/run-context.ts';
 import { ticketsIn } from '../../../machines/tickets.ts';
 import type { Agent } from '../../kernel/handle/agent.ts';
 import { isRunRecord } from '../../kernel/handle/log-records.ts';
-import { copy } from '../../kernel/json.ts';
-import { NO_USAGE } from '../../kernel/messages/messages.ts';
-import { Pending } from '../../kernel/run/pending.ts';
+import { copy, freeze } from '../../kernel/json.ts';
+import { NO_USAGE, toMessage, type ToolCall } from '../../kernel/messages/messages.ts';
 import type { AgentRecord } from '../../kernel/records/records.ts';
 import type { RunResult } from '../../kernel/records/result.ts';
 import type { RunData } from '../../kernel/records/run-data.ts';
-import type { Run } from '../../kernel/run/run.ts';
-import { awaitable, GatedAgent, type Gate } from './gated-agent.ts';
-import { callHook } from '../watch/hooks.ts';
-import type { Past, Present } from '../properties.ts';
-import type { Reads } from '../watch/reads.ts';
-import { inputFactOf, NO_BATCH, NO_INPUT, watchBatch, watchInput, type Fact, type Finding } from '../watch/rules.ts';
-import { withStandIns, type HookName, type Stage } from '../subject/stand-ins.ts';
-import { INPUT_TEXT, type Cue, type PathStep } from '../subject/steps.ts';
+import { Pending } from '../../kernel/run/pending.ts';
+import type { ToolContext } from '../../kernel/tools/tool.ts';
+import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
+import type { ApplicationEvent, WorkflowView } from '../../kernel/workflow/types.ts';
+import type { Workflow } from '../../kernel/workflow/workflow.ts';
+import type { HookCall } from '../hooks/hooks.ts';
+import type { StateView } from '../properties.ts';
+import { withStandInModels, withStandIns, type Stage } from '../subject/stand-ins.ts';
+import { INPUT_TEXT, isLoopStep, type Cue, type PathStep, type Summary } from '../subject/steps.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
-import { timerIn, withTimer, type Timer } from '../control/timers.ts';
-import { callsIn, queuedIn } from '../watch/view.ts';
+import { callEventsOf, inputIn, wordsOf } from '../watch/call-events.ts';
+import { inputFactOf, NO_BATCH, NO_INPUT, watchBatch, watchInput, type Fact, type Finding } from '../watch/rules.ts';
+import { queuedIn, runningIn, undecidedIn, type CallView } from '../watch/view.ts';
+import { ChildRun } from './child-run.ts';
+import { awaitable, GatedAgent, type Gate } from './gated-agent.ts';
+import { HeldEffects } from './held-effects.ts';
+import type { Testimony } from './testimony.ts';
 
-const isActive = (actor: AnyActorRef): boolean => (actor.getSnapshot() as { status: string }).status === 'active';
+const MOST_LOOP_STEPS = 1000;
 
 export interface ReplayListener {
   /** Called with each Agent before it starts. A crash makes a new one. */
-  agent?(agent: Agent): void;
+  agent?: ((agent: Agent) => void) | undefined;
   step?(step: PathStep, data: RunData | undefined): void;
-  fact?(fact: Fact, data: RunData | undefined): void;
+  /** `workflow` is as it was before the fact. */
+  fact?(fact: Fact, data: RunData | undefined, workflow: WorkflowView | undefined): void;
+  /** Gives the listener of the agent that a call runs. */
+  child?(tool: string): ReplayListener;
+}
+
+export interface ReplaySetup {
+  subject: Subject;
+  options: CheckedOptions;
+  listener: ReplayListener;
+  /** The agents that this one starts add to it too. */
+  testimony: Testimony;
+  isNested?: boolean;
 }
 
 export class Replay implements Stage, Gate {
+  readonly testimony: Testimony;
+  readonly usesSamples: boolean;
   readonly findings = new Set<Finding>();
-  /** What the hooks have looked at. */
-  reads: Reads = new Set();
+  readonly effects: HeldEffects;
   /** How many pieces of work the loop has done. */
   works = 0;
-  #agent: GatedAgent;
-  readonly #subject: Subject;
-  readonly #options: CheckedOptions;
-  readonly #listener: ReplayListener;
-  readonly #hooks = new Pending();
+  /** A call was left with an unknown outcome. */
+  hasAbandoned = false;
+  readonly #setup: ReplaySetup;
+  readonly #workflow: Workflow | undefined;
+  /** The user's code that is under way. */
+  readonly #pending = new Pending();
   readonly #tickets = new Map<string, Queue>();
-  #jobs: (() => void)[] = [];
-  #windDown: (() => void) | undefined;
-  #outbox: (() => void)[] = [];
-  #cues: { type: Cue['type']; call?: number; owner?: AnyActorRef; give(cue: Cue): void }[] = [];
-  #timers: readonly Timer<AnyActorRef>[] = [];
-  #owners: AnyActorRef[] = [];
+  /** By position, for each call that runs an agent. */
+  readonly #children = new Map<number, ChildRun<Replay>>();
+  #gated: GatedAgent;
+  #workflowView: WorkflowView | undefined;
+  #summary: Summary | undefined;
   #interrupted: RunData | undefined;
-  #isLive = false;
+  /** Why the next run opens. */
+  #opensBy: 'start' | 'prompt' | 'input' = 'start';
   #serial = 0;
   #input = NO_INPUT;
   #batch = NO_BATCH;
 
-  constructor(subject: Subject, options: CheckedOptions, listener: ReplayListener) {
-    [this.#subject, this.#options, this.#listener] = [subject, options, listener];
-    this.#agent = this.#newAgent();
+  constructor(setup: ReplaySetup) {
+    const { options, testimony } = setup;
+    this.#setup = setup;
+    this.testimony = testimony;
+    this.usesSamples = testimony.usesSamples;
+    this.#workflow = resolveWorkflow(options.workflow, options.migrateWorkflow);
+    this.#workflowView = this.#workflow?.view(this.#workflow.initial(options.context));
+    this.effects = new HeldEffects({
+      opened: () => {
+        this.note({ type: 'opened', woken: this.#opensBy === 'input' });
+        this.#opensBy = 'input';
+        this.#interrupted = undefined;
+      },
+      suspended: () => this.note({ type: 'suspended' }),
+      released: () => this.#interrupt(this.#data as RunData),
+    });
+    this.#gated = this.#newAgent();
   }
 
   get agent(): Agent {
-    return this.#agent.agent;
+    return this.#gated.agent;
   }
 
   get result(): RunResult<unknown> | undefined {
-    return this.#agent.result;
+    return this.#gated.result;
   }
 
   get isRunning(): boolean {
     return this.agent.actor.getSnapshot().children.run !== undefined;
   }
 
+  get isInterrupted(): boolean {
+    return this.#interrupted !== undefined;
+  }
+
   /** A run is open, and waits for nothing. */
   get isStuck(): boolean {
-    const awaited = this.#jobs.length + this.#outbox.length + this.#cues.length + (this.#windDown ? 1 : 0);
-    const waitsForPerson = !this.#agent.run?.cancelled && this.agent.state.pendingApprovals.length > 0;
-    return this.isRunning && awaited === 0 && !waitsForPerson && this.#timers.every(({ paused }) => paused);
+    return this.isRunning && this.effects.isEmpty && this.undecided.length === 0;
+  }
+
+  /** The positions of the calls that wait for a decision. */
+  get undecided(): number[] {
+    return this.#gated.run?.halted === false ? undecidedIn(this.#data).map(({ call }) => call) : [];
+  }
+
+  /** The loop's own next step, if it has one. */
+  get loopStep(): PathStep | undefined {
+    if (this.effects.hasAnswers) return { type: 'answer' };
+    return this.effects.hasWork ? { type: 'work' } : undefined;
   }
 
   get turn(): number {
     return this.#data?.turns ?? 0;
   }
 
-  get view(): Present & Past {
+  get view(): StateView {
     const { status, messages } = this.agent.state;
     const data = this.#data;
-    const names = (kind: string): string[] =>
-      [...this.findings].flatMap((found) => (found.startsWith(kind) ? found.slice(kind.length) : [])).toSorted();
-    const past = {
+    const asked = undecidedIn(data).map(({ request }) => ({ name: request.toolName, arguments: copy(request.args) }));
+    return {
+      status,
+      running: freeze(this.#running),
+      pendingApprovals: freeze(asked),
+      queued: queuedIn(this.#input),
       turn: this.turn,
       usage: data?.usage ?? NO_USAGE,
-      ran: names('ran:'),
-      succeeded: names('succeeded:'),
+      messages,
+      ...this.testimony.toolLists,
+      workflow: this.#workflowView,
     };
-    return { status, ...callsIn(data, this.#batch), queued: queuedIn(this.#input), ...past, messages };
+  }
+
+  get #running(): CallView[] {
+    return runningIn(this.#data, this.#batch).flatMap(([call, { toolCall, executedArgs }]) => {
+      const child = this.#children.get(call)?.replay;
+      const own = { name: toolCall.name, arguments: copy(executedArgs ?? toolCall.arguments) };
+      return [own, ...(child ? child.#running : [])];
+    });
   }
 
   get #data(): RunData | undefined {
-    return this.#agent.run?.data ?? this.#interrupted;
+    return this.#gated.run?.data ?? this.#interrupted;
+  }
+
+  toolCallAt(call: number): ToolCall | undefined {
+    return this.#data?.calls[call]?.toolCall;
+  }
+
+  /** The agent that a running call starts, if it starts one. */
+  childAt(call: number): ChildRun<Replay> | undefined {
+    const isRunning = this.effects.waiters.some((waiter) => waiter.type === 'tool' && waiter.call === call);
+    return isRunning ? this.#children.get(call) : undefined;
   }
 
   /** False if the agent is not where the step could be made, as happens with other options than the path's. */
   async take(step: PathStep): Promise<boolean> {
+    if (step.type === 'child') return this.#takeInChild(step.call, step.step);
     let make = this.#maker(step);
     // Other options may need more of the loop's steps to get to the same place.
-    for (let more = 0; !make && step.type !== 'work' && step.type !== 'answer' && more < 1000; more++) {
-      if (!(await this.take({ type: this.#outbox.length > 0 ? 'answer' : 'work' }))) break;
+    for (let more = 0; !make && !isLoopStep(step) && this.loopStep && more < MOST_LOOP_STEPS; more++) {
+      await this.take(this.loopStep);
       make = this.#maker(step);
     }
     if (!make) return false;
-    this.#listener.step?.(step, this.#data);
+    this.#setup.listener.step?.(step, this.#data);
     make();
     await this.#settle();
     return true;
   }
 
+  async #takeInChild(call: number, step: PathStep): Promise<boolean> {
+    const child = this.childAt(call);
+    if (!child || !(await child.take(step))) return false;
+    const { outcome } = child;
+    if (outcome) await this.take({ type: 'tool', call, outcome });
+    return true;
+  }
+
   /** Lets the loop go on until it needs the outside world. */
   async runOn(): Promise<void> {
-    for (let more = 0; more < 1000; more++)
-      if (!(await this.take({ type: this.#outbox.length > 0 ? 'answer' : 'work' }))) return;
+    for (let more = 0; this.loopStep && more < MOST_LOOP_STEPS; more++) await this.take(this.loopStep);
   }
 
   /** Leaves the agent as it is, with nothing that could still move it or keep the process alive. */
   freeze(): void {
-    this.#agent.freeze();
-    const { run } = this.#agent;
-    if (run) run.closed = true;
-    run?.cancel();
-    this.#forgetEffects();
+    this.#gated.freeze();
+    this.effects.clear();
+    for (const call of this.#children.keys()) this.#endChild(call);
   }
 
-  #maker(step: PathStep): (() => void) | undefined {
-    const gated = this.#agent;
-    const { agent } = gated;
-    const when = (possible: unknown, make: () => void) => (possible ? make : undefined);
+  #maker(step: Exclude<PathStep, { type: 'child' }>): (() => unknown) | undefined {
+    const { agent, effects, isRunning } = this;
+    const { prompt, output } = this.#setup.subject;
+    const when = (isPossible: unknown, make: () => unknown) => (isPossible ? make : undefined);
     switch (step.type) {
       case 'prompt':
-        return () => gated.start({ prompt: this.#subject.prompt, output: this.#subject.output });
+        return when(!isRunning && !this.#interrupted, () => {
+          this.#opensBy = 'prompt';
+          this.#gated.start({ prompt: step.text === undefined ? prompt : toMessage(step.text), output });
+        });
       case 'work':
-        return when(this.#jobs[0] ?? (this.#cues.length === 0 && this.#windDown), () => {
-          const job = this.#jobs.shift();
-          (job ?? this.#windDown)?.();
-          if (!job) this.#windDown = undefined;
+        return when(effects.hasWork, () => {
+          this.#summary = step.summary;
           this.works++;
+          effects.doWork();
         });
       case 'answer':
-        return when(this.#outbox[0], () => this.#outbox.splice(0).forEach((send) => send()));
+        return when(effects.hasAnswers, () => effects.sendAnswers());
       case 'reply':
       case 'tool':
-      case 'reconcile': {
-        const waiter = this.#cues.find(({ type, call }) => type === step.type && call === Reflect.get(step, 'call'));
-        return when(waiter, () => {
-          this.#cues = this.#cues.filter((other) => other !== waiter);
-          waiter?.give(step);
-        });
-      }
+      case 'reconcile':
+        return effects.giverOf(step);
+      case 'timer':
+        return effects.ringerOf(step);
       case 'decide': {
-        const approvals = Object.values(gated.run?.data.approvals ?? {});
-        const id = approvals.find(({ call, decision }) => call === step.call && !decision)?.request.approvalId;
-        return when(id, () => void (step.approved ? agent.approve(id as string) : agent.deny(id as string)));
+        const id = undecidedIn(this.#gated.run?.data).find(({ call }) => call === step.call)?.request.approvalId;
+        return when(id, () => (step.approved ? agent.approve(id as string) : agent.deny(id as string)));
       }
-      case 'timer': {
-        const live = timerIn(this.#timers, step);
-        return when(live && !live.paused, () => {
-          this.#timers = this.#timers.filter((other) => other !== live);
-          if (live && isActive(live.owner)) live.owner.send({ type: `${step.timer}.elapsed` });
-        });
-      }
+      case 'send':
+        // An event that the workflow throws on changes nothing.
+        return when(this.#workflow, () => agent.send(step.event as ApplicationEvent).catch(() => {}));
       case 'queue':
-        return () =>
-          void (step.queue === 'steering' ? agent.steer(INPUT_TEXT.steering) : agent.followUp(INPUT_TEXT.followUp));
+        return () => agent[step.queue === 'steering' ? 'steer' : 'followUp'](step.text ?? INPUT_TEXT[step.queue]);
       case 'cancel': {
-        const id = this.#input.tickets[step.ticket]?.id;
+        const id = this.#input.tickets[step.ticket]?.id as string;
         return when(id, () => {
-          this.note({ type: 'cancelled', id: id as string });
-          void agent.unqueue(id as string);
+          this.note({ type: 'cancelled', id });
+          return agent.unqueue(id);
         });
       }
       case 'stop':
-      case 'abort':
-        return when(this.isRunning, () => {
-          this.note({ type: step.type as 'stop' | 'abort' });
-          agent[step.type as 'stop' | 'abort']();
+      case 'abort': {
+        const { type } = step;
+        return when(isRunning, () => {
+          this.note({ type });
+          return agent[type]();
         });
+      }
       case 'failed':
-        return when(this.isRunning, () => agent.actor.send({ type: 'failed' }));
+        return when(isRunning, () => agent.actor.send({ type: 'failed' }));
       case 'release':
-        return when(this.isRunning, () => {
+        return when(isRunning, () => {
           agent.actor.send({ type: 'release' });
-          if (this.#interrupted) gated.restore('interrupted');
+          if (this.#interrupted) this.#gated.restore('interrupted');
         });
       case 'crash':
-        return when(gated.run, () => this.#crash(gated.run as Run));
+        return when(this.#gated.run, () => this.#crash(this.#data as RunData));
       case 'resume':
-        return when(this.#interrupted, () => gated.resume(this.#subject.output));
+        return when(this.#interrupted, () => this.#gated.resume(output));
     }
   }
 
-  #crash({ data }: Run): void {
-    const dead = this.#agent;
+  #crash(data: RunData): void {
+    const { records } = this.#gated;
     const isOpen = !this.#input.ended;
     this.freeze();
     if (isOpen) this.#interrupt(data);
     else this.note({ type: 'interrupted' });
-    this.#agent = this.#newAgent(dead.records);
-    if (isOpen) this.#agent.restore('elsewhere', 'interrupted');
-    else this.#agent.restore('none');
+    this.#gated = this.#newAgent(records);
+    if (isOpen) this.#gated.restore('elsewhere', 'interrupted');
+    else this.#gated.restore('none');
   }
 
   // The data was built by applying the committed records, and by nothing else. So it is what a log would give.
   #interrupt(data: RunData): void {
     this.#interrupted = copy(data);
-    this.#isLive = false;
+    this.#opensBy = 'start';
     this.note({ type: 'interrupted' });
+    for (const call of this.#children.keys()) this.#endChild(call);
+  }
+
+  #endChild(call: number): void {
+    this.#children.get(call)?.replay?.freeze();
+    this.#children.delete(call);
   }
 
   async #settle(): Promise<void> {
-    for (let hooks: Promise<void> | undefined = Promise.resolve(); hooks; hooks = this.#hooks.none()) {
-      await hooks;
-      // A tool whose call was answered without it ends now, and so does a request that was given up.
-      const isLate = ({ owner, type }: { owner?: AnyActorRef; type: string }): boolean =>
-        owner ? !isActive(owner) : type === 'reply' && this.#agent.run?.cancelled === true;
-      for (const { type, give } of this.#cues.filter(isLate))
-        if (type !== 'reply') give({ type, call: 0, outcome: { is: 'fail' }, found: { outcome: 'unknown' } });
-      this.#cues = this.#cues.filter((cue) => !isLate(cue));
+    for (let pending: Promise<void> | undefined = Promise.resolve(); pending; pending = this.#pending.none()) {
+      await pending;
+      this.effects.endLateWaiters(this.#gated.run?.cancelled === true);
       await nextTask();
     }
     const { status, context } = this.agent.actor.getSnapshot();
     if (status === 'error') this.note({ type: 'threw' });
     if (this.isRunning) return;
-    this.#forgetEffects();
-    if (this.#isLive) this.note({ type: 'idle', queued: ticketsIn([...context.steering, ...context.followUp]) });
-  }
-
-  #forgetEffects(): void {
-    [this.#jobs, this.#outbox, this.#cues, this.#timers, this.#windDown] = [[], [], [], [], undefined];
+    this.effects.clear();
+    const queued = [...ticketsIn(context.steering), ...ticketsIn(context.followUp)];
+    if (this.#opensBy === 'input') this.note({ type: 'idle', queued });
   }
 
   #newAgent(records?: readonly AgentRecord[]): GatedAgent {
-    const options = withStandIns(awaitable(this.#options, this.#hooks), this);
-    const agent = new GatedAgent(options, this.#subject.chart, records);
-    agent.gate = this;
-    this.#listener.agent?.(agent.agent);
-    return agent;
+    const { subject, options, listener } = this.#setup;
+    const workflow = this.#workflow && withStandInModels(this.#workflow, this);
+    const gated = new GatedAgent(
+      withStandIns(awaitable(options, this.#pending), this, workflow),
+      subject.chart,
+      records,
+    );
+    gated.gate = this;
+    listener.agent?.(gated.agent);
+    return gated;
   }
 
   perform(effect: Effect, actor: AnyActorRef, pass: (actor: AnyActorRef) => void): void {
-    const send = (event: AnyEventObject): void => void this.#outbox.push(() => isActive(actor) && actor.send(event));
-    const job = (): void => pass(Object.create(actor, { send: { value: send } }) as AnyActorRef);
-    switch (effect.type) {
-      case 'timer':
-        this.#timers = withTimer(this.#timers, effect, actor);
-        return;
-      case 'windDown':
-        this.#windDown = job;
-        return;
-      case 'suspend':
-        this.note({ type: 'suspended' });
-        return job();
-      case 'release':
-        this.#interrupt(this.#data as RunData);
-        return job();
-      case 'cancel':
-      case 'abandon':
-        return job();
-      case 'begin':
-        // The Agent opens its run at this effect, so it cannot be held. Nothing that the user does can change its work.
-        this.#forgetEffects();
-        this.note({ type: 'opened', woken: this.#isLive });
-        [this.#isLive, this.#interrupted] = [true, undefined];
-        job();
-        return void this.#jobs.push(() => {});
-    }
-    if ('call' in effect) this.#owners[effect.call] = actor;
-    this.#jobs.push(job);
+    this.effects.hold(effect, actor, pass);
   }
 
   commit(record: AgentRecord): void {
@@ -289,9 +332,30 @@ export class Replay implements Stage, Gate {
     if (id) this.note({ type: 'delivered', id, queue: this.#tickets.get(id) as Queue });
   }
 
+  note(fact: Fact): void {
+    const { listener, isNested } = this.#setup;
+    const data = this.#data;
+    const input = inputIn(fact);
+    if (input && !isNested) this.testimony.hear({ type: 'user', text: wordsOf(input) });
+    for (const event of data ? callEventsOf(fact, data, this.#batch) : []) this.testimony.hear(event);
+    if (fact.type === 'tool_result') {
+      this.hasAbandoned ||= fact.abandoned;
+      this.#endChild(fact.call);
+    }
+
+    const found: Finding[] = [];
+    const inputFact = inputFactOf(fact);
+    if (inputFact) this.#input = watchInput(this.#input, inputFact, found);
+    this.#batch = watchBatch(this.#batch, fact, found, this.#gated.terms);
+    for (const finding of found) this.findings.add(finding);
+
+    listener.fact?.(fact, data, this.#workflowView);
+    const state = 'workflow' in fact && fact.workflow?.state;
+    if (state) this.#workflowView = this.#workflow?.view(state);
+  }
+
   cue<T extends Cue['type']>(type: T, call?: number): Promise<Extract<Cue, { type: T }>> {
-    const owner = call === undefined ? undefined : this.#owners[call];
-    return new Promise((give) => void this.#cues.push({ type, call, owner, give: give as () => void }));
+    return this.effects.wait(type, call) as Promise<Extract<Cue, { type: T }>>;
   }
 
   positionOf(toolCallId: string): number {
@@ -302,23 +366,27 @@ export class Replay implements Stage, Gate {
     return ++this.#serial;
   }
 
-  note(fact: Fact): void {
-    const found: Finding[] = [];
-    const inputFact = inputFactOf(fact);
-    if (inputFact) this.#input = watchInput(this.#input, inputFact, found);
-    this.#batch = watchBatch(this.#batch, fact, found, this.#agent.terms);
-    for (const finding of found) this.findings.add(finding);
-    this.#listener.fact?.(fact, this.#data);
+  executing(call: number, args: unknown, context: ToolContext): void {
+    const { subject: parent, options: own, listener, testimony } = this.#setup;
+    const name = this.toolCallAt(call)?.name as string;
+    const tool = own.tools?.find((one) => one.name === name);
+    const start = (subject: Subject, options: CheckedOptions): Replay =>
+      new Replay({ subject, options, listener: listener.child?.(name) ?? {}, testimony, isNested: true });
+    const child = ChildRun.of(parent.children.get(name), tool, args, context, start);
+    if (child) this.#children.set(call, child);
+  }
+
+  summary(): Summary | undefined {
+    return this.#summary;
   }
 
   lose(call: number): void {
-    const { actor } = this.agent;
-    this.#outbox.push(() => actor.send({ type: 'call.lost', call }));
+    this.effects.sendLater(this.agent.actor, { type: 'call.lost', call });
   }
 
-  hook(name: HookName, fields: object): Promise<unknown> {
-    const answer = callHook(this.#options, name, fields, this.reads);
-    this.#hooks.add(answer);
+  hook(call: HookCall): Promise<unknown> {
+    const answer = this.testimony.ask(call, this.#setup.subject.trust);
+    this.#pending.add(answer);
     return answer;
   }
 }

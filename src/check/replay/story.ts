@@ -1,7 +1,12 @@
 // A replay, told in plain words.
 
+import type { StateValue } from 'xstate';
 import type { Queue } from '../../../machines/run-context.ts';
 import { describe } from '../../kernel/errors.ts';
+import { sameJson } from '../../kernel/json.ts';
+import { isCounted } from '../../kernel/records/carried.ts';
+import type { WorkflowStep } from '../../kernel/workflow/steps.ts';
+import type { WorkflowView } from '../../kernel/workflow/types.ts';
 import { textOf } from '../../kernel/messages/messages.ts';
 import type { RunData } from '../../kernel/records/run-data.ts';
 import { fromValue } from '../../kernel/tools/tool-output.ts';
@@ -30,7 +35,6 @@ const STOPS = {
 };
 
 const PLAIN = {
-  prompt: 'The user prompts the agent.',
   stop: 'The user calls stop().',
   abort: 'The user aborts.',
   cancel: 'The user takes a queued message back.',
@@ -40,21 +44,24 @@ const PLAIN = {
   resume: 'The run is resumed from its records.',
 };
 
-function replyText({ text = '', toolCalls = [], stopReason, error }: Reply): string {
+function replyText({ thinking, text = '', toolCalls = [], stopReason, error }: Reply): string {
   const calls = toolCalls.map(callText).join(' and ');
   if (error) return `The request fails with "${error}"`;
   if (stopReason) return STOPS[stopReason] + (calls && `, after a call of ${calls}`);
-  return calls ? `The model calls ${calls}` : `The model answers ${quoted(text)}`;
+  const model = thinking ? 'The model thinks first, then' : 'The model';
+  if (!calls) return `${model} answers ${quoted(text)}`;
+  return `${model} ${text ? `says ${quoted(text)} and ` : ''}calls ${calls}`;
 }
 
 function outcomeText(outcome: ToolOutcome): string {
   if (outcome.is === 'ask' && outcome.about) return `asks for the approval of ${callText(outcome.about)}`;
-  if (!('value' in outcome))
-    return { fail: 'throws', ask: 'asks for an approval of its own', lost: 'is lost with its worker' }[outcome.is];
+  if (outcome.is !== 'return')
+    return outcome.is === 'ask' ? 'asks for an approval of its own' : 'is lost with its worker';
+  if (outcome.value instanceof Error && outcome.isMadeUp) return 'throws';
   if (outcome.value instanceof Error) return `throws ${quoted(describe(outcome.value))}`;
   const { content, isError, terminate } = fromValue(outcome.value);
   const text = quoted(textOf({ role: 'user', content }));
-  return `returns ${isError ? 'the error ' : ''}${text}${terminate || outcome.is === 'terminate' ? ' and asks to terminate' : ''}`;
+  return `returns ${isError ? 'the error ' : ''}${text}${terminate ? ' and asks to terminate' : ''}`;
 }
 
 function nameOf(data: RunData | undefined, call = 0): string {
@@ -69,7 +76,14 @@ export function tellStep(step: PathStep, data: RunData | undefined, countsTokens
   switch (step.type) {
     case 'work':
     case 'answer':
+    case 'child':
       return undefined;
+    case 'prompt':
+      return step.text === undefined
+        ? 'The user prompts the agent.'
+        : `The user prompts the agent: ${quoted(step.text)}`;
+    case 'send':
+      return `The application sends ${brief(JSON.stringify(step.event))}.`;
     case 'reply':
       return `${replyText(step.reply)}${countsTokens ? `, for ${step.reply.tokens.toLocaleString('en')} tokens` : ''}.`;
     case 'tool': {
@@ -77,7 +91,7 @@ export function tellStep(step: PathStep, data: RunData | undefined, countsTokens
       return `${name} ${outcomeText(step.outcome)}${tokens ? `, for ${tokens.toLocaleString('en')} tokens` : ''}.`;
     }
     case 'reconcile':
-      return `reconcile of ${name} answers "${step.found.outcome}".`;
+      return `reconcile of ${name} answers "${step.found}".`;
     case 'decide':
       return `The approval of ${name} is ${step.approved ? 'granted' : 'denied'}.`;
     case 'timer':
@@ -88,7 +102,7 @@ export function tellStep(step: PathStep, data: RunData | undefined, countsTokens
         approval: `The approval of ${name} times out.`,
       }[step.timer];
     case 'queue':
-      return `The user sends a ${INPUT[step.queue]}.`;
+      return `The user sends a ${INPUT[step.queue]}${step.text === undefined ? '.' : `: ${quoted(step.text)}`}`;
     default:
       return PLAIN[step.type];
   }
@@ -96,8 +110,15 @@ export function tellStep(step: PathStep, data: RunData | undefined, countsTokens
 
 export function tellFact(fact: Fact, data: RunData | undefined): string | undefined {
   switch (fact.type) {
-    case 'executed':
-      return `${nameOf(data, fact.call)} starts.`;
+    case 'tool_start': {
+      const how = isCounted(fact.repeats) ? ' again, under the same idempotency key' : '';
+      const args = fact.args === undefined ? '' : `, with ${brief(JSON.stringify(fact.args))}`;
+      return `${nameOf(data, fact.call)} starts${how}${args}.`;
+    }
+    case 'compaction_end': {
+      const tokens = `, for ${fact.usage.total.toLocaleString('en')} tokens`;
+      return `${fact.error ? 'The summary fails' : 'A summary is written'}${fact.usage.total > 0 ? tokens : ''}.`;
+    }
     case 'approval_request':
       return `An approval of ${nameOf(data, fact.call)} is asked for.`;
     case 'tool_result':
@@ -119,6 +140,33 @@ export function tellFact(fact: Fact, data: RunData | undefined): string | undefi
     default:
       return undefined;
   }
+}
+
+function stateText(value: StateValue | undefined): string {
+  if (typeof value !== 'object') return String(value);
+  const regions = Object.entries(value).map(([key, inner]) => {
+    const below = stateText(inner);
+    return below ? `${key}.${below}` : key;
+  });
+  return regions.length > 1 ? `(${regions.join(', ')})` : regions.join('');
+}
+
+/** What a step has changed of the workflow. */
+export function tellWorkflow({ event, state, changed }: WorkflowStep, before: WorkflowView): string | undefined {
+  if (!changed || !state) return undefined;
+  const fields = Object.entries(state.context).filter(([key, value]) => !sameJson(value, before.context[key]));
+  const changes = [
+    ...(sameJson(state.value, before.value) ? [] : [`goes to ${stateText(movedPart(state.value, before.value))}`]),
+    ...fields.map(([key, value]) => `sets ${key} to ${brief(JSON.stringify(value) ?? 'nothing')}`),
+  ];
+  return changes.length > 0 ? `On ${event}, the workflow ${changes.join(' and ')}.` : undefined;
+}
+
+/** Leaves out the parallel regions that are where they were. */
+function movedPart(value: StateValue, before: StateValue | undefined): StateValue {
+  if (typeof value !== 'object' || typeof before !== 'object') return value;
+  const moved = Object.entries(value).filter(([key, inner]) => !sameJson(inner, before[key]));
+  return Object.fromEntries(moved.map(([key, inner]) => [key, movedPart(inner ?? {}, before[key])]));
 }
 
 const span = (from: number, to: number): string =>

@@ -1,238 +1,248 @@
 // Decides whether a goal can be reached. It first forgets the past: if no path leads there even so, none does. If one
 // does, a real Agent tries it. If that fails, the search remembers what the path had guessed wrong, and looks again.
 
-import { allowance } from '../subject/bounds.ts';
+import type { Counter } from '../control/chart-steps.ts';
+import type { Transition } from '../control/control-states.ts';
 import { Inconclusive, type Budget } from '../explore/budget.ts';
-import { ChartSteps, COUNTERS, type Counter } from '../control/chart-steps.ts';
-import { ControlStates, type Transition } from '../control/control-states.ts';
-import { Coverage } from '../control/coverage.ts';
-import { endlessCycles, keepsTurnLimit, needsSpent } from './cycles.ts';
-import { confirm, type Example, type Script } from '../replay/example.ts';
-import type { Goal } from './goals.ts';
-import { forEachEdge, Graph } from './graph.ts';
-import { KnownPasts, type Precision, type Tracked } from './known-pasts.ts';
-import { findPath, type Hop, type Place, type Search } from './paths.ts';
-import { UNKNOWN_REASON, type Reads } from '../watch/reads.ts';
-import { inputKindOf, type PathStep } from '../subject/steps.ts';
+import type { Pasts } from '../past/pasts.ts';
+import { NO_PAST, sizeOf, withMore, type Precision } from '../past/precision.ts';
+import type { Confirmation, Example, Script } from '../replay/example.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
-import { sweep } from './sweep.ts';
+import { childCallsIn, made, stepsOf } from './bind.ts';
+import { GrowsByRepeats, searchBreadthFirst, type Progress } from './breadth.ts';
+import { endlessCycles, keepsTurnLimit, needsSpent } from './cycles.ts';
+import type { Explorer, PastOptions } from './explorer.ts';
+import type { Goal } from './goals.ts';
+import type { Graph } from './graph.ts';
+import { findPath, type PathSearch } from './paths.ts';
+import { finite, isWithinBounds, limitedCounters, refine } from './refine.ts';
+import { spaceOf, type Hop, type Place, type Space } from './space.ts';
+import { findCycle } from './sweep.ts';
 
 /** A limit above this is not walked up to. A loop is shown to lead there, and a replay has a limit of `LOWERED`. */
 const LONGEST_WALK = 1_000;
 const LOWERED = 12;
 /** A search for a run of more turns than this dives. */
 const SHALLOW = 10;
+/** In states. Beyond it, the path is the shortest with the pasts that the breadth-first search went through. */
+const MOST_FOR_THE_SHORTEST = 20_000;
 
-const NO_PAST: Precision = { reads: new Set(), tracked: new Set() };
+/** Tries a path on a real Agent. */
+export interface Confirmer {
+  confirm(property: string, script: Script): Promise<Confirmation>;
+  /** For a path on which nested agents act. It names the tools that matter, and does not spell their steps out. */
+  huntWith(property: string, goal: Goal, script: Script, childCalls: readonly string[]): Promise<Confirmation>;
+}
 
-const more = (
-  { reads, tracked }: Precision,
-  moreReads: Iterable<string>,
-  moreTracked: Iterable<Tracked>,
-): Precision => ({
-  reads: new Set([...reads, ...moreReads]),
-  tracked: new Set([...tracked, ...moreTracked]),
-});
-const sizeOf = ({ reads, tracked }: Precision): number => reads.size + tracked.size;
+/** A goal cannot be reached, and the search needed this much of the past to show it. */
+export interface Unreachable {
+  precision: Precision;
+}
+
+export const isExample = (found: object): found is Example => 'trace' in found;
 
 export class Checker {
   readonly subject: Subject;
-  readonly coverage = new Coverage();
+  readonly explorer: Explorer;
   readonly #budget: Budget;
-  readonly #charts: ChartSteps;
-  readonly #controls: ControlStates;
-  /** All that the hooks have been seen to read. */
-  readonly #learned: Reads = new Set();
-  readonly #graphs = new Map<string, Graph>();
-  readonly #limited: Counter[];
+  readonly #confirmer: Confirmer;
+  /** Where the search for each goal had got to when its share of the budget was spent. */
+  readonly #begun = new WeakMap<Goal, { precision: Precision; progress: Progress }>();
   #keepsTurnLimit: boolean | undefined;
 
-  constructor(subject: Subject, budget: Budget) {
-    const { policy } = subject.settings;
-    [this.subject, this.#budget] = [subject, budget];
-    this.#charts = new ChartSteps(policy, this.coverage);
-    this.#controls = new ControlStates(subject, this.#charts);
-    this.#limited = COUNTERS.filter((counter) => policy.limits[counter] !== undefined);
+  constructor(explorer: Explorer, confirmer: Confirmer) {
+    this.explorer = explorer;
+    this.subject = explorer.setup.setting.subject;
+    this.#budget = explorer.setup.budget;
+    this.#confirmer = confirmer;
   }
 
-  /** A confirmed run that reaches the goal, or undefined if there is none. Throws `Inconclusive` if it cannot tell. */
-  async reach(property: string, goal: Goal): Promise<Example | undefined> {
-    for (let precision = this.#finite(more(NO_PAST, goal.turns ? goal.reads : [], [])); ;) {
-      const graph = await this.#graph(precision);
-      const search = goal.mayBeIn(graph) && this.#searchFor(goal, graph, precision);
-      const shortcut = search && (await this.#shortcut(property, goal, search, precision));
-      if (shortcut) return shortcut;
-      const path = search && (await this.#pathFor(search));
-      if (!path) return concludeNone(graph);
-      const example = await this.#confirm(property, { steps: stepsOf(graph, path), shows: goal.shows });
-      if (example) return example;
-      precision = this.#refine(precision, graph, path, goal.reads);
+  /** A confirmed run that reaches the goal, if there is one. Throws `Inconclusive` if it cannot tell. */
+  async reach(property: string, goal: Goal, options: PastOptions = {}): Promise<Example | Unreachable> {
+    // What a predicate has read in a real run cannot be left out.
+    const start = withMore(NO_PAST, { reads: goal.reads, tracked: goal.isWitness ? ['workflow'] : [] });
+    const progress = { safeTurns: 0, countsInput: false };
+    const state = this.#begun.get(goal) ?? { precision: finite(this.subject, start), progress };
+    this.#begun.set(goal, state);
+    try {
+      for (;;) {
+        const found = await this.#budget.borrow(() => this.#reachAt(property, goal, state, options));
+        if ('reads' in found) state.precision = found;
+        else return found;
+      }
+    } catch (error) {
+      const { safeTurns, countsInput } = state.progress;
+      if (error instanceof Inconclusive && safeTurns > 0 && !this.subject.trust.unsureArguments)
+        error.safeFor = `${safeTurns} turn${safeTurns === 1 ? '' : 's'}${countsInput ? ' and inputs' : ''}`;
+      throw error;
     }
+  }
+
+  /** Gives a higher precision if this one was not enough. */
+  async #reachAt(
+    property: string,
+    goal: Goal,
+    { precision, progress }: { precision: Precision; progress: Progress },
+    options: PastOptions,
+  ): Promise<Example | Unreachable | Precision> {
+    const graph = await this.explorer.graph(precision);
+    if (goal.mayBeIn?.(graph) === false) return this.#concludeNone(graph, precision);
+    const pastOptions = { ...options, observer: goal.observerFor?.(precision), avoidsSamples: goal.isWitness };
+    const pasts = await this.explorer.pasts(graph, precision, pastOptions);
+    const space = spaceOf(graph, pasts, goal);
+    const dives = this.#turnsNeeded(goal, space, precision) > SHALLOW;
+    const shortcut = await this.#shortcut(property, goal, graph, precision);
+    if (shortcut) return shortcut;
+    let path: Hop[] | undefined;
+    try {
+      path = await this.#pathIn({ ...space, dives }, progress);
+    } catch (error) {
+      if (error instanceof GrowsByRepeats) return withMore(precision, { guarded: pasts.steps.guessedRepeats });
+      throw error;
+    }
+    if (!path) return this.#concludeNone(graph, precision, goal.isSurvey ? undefined : pasts);
+
+    const steps = made(stepsOf(graph, path));
+    const script = { steps, shows: goal.shows, isWitness: goal.isWitness, takesAnyRun: goal.takesAnyRun };
+    const childCalls = childCallsIn(path);
+    // A predicate that has looked further than the search remembers tells nothing of this path.
+    const isGuess = sizeOf(withMore(precision, { reads: goal.reads })) > sizeOf(precision);
+    const { example, doubt } =
+      childCalls.length > 0 && !isGuess
+        ? await this.#confirmer.huntWith(property, goal, script, childCalls)
+        : await this.#confirm(property, script);
+    if (example) return example;
+    const guarded = childCalls.filter((tool) => !precision.guarded.has(tool));
+    if (guarded.length > 0 && !isGuess) return withMore(precision, { guarded });
+    return refine(this.subject, precision, { graph, path, steps, goalReads: goal.reads, doubt });
+  }
+
+  /** A search for a path is quick to find a deep one, and the automaton is quick to show that there is none. */
+  async #pathIn(search: PathSearch, progress: Progress): Promise<Hop[] | undefined> {
+    const budget = this.#budget;
+    const deep = search.dives ? await findPath(search, 150_000 + 2 * search.graph.size) : null;
+    if (deep !== null) return deep;
+    const onlyPasts = await searchBreadthFirst(search, progress);
+    if (!onlyPasts) return undefined;
+    const shortest = search.dives ? null : await budget.borrow(() => findPath(search, MOST_FOR_THE_SHORTEST));
+    const path = shortest ?? (await findPath({ ...search, onlyPasts }));
+    if (!path) throw new Error('The automaton has a way to the goal that its graph has not.');
+    return path;
   }
 
   /** Whether no run has more replies than `turns`, for a reason that needs no counting. */
   async isCappedAt(turns: number): Promise<boolean> {
-    const graph = await this.#graph(NO_PAST);
+    const graph = await this.explorer.graph();
     const limit = this.subject.settings.policy.limits.turns ?? Infinity;
     const isCapped = limit <= turns && (this.#keepsTurnLimit ??= keepsTurnLimit(graph, limit));
-    if (isCapped) concludeNone(graph);
+    if (isCapped) this.#concludeNone(graph, NO_PAST);
     return isCapped;
   }
 
   /** A confirmed run that never ends, or else what it is that ends every run. */
-  async runForEver(property: string): Promise<Example | string[]> {
-    const budget = this.#budget;
-    for (let precision = more(NO_PAST, [], [...this.#limited, 'repeats']); ;) {
-      const graph = await this.#graph(precision);
-      const { endless, restsOn, spansRuns } = endlessCycles(graph, this.subject.settings.policy.limits);
-      const within = graph.leadingTo(endless);
-      const search: Search = { graph, pasts: this.#pasts(precision), budget, within, isGoal: () => false };
-      const place = endless.length > 0 && (await budget.borrow(() => sweep(search, { spansRuns })));
-      if (!place) {
-        concludeNone(graph);
-        return [...restsOn, ...(endless.length > 0 ? ['repeatedCalls', 'hooks'] : [])];
-      }
-      const toOneOf = async (places: readonly Place[], how?: Partial<Search>): Promise<Hop[]> => {
-        const isGoal: Search['isGoal'] = (_, node, known) => places.some((one) => isAt(one, { node, known }));
-        return (await budget.borrow(() => findPath({ ...search, ...how, isGoal }))) ?? [];
-      };
-      const round = await toOneOf([place], { from: place, byItself: true });
-      const prefix = await toOneOf(round);
-      const joinsAt = round.findIndex((hop) => isAt(hop, prefix.at(-1) as Hop)) + 1;
-      const loop = [...round.slice(joinsAt), ...round.slice(0, joinsAt)];
-      const script = { steps: stepsOf(graph, prefix), loop: stepsOf(graph, loop), shows: () => 'A run never ends.' };
-      const example = await this.#confirm(property, script);
+  async runForEver(property: string): Promise<Example | (Unreachable & { restsOn: string[] })> {
+    const { subject } = this;
+    // That a loop went round a few hundred times says nothing of a workflow that counts.
+    let precision = withMore(NO_PAST, { tracked: [...limitedCounters(subject), 'workflow'] });
+    for (;;) {
+      const graph = await this.explorer.graph(precision);
+      const { endless, restsOn, spansRuns } = endlessCycles(graph, subject);
+      if (endless.length === 0) return { ...this.#concludeNone(graph, NO_PAST), restsOn: [...restsOn] };
+      const space = spaceOf(graph, await this.explorer.pasts(graph, precision));
+      const nodes = graph.leadingTo(endless);
+      const place = await this.#budget.borrow(() => findCycle(space, nodes, spansRuns));
+      if (!place) return { ...this.#concludeNone(graph, precision, space.pasts), restsOn: [...restsOn, 'rules'] };
+      const { prefix, loop } = await this.#lasso({ ...space, nodes }, place);
+      // A call's choice may be made in the round after the one that has its reply.
+      const bound = stepsOf(graph, [...prefix, ...loop, ...loop]);
+      const steps = made(bound.slice(0, prefix.length));
+      const round = made(bound.slice(prefix.length, prefix.length + loop.length));
+      const { example, doubt } = await this.#confirm(property, {
+        steps,
+        loop: round,
+        shows: () => 'A run never ends.',
+      });
       if (example) return example;
-      precision = this.#refine(precision, graph, [...prefix, ...loop], new Set());
+      const path = [...prefix, ...loop];
+      precision = refine(this.subject, precision, { graph, path, steps, goalReads: new Set(), doubt });
     }
   }
 
-  /** A search for a path is quick to find a short one, and a sweep is quick to show that there is none. */
-  async #pathFor(search: Search): Promise<Hop[] | undefined> {
-    const budget = this.#budget;
-    const path = await budget.borrow(() => findPath(search, search.dives ? 250_000 + 4 * search.graph.size : 30_000));
-    if (path !== null) return path;
-    if (!(await budget.borrow(() => sweep(search)))) return undefined;
-    return (await budget.borrow(() => findPath(search))) ?? undefined;
+  /** The shortest loop through a place that is on one, and the shortest way to that loop. */
+  async #lasso(search: PathSearch, place: Place): Promise<{ prefix: Hop[]; loop: Hop[] }> {
+    const toOneOf = async (places: readonly Place[], how?: Partial<PathSearch>): Promise<Hop[]> => {
+      const isGoal = (at: Place): boolean => places.some((one) => isAt(one, at));
+      return (await this.#budget.borrow(() => findPath({ ...search, ...how, isGoal }))) ?? [];
+    };
+    const round = await toOneOf([place], { from: place, byItself: true });
+    const prefix = await toOneOf(round);
+    const joinsAt = round.findIndex((hop) => isAt(hop, prefix.at(-1) as Hop)) + 1;
+    return { prefix, loop: [...round.slice(joinsAt), ...round.slice(0, joinsAt)] };
   }
 
-  async #graph({ reads }: Precision): Promise<Graph> {
-    const kept = [...reads].filter((path) => /^(messages?|toolResults)(\.|$)/.test(path)).toSorted();
-    let graph = this.#graphs.get(kept.join());
-    if (!graph) {
-      graph = new Graph(this.subject, this.#controls, this.#budget, new Set(kept), this.#learned);
-      this.#graphs.set(kept.join(), await graph.build());
-    }
-    return graph;
+  async #confirm(property: string, script: Script): Promise<Confirmation> {
+    return isWithinBounds(this.subject, script.steps) ? this.#confirmer.confirm(property, script) : {};
   }
 
-  #isWithinBounds(steps: readonly PathStep[]): boolean {
-    return Object.entries(allowance(this.subject.bounds)).every(
-      ([kind, most]) => steps.filter((step) => inputKindOf(step) === kind).length <= most,
-    );
+  /** To find nothing shows nothing, unless all that the search went by was covered in full. */
+  #concludeNone({ shortage }: Graph, precision: Precision, pasts?: Pasts): Unreachable {
+    const [doubt] = pasts?.steps.doubts ?? [];
+    const { trust } = this.subject;
+    const asksHooks = [...trust.learned].some((path) => precision.reads.has(path));
+    const cause =
+      shortage ??
+      doubt ??
+      (asksHooks ? trust.onesidednessOfPasts() : undefined) ??
+      (precision.tracked.has('repeats') ? RESTS_ON_REPEATS : undefined);
+    if (cause) throw new Inconclusive(cause);
+    return { precision };
   }
 
-  #pasts(precision: Precision): KnownPasts {
-    return new KnownPasts(this.subject, this.#charts, precision, this.#learned);
-  }
-
-  async #confirm(property: string, script: Script): Promise<Example | undefined> {
-    return this.#isWithinBounds(script.steps) ? confirm(this.subject, property, script, this.#learned) : undefined;
-  }
-
-  #searchFor(goal: Goal, graph: Graph, precision: Precision): Search {
-    const blind = this.#pasts(NO_PAST);
-    const mayBeGoal = goal.test(graph, blind);
-    const sources: number[] = [];
-    const candidates = new Uint8Array(graph.to.length);
+  /** The fewest turns in which the goal can be met, as far as is known without a search. */
+  #turnsNeeded(goal: Goal, { graph, finds }: Space, { tracked }: Precision): number {
+    if (!goal.finding || !tracked.has('turns')) return goal.turns ?? 0;
     const early = new Set([0]);
-    forEachEdge(graph, (edge, from, to) => {
-      if (!mayBeGoal(edge, to, blind.first)) return;
-      sources.push(from);
-      candidates[edge] = 1;
-    });
-    // Can the goal be had without using up the turns?
-    let isEarly = !precision.tracked.has('turns');
     for (const node of early)
-      for (let edge = graph.first[node] as number; !isEarly && edge < (graph.first[node + 1] as number); edge++) {
+      for (let edge = graph.first[node] as number; edge < (graph.first[node + 1] as number); edge++) {
         if (needsSpent(graph.transition[edge] as Transition, 'turns')) continue;
-        isEarly = candidates[edge] === 1;
+        if (finds(edge)) return 0;
         early.add(graph.to[edge] as number);
       }
-    const turns = Math.max(goal.turns ?? 0, isEarly ? 0 : (this.subject.settings.policy.limits.turns ?? 0));
-    const pasts = this.#pasts(precision);
-    const within = graph.leadingTo(sources);
-    const test = goal.test(graph, pasts);
-    const isGoal: Search['isGoal'] = (edge, node, known) => candidates[edge] === 1 && test(edge, node, known);
-    return { graph, pasts, budget: this.#budget, within, isGoal, dives: turns > SHALLOW };
+    return this.subject.settings.policy.limits.turns ?? 0;
+  }
+
+  #farCounter(tracked: Precision['tracked']): Counter | undefined {
+    const { limits } = this.subject.settings.policy;
+    return (['turns', 'attempts'] as const).find((one) => tracked.has(one) && (limits[one] ?? 0) > LONGEST_WALK);
   }
 
   /** A path that reaches a lowered limit, with a loop in it that changes nothing but the count, reaches any limit. */
-  async #shortcut(property: string, goal: Goal, search: Search, precision: Precision): Promise<Example | undefined> {
+  async #shortcut(property: string, goal: Goal, graph: Graph, precision: Precision): Promise<Example | undefined> {
+    const counter = this.#farCounter(precision.tracked);
+    if (!counter || !goal.finding) return undefined;
     const { limits } = this.subject.settings.policy;
-    const isFar = (one: Counter): boolean => precision.tracked.has(one) && (limits[one] ?? 0) > LONGEST_WALK;
-    const counter = (['turns', 'attempts'] as const).find(isFar);
-    if (!counter || goal.reads.size > 0) return undefined;
     const limit = limits[counter] as number;
-    const { graph } = search;
-    const pasts = this.#pasts({
-      ...more(precision, [], [...this.#limited, 'repeats', 'input']),
-      headStart: { [counter]: limit - LOWERED },
-    });
-    const path = (await this.#pathFor({ ...search, pasts, isGoal: goal.test(graph, pasts) })) ?? [];
-    const loops = ({ node, known }: Hop): boolean =>
-      path.some((later) => later.node === node && pasts.isOneMore(known, later.known, counter));
-    if (!path.some(loops)) return undefined;
+    const tracked = [...limitedCounters(this.subject), 'input', 'workflow'] as const;
+    const exact = withMore(precision, { tracked: limits.repeatedCalls ? [...tracked, 'repeats'] : tracked });
+    const pasts = await this.explorer.pasts(graph, { ...exact, headStart: { [counter]: limit - LOWERED } });
+    const search = { ...spaceOf(graph, pasts, goal), dives: true };
+    const path = (await this.#pathIn(search, { safeTurns: 0, countsInput: false })) ?? [];
+    const isRound = (from: Hop, to: Hop): boolean =>
+      to.node === from.node &&
+      to.past.memory === from.past.memory &&
+      pasts.runs.isOneMore(from.past.run, to.past.run, counter);
+    if (!path.some((from) => path.some((to) => isRound(from, to)))) return undefined;
     const lower = (options: CheckedOptions): CheckedOptions =>
       counter === 'turns'
         ? { ...options, limits: { ...options.limits, turns: LOWERED } }
         : { ...options, retry: { ...options.retry, attempts: LOWERED } };
     const note = `The trace has a limit of ${LOWERED} ${counter}. More rounds of its loop reach ${limit.toLocaleString('en')}.`;
     const shows: Script['shows'] = (replay) => goal.shows(replay) && `${goal.shows(replay)} ${note}`;
-    return this.#confirm(property, { steps: stepsOf(graph, path), lower, shows });
-  }
-
-  /** What grows with the run is only bounded if the limits are kept too. */
-  #finite(precision: Precision): Precision {
-    const grows = ['turn', 'usage', 'messages'].some((field) => precision.reads.has(field));
-    return more(precision, [], grows ? this.#limited : []);
-  }
-
-  /** Remembers as little more as can explain why a real Agent did not follow the path. */
-  #refine(precision: Precision, graph: Graph, path: readonly Hop[], goalReads: Reads): Precision {
-    const guessed = new Set<Tracked>();
-    let asksHooks = false;
-    for (const { edge } of path) {
-      const entry = graph.done[edge]?.entry;
-      for (const counter of this.#limited)
-        if (needsSpent(graph.transition[edge] as Transition, counter)) guessed.add(counter);
-      if (entry?.twin?.exists) guessed.add('abandoned');
-      if (entry?.repeats?.includes(true)) guessed.add('repeats');
-      asksHooks ||= (entry?.questions.length ?? 0) > 0;
-    }
-    // A path that really uses up the turns will pass the stop condition in each, and counts are cheap to keep.
-    const isCount = (read: string): boolean => guessed.has('turns') && /^(turn|usage)/.test(read);
-    const learned = [...this.#learned].filter((read) => asksHooks || isCount(read));
-    const refined = [
-      more(precision, [], this.#isWithinBounds(stepsOf(graph, path)) ? [] : ['input']),
-      more(precision, goalReads, []),
-      more(precision, learned, guessed),
-      ...[...this.#limited, 'repeats' as const, 'abandoned' as const]
-        .toReversed()
-        .map((tracked) => more(precision, [], [tracked])),
-    ].find((candidate) => sizeOf(candidate) > sizeOf(precision));
-    if (refined) return this.#finite(refined);
-    if (precision.reads.has(UNKNOWN_REASON))
-      throw new Inconclusive('it depends on the wording of a block by a beforeToolCall that reads the messages');
-    throw new Inconclusive('a real Agent did not follow the path that was found, as happens if a hook is not pure');
+    return (await this.#confirm(property, { steps: made(stepsOf(graph, path)), lower, shows })).example;
   }
 }
 
-/** To find nothing shows nothing, if the graph is not whole. */
-function concludeNone({ shortage }: Graph): undefined {
-  if (shortage) throw new Inconclusive(shortage);
-}
+const RESTS_ON_REPEATS =
+  'it rests on limits.repeatedCalls, which ends a run only if the model runs out of new arguments: set limits.turns';
 
-const isAt = (a: Place, b: Place): boolean => a.node === b.node && a.known === b.known;
-
-const stepsOf = (graph: Graph, path: readonly Hop[]) => path.map(({ edge }) => graph.stepOf(edge));
+const isAt = (a: Place, b: Place): boolean => a.node === b.node && a.past === b.past;

@@ -1,10 +1,13 @@
 // Which cycles can go on for ever, and which limits end the others.
 
 import { COUNTERS, type Counter, type Outcome } from '../control/chart-steps.ts';
-import type { Transition } from '../control/control-states.ts';
-import { forEachEdge, type Edges, type Graph } from './graph.ts';
+import { opensLaterRun, type Transition } from '../control/control-states.ts';
+import type { Subject } from '../subject/subject.ts';
+import type { Edges } from './automaton.ts';
+import { forEachEdge, type Graph } from './graph.ts';
 
-const [OUT, NEW] = [0, -1];
+const OUT = 0;
+const NEW = -1;
 
 /** Room for each node's place in the order of visits, the lowest that it leads back to, and its next edge. */
 type Marks = Record<'order' | 'low' | 'next', Int32Array>;
@@ -18,7 +21,10 @@ function cyclesAmong(
 ): number[][] {
   const roots = [...nodes];
   for (const node of roots) order[node] = NEW;
-  const [found, open, path, looped] = [[] as number[][], [] as number[], [] as number[], new Set<number>()];
+  const found: number[][] = [];
+  const open: number[] = [];
+  const path: number[] = [];
+  const looped = new Set<number>();
   let count = 0;
   const enter = (node: number): void => {
     order[node] = low[node] = ++count;
@@ -26,7 +32,9 @@ function cyclesAmong(
     open.push(node);
     path.push(node);
   };
-  const lower = (node: number, value: number): void => void (low[node] = Math.min(low[node] as number, value));
+  const lower = (node: number, value: number): void => {
+    low[node] = Math.min(low[node] as number, value);
+  };
   for (const root of roots) {
     if (order[root] === NEW) enter(root);
     while (path.length > 0) {
@@ -59,8 +67,7 @@ const spends = (transition: Transition, counter: Counter): boolean =>
   some(transition, counter, (values) => values.some(([before, after]) => after > before));
 
 const resets = (transition: Transition, counter: Counter): boolean =>
-  transition.changes.includes('wake') ||
-  some(transition, counter, (values) => values.some(([before, after]) => after < before));
+  opensLaterRun(transition) || some(transition, counter, (values) => values.some(([before, after]) => after < before));
 
 /** The transition cannot be taken once the counter has reached `count`. */
 const endsAt = (transition: Transition, counter: Counter, count: number): boolean =>
@@ -74,7 +81,10 @@ export const needsSpent = (transition: Transition, counter: Counter): boolean =>
  * A counter that is never reset on a cycle cannot be both spent and found below its limit for ever. So an endless run
  * gives up one of the two in the end, and must have a cycle without it.
  */
-export function endlessCycles(graph: Graph, limits: Partial<Record<Counter, number>>) {
+export function endlessCycles(graph: Graph, { settings, bounds }: Subject) {
+  const { limits } = settings.policy;
+  // A provider that reports no usage spends no tokens.
+  const counters = COUNTERS.filter((counter) => counter !== 'tokens' || !bounds.tokens.includes(0));
   const endless: number[] = [];
   const restsOn = new Set<Counter>();
   let spansRuns = false;
@@ -92,12 +102,12 @@ export function endlessCycles(graph: Graph, limits: Partial<Record<Counter, numb
       const has = (test: (transition: Transition) => boolean): boolean => [...taken].some(test);
       const isBounded = (transition: Transition, counter: Counter): boolean =>
         endsAt(transition, counter, (limits[counter] ?? Infinity) + 1);
-      const counter = COUNTERS.find(
+      const counter = counters.find(
         (one) => has((t) => spends(t, one)) && has((t) => isBounded(t, one)) && !has((t) => resets(t, one)),
       );
       if (!counter) {
         for (const node of members) endless.push(node);
-        spansRuns ||= has(({ changes }) => changes.includes('wake'));
+        spansRuns ||= has(opensLaterRun);
         continue;
       }
       restsOn.add(counter);
@@ -106,23 +116,26 @@ export function endlessCycles(graph: Graph, limits: Partial<Record<Counter, numb
     }
   }
   // The user's input is finite, so an endless run has none from some point on.
-  examine(graph.control.keys(), (edge) => !at(edge).move.optional);
+  examine(graph.control.keys(), (edge) => !graph.isOptional(edge));
   return { endless, restsOn, spansRuns };
 }
 
 /** Whether no reply can follow the one that uses up the limit on turns. */
 export function keepsTurnLimit(graph: Graph, limit: number): boolean {
-  const isReply = (edge: number): boolean => (graph.done[edge]?.entry?.turns ?? 0) > 0;
+  const isReply = (edge: number): boolean => (graph.done[edge]?.change?.turns ?? 0) > 0;
   // Twice a node, and 1 more once the chart has counted the reply.
   const seen = new Set<number>();
-  forEachEdge(graph, (edge, _, to) => void (isReply(edge) && seen.add(2 * to)));
+  forEachEdge(graph, (edge, _, to) => {
+    if (isReply(edge)) seen.add(2 * to);
+  });
   for (const state of seen) {
-    const [node, isCounted] = [state >> 1, state % 2 === 1];
+    const node = state >> 1;
+    const isCounted = state % 2 === 1;
     for (let edge = graph.first[node] as number; edge < (graph.first[node + 1] as number); edge++) {
       const transition = graph.transition[edge] as Transition;
-      if (transition.changes.includes('wake') || (isCounted && endsAt(transition, 'turns', limit))) continue;
+      if (opensLaterRun(transition) || (isCounted && endsAt(transition, 'turns', limit))) continue;
       if (isReply(edge) || resets(transition, 'turns')) return false;
-      const counts = isCounted || spends(transition, 'turns') || graph.done[edge]?.entry?.resumes !== undefined;
+      const counts = isCounted || spends(transition, 'turns') || graph.done[edge]?.change?.resumes !== undefined;
       seen.add(2 * (graph.to[edge] as number) + (counts ? 1 : 0));
     }
   }

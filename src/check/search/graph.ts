@@ -2,26 +2,29 @@
 // past can go either way here, so each real run is a path in this graph, and not each path is a real run.
 
 import { RUN } from '../control/actors.ts';
-import { Inconclusive, type Budget } from '../explore/budget.ts';
-import type { ControlState, ControlStates, Move, Transition } from '../control/control-states.ts';
+import { Inconclusive, ShareSpent, type Budget } from '../explore/budget.ts';
+import type { ControlState, ControlStates, Move, Transition, Waiting } from '../control/control-states.ts';
 import { DataStates, type DataState, type TaskResult } from '../data/data-states.ts';
-import type { Reads } from '../watch/reads.ts';
+import type { Edges } from './automaton.ts';
+import type { Setting } from '../data/consult.ts';
+import { CallGroups } from '../data/groups.ts';
+import type { Profile } from '../data/profiles.ts';
 import type { Finding } from '../watch/rules.ts';
-import type { PathStep } from '../subject/steps.ts';
-import type { Subject } from '../subject/subject.ts';
+import { costOf, ONE_STEP, type PathStep } from '../subject/steps.ts';
 import { Tasks } from '../data/tasks.ts';
-
-/** Nodes are numbered from 0, and the edges of node `n` are those from `first[n]` up to `first[n + 1]`. */
-export interface Edges {
-  readonly first: readonly number[];
-  readonly to: readonly number[];
-}
 
 /** The rest of the budget is for finding paths in what was built. */
 const SHARE = 0.8;
 /** What each takes in memory, with all that hangs on it. */
 const BYTES = { node: 120, edge: 50, control: 5_000, done: 1_200 };
 const NOTHING_DONE = [undefined];
+
+export interface GraphSetup {
+  setting: Setting;
+  controls: ControlStates;
+  profiles: readonly Profile[];
+  budget: Budget;
+}
 
 export class Graph implements Edges {
   readonly first = [0];
@@ -35,50 +38,85 @@ export class Graph implements Edges {
   readonly findings = new Set<Finding>();
   /** Why the graph is not whole. */
   shortage: string | undefined;
-  readonly tasks: Tasks;
+  readonly groups: CallGroups;
+  readonly #tasks: Tasks;
+  readonly #invalid: ReadonlySet<unknown>;
   readonly #controls: ControlStates;
   readonly #dataStates: DataStates;
   readonly #budget: Budget;
   #sources: Edges | undefined;
 
   /** `kept` names the parts of messages that tell states apart. */
-  constructor(subject: Subject, controls: ControlStates, budget: Budget, kept: Reads, learned: Reads) {
-    [this.#controls, this.#budget, this.#dataStates] = [controls, budget, new DataStates(subject, kept)];
-    this.tasks = new Tasks(subject, controls, this.#dataStates, kept, learned);
+  constructor({ setting, controls, profiles, budget }: GraphSetup, kept: ReadonlySet<string>) {
+    this.#controls = controls;
+    this.#budget = budget;
+    this.#dataStates = new DataStates(setting.subject, kept);
+    this.#invalid = new Set(profiles.flatMap(({ isValid, call }) => (isValid ? [] : [call])));
+    this.groups = new CallGroups(setting.subject, profiles, kept);
+    this.#tasks = new Tasks({ ...setting, controls, dataStates: this.#dataStates, groups: this.groups, kept });
   }
 
   get size(): number {
     return this.control.length;
   }
 
-  async build(): Promise<this> {
-    const controls = this.#controls;
-    this.#node(controls.first, this.#dataStates.none);
+  /** With `withinShare` it throws when the share is spent, and a later call goes on from there. */
+  async build(withinShare: boolean): Promise<this> {
+    const mayGoOn = (): void => {
+      this.#budget.enforceWhole(SHARE);
+      if (withinShare) this.#budget.enforce();
+    };
+    if (this.size === 0) this.#node(this.#controls.first, this.#dataStates.none);
     try {
-      for (let node = 0; node < this.size; node++) {
-        if (node % 64 === 0) this.#budget.enforce(SHARE);
-        const [control, held] = [this.control[node] as ControlState, this.held[node] as DataState];
-        if (!control.moves) this.#budget.bytes += BYTES.control;
-        let isStuck = control.actors[RUN] !== undefined;
-        for (const move of controls.movesOf(control)) {
-          const ways = move.task ? (this.#known(held, move) ?? (await this.#perform(held, move))) : NOTHING_DONE;
-          if (!move.optional && ways.length > 0) isStuck = false;
-          for (const done of ways)
-            for (const transition of controls.after(move, done?.reaction)) this.#link(held, done, transition);
-        }
-        if (isStuck) this.stuck.add(node);
-        this.first.push(this.to.length);
+      for (let node = this.first.length - 1; node < this.size; node++) {
+        if (node % 64 === 0) mayGoOn();
+        const tasks = this.#expand(node, mayGoOn);
+        if (tasks) await tasks;
       }
     } catch (error) {
-      if (!(error instanceof Inconclusive)) throw error;
+      if (!(error instanceof Inconclusive) || error instanceof ShareSpent) throw error;
       this.shortage = error.message;
       while (this.first.length <= this.size) this.first.push(this.to.length);
     }
     return this;
   }
 
+  /** Adds a node's edges. Gives a promise only if the kernel has work to do first. */
+  #expand(node: number, mayGoOn: () => void): Promise<void> | undefined {
+    const controls = this.#controls;
+    const control = this.control[node] as ControlState;
+    const held = this.held[node] as DataState;
+    if (!control.moves) this.#budget.keep(BYTES.control);
+    const moves = controls.movesOf(control);
+    const waysOfMoves = moves.map((move) => (move.task ? this.#known(held, move) : NOTHING_DONE));
+    const undone = moves[waysOfMoves.indexOf(undefined)];
+    if (undone) return this.#perform(held, undone, mayGoOn).then(() => this.#expand(node, mayGoOn));
+    let isStuck = control.actors[RUN] !== undefined;
+    for (const [at, move] of moves.entries())
+      for (const done of waysOfMoves[at] ?? []) {
+        if (!move.optional) isStuck = false;
+        for (const transition of controls.after(move, done?.reaction)) this.#link(held, done, transition);
+      }
+    if (isStuck) this.stuck.add(node);
+    this.first.push(this.to.length);
+    return undefined;
+  }
+
+  /** Of two traces the cheaper is shown. One that rests on a doubtful guess comes last, as it may well be no real run. */
+  costOf(edge: number): number {
+    const step = this.stepOf(edge);
+    const calls = step.type === 'reply' ? (step.reply.toolCalls ?? []) : [];
+    const invalid = calls.filter((call) => this.#invalid.has(call)).length;
+    return costOf(step) + 1.1 * ONE_STEP * invalid + (this.done[edge]?.doubt ? 100 * ONE_STEP : 0);
+  }
+
   stepOf(edge: number): PathStep {
     return (this.done[edge]?.step ?? this.transition[edge]?.move.step) as PathStep;
+  }
+
+  /** The user or the application may never make this move, so a run cannot count on it. */
+  isOptional(edge: number): boolean {
+    return (this.transition[edge] as Transition).move.optional || this.done[edge]?.isOptional === true;
   }
 
   finds(edge: number, finding: Finding): boolean {
@@ -104,16 +142,18 @@ export class Graph implements Edges {
     return known instanceof Map ? known.get(this.#controls.waitingIn(from).key) : known;
   }
 
-  async #perform(held: DataState, move: Move): Promise<TaskResult[]> {
+  async #perform(held: DataState, move: Move, mayGoOn: () => void): Promise<void> {
     const task = move.task as NonNullable<Move['task']>;
     const { key, value } = this.#controls.waitingIn(move.from);
     let looked = held.done.has(task);
-    const look = () => ((looked = true), value);
-    const ways = await this.tasks.perform(held, task, look, () => this.#budget.enforce(SHARE));
-    this.#budget.bytes += BYTES.done * ways.length;
+    const look = (): Waiting => {
+      looked = true;
+      return value;
+    };
+    const ways = await this.#tasks.perform(held, task, look, mayGoOn);
+    this.#budget.keep(BYTES.done * ways.length);
     const byQueues = (held.done.get(task) ?? new Map()) as Map<string, TaskResult[]>;
     held.done.set(task, looked ? byQueues.set(key, ways) : ways);
-    return ways;
   }
 
   #link(from: DataState, done: TaskResult | undefined, transition: Transition): void {
@@ -123,7 +163,7 @@ export class Graph implements Edges {
     for (const finding of transition.findings) this.findings.add(finding);
     this.to.push(this.#node(transition.to, held));
     this.done.push(done);
-    this.#budget.bytes += BYTES.edge;
+    this.#budget.keep(BYTES.edge);
     this.transition.push(transition);
   }
 
@@ -134,7 +174,7 @@ export class Graph implements Edges {
       this.control.push(control);
       this.held.push(held);
       this.#budget.states++;
-      this.#budget.bytes += BYTES.node;
+      this.#budget.keep(BYTES.node);
     }
     return node;
   }

@@ -1,31 +1,18 @@
-// The shortest path to a goal, among those that a ledger allows.
+// The shortest path to a goal, among those that a past allows.
 
-import type { Budget } from '../explore/budget.ts';
-import type { Transition } from '../control/control-states.ts';
-import type { Graph } from './graph.ts';
-import type { PastChange } from '../data/past-change.ts';
-import type { KnownPast, KnownPasts } from './known-pasts.ts';
-import { costOf } from '../subject/steps.ts';
+import type { Binding } from '../past/call-steps.ts';
+import type { Label, NextPast, Past } from '../past/pasts.ts';
+import { ONE_STEP } from '../subject/steps.ts';
+import type { Hop, Place, Space } from './space.ts';
 
-export interface Place {
-  node: number;
-  known: KnownPast;
-}
-
-/** A place, and the edge that led to it. */
-export interface Hop extends Place {
-  edge: number;
-}
-
-export interface Search {
-  graph: Graph;
-  pasts: KnownPasts;
-  budget: Budget;
-  /** Marks the nodes that are worth a visit. */
-  within: Uint8Array;
-  isGoal(edge: number, node: number, known: KnownPast): boolean;
+export interface PathSearch extends Space {
+  /** In place of the space's own goal. */
+  isGoal?: (place: Place) => boolean;
   from?: Place;
-  /** The user does nothing. */
+  /** Marks the nodes that are worth a visit, and holds the pasts that are. */
+  nodes?: Uint8Array | undefined;
+  onlyPasts?: ReadonlySet<Past>;
+  /** The user and the application do nothing. */
   byItself?: boolean;
   /**
    * Goes on to the next turn as soon as it can. That finds a run of 200 turns at the cost of one, and each turn of it
@@ -34,12 +21,10 @@ export interface Search {
   dives?: boolean;
 }
 
-interface Visit {
+interface Visit extends Omit<Hop, 'past'> {
   before: Visit | undefined;
-  edge: number;
-  node: number;
   /** Undefined while a hook has yet to be asked. */
-  known: KnownPast | undefined;
+  past: Past | undefined;
   cost: number;
   rank: number;
   isGoal: boolean;
@@ -58,7 +43,8 @@ class Heap {
 
   pop(): Visit | undefined {
     const items = this.#items;
-    const [top, last] = [items[0], items.pop()];
+    const top = items[0];
+    const last = items.pop();
     if (!last || items.length === 0) return top;
     let at = 0;
     for (let child = 1; child < items.length; at = child, child = 2 * at + 1) {
@@ -73,52 +59,83 @@ class Heap {
 
 const VISITED = -1;
 const TURN = 1e9;
+const BYTES_PER_VISIT = 320;
+
+/** The choices with which the goal is met by this edge, or at this place. */
+function goalAt(search: PathSearch, edge: number | undefined, place: Place): readonly Binding[] | undefined {
+  if (search.isGoal) return search.isGoal(place) ? [] : undefined;
+  if (edge !== undefined && search.finds(edge)) return [];
+  const sight = search.test.sightAt(place.node);
+  return sight === undefined ? undefined : search.test.isMet(sight, place.past);
+}
 
 /** Gives up after `most` states, with `null`. */
-export async function findPath(search: Search, most = Infinity): Promise<Hop[] | undefined | null> {
-  const { graph, pasts, budget, within, dives, from = { node: 0, known: pasts.first } } = search;
-  const { first, to, done, transition } = graph;
-  const costs = new Map<KnownPast, Map<number, number>>();
-  const costsIn = (known: KnownPast) =>
-    costs.get(known) ?? (costs.set(known, new Map()).get(known) as Map<number, number>);
+export async function findPath(search: PathSearch, most = Infinity): Promise<Hop[] | undefined | null> {
+  const { graph, pasts, labels, budget, nodes, onlyPasts, dives, from = { node: 0, past: pasts.first } } = search;
+  const { first, to } = graph;
+  const costs = new Map<Past, Map<number, number>>();
   const heap = new Heap();
   const last = budget.states + most;
 
-  function offer(before: Visit, edge: number): void {
-    if (search.byItself && transition[edge]?.move.optional) return;
-    const node = to[edge] as number;
-    const known = pasts.after(before.known as KnownPast, done[edge], transition[edge] as Transition);
-    if (known === null) return;
-    // The last term lets the first of equal moves win, in every turn alike.
-    const cost = before.cost + costOf(graph.stepOf(edge)) + Math.min(edge - (first[before.node] as number), 999) / 1e4;
-    const isGoal = known !== undefined && search.isGoal(edge, node, known);
-    if (known && !isGoal) {
-      const best = within[node] ? costsIn(known).get(node) : VISITED;
-      if (best !== undefined && best <= cost) return;
-      if (best === undefined) budget.states++;
-      costsIn(known).set(node, cost);
-    }
-    const turn = known?.turn ?? (before.known as KnownPast).turn + (done[edge]?.entry?.turns ?? 0);
-    budget.bytes += 200;
-    heap.push({ before, edge, node, known, cost, rank: dives ? cost - turn * TURN : cost, isGoal });
+  function costsIn(past: Past): Map<number, number> {
+    const known = costs.get(past) ?? new Map<number, number>();
+    costs.set(past, known);
+    return known;
   }
 
-  heap.push({ before: undefined, edge: -1, ...from, cost: 0, rank: 0, isGoal: false });
+  function offer(before: Visit, edge: number | undefined, cost: number, { past, bindings }: NextPast): void {
+    if (onlyPasts && !onlyPasts.has(past)) return;
+    const node = edge === undefined ? before.node : (to[edge] as number);
+    const met = goalAt(search, edge, { node, past });
+    if (!met) {
+      const best = nodes && !nodes[node] ? VISITED : costsIn(past).get(node);
+      if (best !== undefined && best <= cost) return;
+      if (best === undefined) budget.states++;
+      costsIn(past).set(node, cost);
+    }
+    const rank = dives ? cost - past.run.turn * TURN : cost;
+    budget.bytes += BYTES_PER_VISIT;
+    heap.push({
+      before,
+      edge,
+      node,
+      past,
+      bindings: met ? [...bindings, ...met] : bindings,
+      cost,
+      rank,
+      isGoal: !!met,
+    });
+  }
+
+  function follow(before: Visit, edge: number): void {
+    const past = before.past as Past;
+    const label = labels[edge];
+    if (!label || (search.byItself && graph.isOptional(edge))) return;
+    // The last term lets the first of equal moves win, in every turn alike.
+    const cost = before.cost + graph.costOf(edge) + Math.min(edge - (first[before.node] as number), 999) / 1e4;
+    const nexts = pasts.after(past, label);
+    for (const next of nexts ?? []) offer(before, edge, cost, next);
+    if (nexts) return;
+    const rank = dives ? cost - (past.run.turn + Number(label.isReply)) * TURN : cost;
+    heap.push({ before, edge, node: to[edge] as number, past: undefined, bindings: [], cost, rank, isGoal: false });
+  }
+
+  heap.push({ before: undefined, edge: undefined, ...from, bindings: [], cost: 0, rank: 0, isGoal: false });
   for (let visit = heap.pop(), count = 0; visit; visit = heap.pop()) {
     if (++count % 256 === 0) budget.enforce();
     if (budget.states > last) return null;
-    const { before, edge, node, known } = visit;
+    const { node, past } = visit;
     if (visit.isGoal) return hopsTo(visit);
-    if (!known) {
-      const [earlier, entry] = [before?.known as KnownPast, done[edge]?.entry as PastChange];
-      if (!earlier.next.has(entry)) {
-        await pasts.prepare(earlier, entry);
-        budget.bytes += 1_000;
-      }
-      offer(before as Visit, edge);
-    } else if (costsIn(known).get(node) !== VISITED) {
-      costsIn(known).set(node, VISITED);
-      for (let next = first[node] as number; next < (first[node + 1] as number); next++) offer(visit, next);
+    if (!past) {
+      const before = visit.before as Visit;
+      const label = labels[visit.edge as number] as Label;
+      if (!pasts.after(before.past as Past, label)) await pasts.prepare(before.past as Past, label);
+      follow(before, visit.edge as number);
+    } else if (costsIn(past).get(node) !== VISITED) {
+      costsIn(past).set(node, VISITED);
+      for (let edge = first[node] as number; edge < (first[node + 1] as number); edge++) follow(visit, edge);
+      if (!search.byItself)
+        for (const next of pasts.meanwhile(past)) offer(visit, undefined, visit.cost + ONE_STEP, next);
     }
   }
   return undefined;
@@ -127,6 +144,6 @@ export async function findPath(search: Search, most = Infinity): Promise<Hop[] |
 function hopsTo(last: Visit): Hop[] {
   const hops: Hop[] = [];
   for (let at = last; at.before; at = at.before)
-    hops.push({ edge: at.edge, node: at.node, known: at.known as KnownPast });
+    hops.push({ edge: at.edge, node: at.node, past: at.past as Past, bindings: at.bindings });
   return hops.toReversed();
 }

@@ -1,11 +1,12 @@
-// Visits every place that a ledger allows, at two bits a place. It remembers no way there, so it is for showing that
-// there is none.
+// Looks for a place that a run can come back to by itself, with the very same past. It takes two bits a place.
 
-import type { Transition } from '../control/control-states.ts';
-import type { KnownPast } from './known-pasts.ts';
-import type { Place, Search } from './paths.ts';
+import type { NextPast, Past } from '../past/pasts.ts';
+import type { Place, Space } from './space.ts';
 
-const [NEW, OPEN, CLOSED, PUT_OFF] = [0, 1, 2, 3];
+const NEW = 0;
+const OPEN = 1;
+const CLOSED = 2;
+const PUT_OFF = 3;
 
 const markOf = (marks: Uint8Array, node: number): number => ((marks[node >> 2] as number) >> ((node & 3) * 2)) & 3;
 
@@ -14,63 +15,72 @@ function mark(marks: Uint8Array, node: number, value: number): void {
   marks[node >> 2] = ((marks[node >> 2] as number) & ~(3 << shift)) | (value << shift);
 }
 
+interface Frame extends Place {
+  marks: Uint8Array;
+  /** The edge that is being followed, and the pasts after it that are still to be visited. */
+  edge: number;
+  nexts: NextPast[];
+}
+
 /**
- * Gives a place that is a goal, or with `cycle` one that a run can come back to with the very same past. It goes
- * depth first, and puts off the moves that lie on no such cycle: the user's, and those that make the past grow. So it
- * gets to every place in the end, also if there is no end to them.
+ * It goes depth first, and puts off the moves that lie on no such cycle: the user's, and those that make the past of a
+ * run grow. So it gets to every place in the end, also if there is no end to them. `nodes` marks those worth a visit.
  */
-export async function sweep(search: Omit<Search, 'from'>, cycle?: { spansRuns: boolean }): Promise<Place | undefined> {
-  const { graph, pasts, budget, within, isGoal } = search;
-  const { first, to, done, transition } = graph;
-  const all = new Map<KnownPast, Uint8Array>();
-  function marksOf(known: KnownPast): Uint8Array {
-    let marks = all.get(known);
+export async function findCycle(space: Space, nodes: Uint8Array, spansRuns: boolean): Promise<Place | undefined> {
+  const { graph, pasts, labels, budget } = space;
+  const { first, to } = graph;
+  const all = new Map<Past, Uint8Array>();
+  const stack: Frame[] = [];
+  let later: Place[] = [{ node: 0, past: pasts.first }];
+
+  function marksOf(past: Past): Uint8Array {
+    let marks = all.get(past);
     if (!marks) {
-      all.set(known, (marks = new Uint8Array((graph.size >> 2) + 1)));
-      budget.bytes += marks.length + 2_000;
+      marks = new Uint8Array((graph.size >> 2) + 1);
+      all.set(past, marks);
+      budget.bytes += marks.length + 300;
     }
     return marks;
   }
 
-  const stack: (Place & { marks: Uint8Array; edge: number })[] = [];
-  function enter(node: number, known: KnownPast, marks: Uint8Array): void {
-    if (++budget.states % 1024 === 0) budget.enforce();
-    mark(marks, node, OPEN);
-    stack.push({ node, known, marks, edge: first[node] as number });
+  function putOff(node: number, past: Past): void {
+    if (markOf(marksOf(past), node) !== NEW) return;
+    mark(marksOf(past), node, PUT_OFF);
+    later.push({ node, past });
   }
 
-  for (let roots: Place[] = [{ node: 0, known: pasts.first }]; roots.length > 0;) {
-    const later: Place[] = [];
+  function enter(node: number, past: Past): void {
+    if (++budget.states % 1024 === 0) budget.enforce();
+    const marks = marksOf(past);
+    mark(marks, node, OPEN);
+    stack.push({ node, past, marks, edge: (first[node] as number) - 1, nexts: [] });
+    for (const next of pasts.meanwhile(past)) putOff(node, next.past);
+  }
+
+  while (later.length > 0) {
+    const roots = later;
+    later = [];
     for (const root of roots) {
-      if (markOf(marksOf(root.known), root.node) !== CLOSED) enter(root.node, root.known, marksOf(root.known));
+      if (markOf(marksOf(root.past), root.node) !== CLOSED) enter(root.node, root.past);
       for (let top = stack.at(-1); top; top = stack.at(-1)) {
-        const edge = top.edge++;
-        if (edge === first[top.node + 1]) {
+        const past = top.nexts.pop()?.past;
+        if (past) {
+          const node = to[top.edge] as number;
+          const state = markOf(marksOf(past), node);
+          if (graph.isOptional(top.edge) || (past.run.age > top.past.run.age && !spansRuns)) putOff(node, past);
+          else if (state === OPEN) return { node, past };
+          else if (state !== CLOSED) enter(node, past);
+        } else if (++top.edge === first[top.node + 1]) {
           mark(top.marks, top.node, CLOSED);
           stack.pop();
-          continue;
+        } else {
+          const label = labels[top.edge];
+          if (!label || !nodes[to[top.edge] as number]) continue;
+          if (!pasts.after(top.past, label)) await pasts.prepare(top.past, label);
+          top.nexts = (pasts.after(top.past, label) ?? []).toReversed();
         }
-        const [node, how, way] = [to[edge] as number, done[edge], transition[edge] as Transition];
-        let known = pasts.after(top.known, how, way);
-        if (known === undefined && how?.entry) {
-          await pasts.prepare(top.known, how.entry);
-          budget.enforce();
-          known = pasts.after(top.known, how, way);
-        }
-        if (!known) continue;
-        if (isGoal(edge, node, known)) return { node, known };
-        if (!within[node]) continue;
-        const marks = known === top.known ? top.marks : marksOf(known);
-        const state = markOf(marks, node);
-        if ((cycle && way.move.optional) || (known.age > top.known.age && !cycle?.spansRuns)) {
-          if (state !== NEW) continue;
-          mark(marks, node, PUT_OFF);
-          later.push({ node, known });
-        } else if (state === NEW || state === PUT_OFF) enter(node, known, marks);
-        else if (state === OPEN && cycle) return { node, known };
       }
     }
-    roots = later;
   }
   return undefined;
 }

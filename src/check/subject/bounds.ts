@@ -31,13 +31,14 @@ export interface Bounds {
   callsPerReply: number;
   /** How the model may answer. */
   replies: Kinds<'replies'>;
-  /** What a reply may cost. */
+  /** What a reply may cost. 0 is a provider that reports no usage. */
   tokens: readonly number[];
   /** How a call may end. Only a tool that has a timeout can time out. */
   tools: Kinds<'tools'>;
   /** How an approval may end. Only one that has a deadline can time out. */
   approvals: Kinds<'approvals'>;
   /** How many of each the user may send in all. */
+  prompts: number;
   steering: number;
   followUps: number;
   /** How many queued messages the user may take back. */
@@ -51,7 +52,8 @@ export interface Bounds {
 }
 
 /** How often the user may make each kind of input. */
-export const allowance = ({ steering, followUps, cancels }: Bounds) => ({
+export const allowance = ({ prompts, steering, followUps, cancels }: Bounds) => ({
+  prompt: prompts,
   steering,
   followUp: followUps,
   cancel: cancels,
@@ -70,9 +72,10 @@ export function resolveBounds(given: Partial<Bounds> = {}, tokenLimit = 0): Boun
   const bounds: Bounds = {
     callsPerReply: 2,
     replies: USUAL_REPLIES,
-    tokens: [10, Math.max(1_000_000, tokenLimit)],
+    tokens: [10, 0, Math.max(1_000_000, tokenLimit)],
     tools: USUAL_TOOLS,
     approvals: KINDS.approvals,
+    prompts: 2,
     steering: 1,
     followUps: 1,
     cancels: 0,
@@ -90,7 +93,7 @@ export function resolveBounds(given: Partial<Bounds> = {}, tokenLimit = 0): Boun
     const listOf = (fits: (item: unknown) => boolean): boolean =>
       Array.isArray(value) && value.length > 0 && value.every(fits);
     const kinds: readonly unknown[] | undefined = KINDS[name as keyof typeof KINDS];
-    const least = name === 'callsPerReply' ? 1 : 0;
+    const least = name === 'callsPerReply' || name === 'prompts' ? 1 : 0;
     if (kinds)
       need(
         listOf((item) => kinds.includes(item)),
@@ -98,8 +101,8 @@ export function resolveBounds(given: Partial<Bounds> = {}, tokenLimit = 0): Boun
       );
     else if (name === 'tokens')
       need(
-        listOf((item) => isCount(item, 1)),
-        'a list of whole numbers above 0',
+        listOf((item) => isCount(item, 0)),
+        'a list of whole numbers of 0 or more',
       );
     else need(isCount(value, least), `a whole number of ${least} or more`);
     Object.assign(bounds, { [name]: value });
@@ -113,3 +116,24 @@ export function resolveBounds(given: Partial<Bounds> = {}, tokenLimit = 0): Boun
       throw new TypeError(`bounds.${name} needs one of: ${ends.join(', ')}.`);
   return bounds;
 }
+
+function only<T>(kinds: readonly T[], plain: readonly T[]): readonly T[] {
+  const kept = kinds.filter((kind) => plain.includes(kind));
+  return kept.length > 0 ? kept : kinds;
+}
+
+/** Within `bounds`: a model that answers or calls, tools that return or throw, and a user who only prompts. */
+export const plainBounds = (bounds: Bounds): Bounds => ({
+  ...bounds,
+  replies: bounds.replies.includes('text') ? only(bounds.replies, ['text', 'calls']) : bounds.replies,
+  tokens: bounds.tokens.slice(0, 1),
+  tools: only(bounds.tools, ['succeed', 'fail']),
+  approvals: only(bounds.approvals, ['grant', 'deny']),
+  steering: 0,
+  followUps: 0,
+  cancels: 0,
+  stops: 0,
+  aborts: 0,
+  storeFailures: 0,
+  crashes: 0,
+});

@@ -1,77 +1,126 @@
 // How a call may end. One that runs a nested agent also passes up what that agent spends, asks and abandons.
 
-import type { AgentOptions } from '../../kernel/options/options.ts';
-import { resolveSettings, type Settings } from '../../kernel/options/settings.ts';
-import { isToolResult, toolResult, type Tool } from '../../kernel/tools/tool.ts';
-import type { Bounds } from './bounds.ts';
-import type { ToolOutcome } from './steps.ts';
-import { childOf, type CheckedOptions, type Subject } from './subject.ts';
+import type { Ending } from '../../../machines/run-context.ts';
+import { addUsage, NO_USAGE } from '../../kernel/messages/messages.ts';
+import { formOf, fromValue } from '../../kernel/tools/tool-output.ts';
+import { isToolResult, toolResult, type Tool, type ToolResultFields } from '../../kernel/tools/tool.ts';
+import { CAUSES, sampleOf } from '../hooks/samples.ts';
+import type { ExampleCall } from './calls.ts';
+import type { Return, ToolOutcome } from './steps.ts';
+import { hasTimeout, promptIn, runsAgent, type Subject } from './subject.ts';
 
-export const FAILURE = 'The tool failed.';
+const FAILURE = 'The tool failed.';
+const NO_CHILD = 'No agent was started.';
 /** Stands for no limit. */
 const MOST_TOKENS = 1e12;
 
-const settingsOf = (child: CheckedOptions): Settings => resolveSettings(child as AgentOptions);
+export const usageOf = (tokens: number) => ({ input: Math.floor(tokens / 2), output: Math.ceil(tokens / 2) });
 
-/** What a nested agent can spend within its limits, with the agents that it starts in turn. */
-function dearestRun(tool: Tool, bounds: Bounds, levelsLeft = Infinity): number {
-  const child = childOf(tool);
-  const levels = Math.min(levelsLeft, Reflect.get(tool, 'maxDepth') as number);
-  if (!child || !(levels > 0)) return 0;
-  const { turns = Infinity, tokens = Infinity } = settingsOf(child).policy.limits;
-  const call = Math.max(0, ...(child.tools ?? []).map((own) => dearestRun(own, bounds, levels - 1)));
+/** What an agent can spend within its own limits, with the agents that it starts in turn. */
+function dearestRun({ settings, bounds, children }: Subject): number {
+  const { turns = Infinity, tokens = Infinity } = settings.policy.limits;
+  const call = Math.max(0, ...[...children.values()].map(dearestRun));
   const turn = Math.max(...bounds.tokens) + bounds.callsPerReply * call;
-  return Math.min(turns * turn, tokens + turn, MOST_TOKENS);
+  return turn === 0 ? 0 : Math.min(turns * turn, tokens + turn, MOST_TOKENS);
 }
 
-/** Whether a call of this tool can be left with an unknown outcome. `above` are the tools that it is nested in. */
-export function mayBeAbandoned(subject: Subject, tool: Tool | undefined, above: readonly Tool[] = []): boolean {
+/** Whether a call of this tool can be left with an unknown outcome, and so leave a guard on its repeats. */
+export function mayBeAbandoned(subject: Subject, tool: Tool): boolean {
   const { bounds, results, settings } = subject;
-  if (!tool || tool.repeatable || above.includes(tool)) return false;
-  const timesOut = bounds.tools.includes('timeout') && (tool.timeoutMs ?? settings.toolMs) !== Infinity;
+  if (tool.repeatable) return false;
+  const timesOut = bounds.tools.includes('timeout') && hasTimeout(subject, tool);
   const saysSo = results[tool.name]?.some((value) => isToolResult(value) && value.abandoned) ?? false;
-  return (
-    timesOut || saysSo || bounds.crashes > 0 || bounds.tools.includes('lost') || childAbandons(subject, tool, above)
-  );
+  // A workflow that throws on one result ends the run, and with it the other calls of the batch.
+  const isInterrupted = bounds.aborts + bounds.storeFailures + bounds.crashes > 0 || settings.workflow !== undefined;
+  return timesOut || saysSo || isInterrupted || bounds.tools.includes('lost') || childAbandons(subject, tool);
 }
 
-// A child is not stored, so it sees no crash.
-const asChild = (subject: Subject, child: CheckedOptions): Subject => ({
-  ...subject,
-  settings: settingsOf(child),
-  bounds: { ...subject.bounds, crashes: 0 },
+/** Whether a nested agent can leave a call with an unknown outcome, without being aborted itself. */
+function childAbandons(parent: Subject, tool: Tool): boolean {
+  const child = parent.children.get(tool.name);
+  return child !== undefined && [...child.tools.values()].some((own) => mayBeAbandoned(undisturbed(child), own));
+}
+
+const undisturbed = (child: Subject): Subject => ({
+  ...child,
+  bounds: { ...child.bounds, aborts: 0 },
+  settings: { ...child.settings, workflow: undefined },
 });
 
-function childAbandons(subject: Subject, tool: Tool, above: readonly Tool[] = []): boolean {
-  const child = childOf(tool);
-  return child?.tools?.some((own) => mayBeAbandoned(asChild(subject, child), own, [...above, tool])) ?? false;
+/** The calls, at any depth below this tool, whose approvals can reach its agent. */
+function askersBelow(parent: Subject, tool: Tool): ExampleCall[] {
+  const child = parent.children.get(tool.name);
+  if (!child || tool.agent?.onApproval) return [];
+  return [...child.tools.values()].flatMap((own) => {
+    const asks = Boolean(own.needsApproval) || mayBeAbandoned(undisturbed(child), own);
+    return [...child.calls.filter(({ name }) => asks && name === own.name), ...askersBelow(child, own)];
+  });
 }
 
-/** The names of the tools, at any depth below this one, whose approvals can reach its agent. */
-function askersBelow(subject: Subject, tool: Tool, above: readonly Tool[] = []): string[] {
-  const child = childOf(tool);
-  if (!child || child.onApproval || above.includes(tool)) return [];
-  return (child.tools ?? []).flatMap((own) => [
-    ...(own.needsApproval || mayBeAbandoned(asChild(subject, child), own) ? [own.name] : []),
-    ...askersBelow(subject, own, [...above, tool]),
-  ]);
+/** The same result, and it asks to terminate. A workflow sees of it what it sees of `value`. */
+function terminating(value: unknown): unknown {
+  if (value instanceof Error) return value;
+  const details = formOf(value) === 'toolResult' ? {} : { details: value };
+  return toolResult({ ...fromValue(value), ...details, terminate: true });
 }
 
-export function outcomesOf(subject: Subject, name: string): ToolOutcome[] {
-  const { bounds, results, tools, allCalls } = subject;
-  const tool = tools.get(name) as Tool;
-  const nests = childOf(tool) !== undefined;
-  const costs = nests ? [...new Set([...bounds.tokens, dearestRun(tool, bounds)])] : [undefined];
-  const giving = (is: 'succeed' | 'terminate', values: readonly unknown[]): ToolOutcome[] =>
-    values.flatMap((value) => costs.map((tokens) => ({ is, value, tokens })));
-  const askers = askersBelow(subject, tool);
+function returnsOfTool({ bounds, results }: Subject, name: string): Return[] {
+  const sample = sampleOf(CAUSES.result(name));
+  const unknown = results[name] ? undefined : toolResult({ content: sample, details: sample });
+  const successes = (results[name] ?? ['ok']).map((value): Return => ({ is: 'return', value, sample: unknown }));
+  const byKind: Partial<Record<string, Return[]>> = {
+    succeed: successes,
+    fail: [{ is: 'return', value: new Error(FAILURE), isMadeUp: true, sample: unknown && new Error(sample) }],
+    terminate: successes.map(({ value }) => ({
+      is: 'return',
+      value: terminating(value),
+      isMadeUp: true,
+      sample: unknown && terminating(unknown),
+    })),
+  };
+  return [...new Set(bounds.tools)].flatMap((kind) => byKind[kind] ?? []);
+}
+
+/** A nested agent's tool gives `details` that say how the agent ended. It never throws, and never terminates. */
+function returnsOfChild(parent: Subject, tool: Tool, child: Subject, endings: readonly Ending['reason'][]): Return[] {
+  const { bounds, results } = parent;
+  const examples = results[tool.name];
+  const sample = sampleOf(CAUSES.result(tool.name));
+  const costs = [...new Set([...bounds.tokens, dearestRun(child)])];
+  function ending(reason: Ending['reason'], fields: ToolResultFields, isExample = false): Return[] {
+    return costs.map((tokens) => {
+      const given = { details: { reason, usage: addUsage(NO_USAGE, usageOf(tokens)) }, ...fields };
+      const unknown = isExample ? undefined : toolResult({ ...given, content: sample });
+      return { is: 'return', value: toolResult(given), tokens, childEnds: reason, sample: unknown };
+    });
+  }
+  const answering = (reason: Ending['reason']): Return[] =>
+    (examples ?? ['ok']).flatMap((value) =>
+      value instanceof Error ? [{ is: 'return', value } as const] : ending(reason, fromValue(value), Boolean(examples)),
+    );
+  const failing = (reason: Ending['reason']): Return[] =>
+    ending(reason, { content: `The agent did not finish (${reason}).`, isError: true });
+
+  const answers = endings.filter((reason) => reason === 'completed' || reason === 'terminated');
+  const failures = endings.filter((reason) => !['completed', 'terminated', 'aborted', 'suspended'].includes(reason));
+  const returns = [
+    ...(bounds.tools.includes('succeed') || bounds.tools.includes('terminate') ? answers.flatMap(answering) : []),
+    ...(bounds.tools.includes('fail') ? failures.flatMap(failing) : []),
+    ...(childAbandons(parent, tool) ? ending(answers[0] ?? 'error', { content: 'ok', abandoned: true }) : []),
+  ];
+  // Whether the child ever ends is judged on the child.
+  return returns.length > 0 ? returns : failing(failures[0] ?? 'aborted');
+}
+
+/** `endings` are the ways in which the agent that the call runs may end, if it runs one. */
+export function outcomesOf(subject: Subject, call: ExampleCall, endings: readonly Ending['reason'][]): ToolOutcome[] {
+  const { bounds, tools, children } = subject;
+  const tool = tools.get(call.name) as Tool;
+  const child = children.get(call.name);
+  if (runsAgent(tool) && !(child && promptIn(call.arguments))) return [{ is: 'return', value: new Error(NO_CHILD) }];
   return [
-    ...[...new Set(bounds.tools)].flatMap((is): ToolOutcome[] => {
-      if (is === 'timeout') return [];
-      if (is === 'succeed' || is === 'terminate') return giving(is, results[name] ?? ['ok']);
-      return [{ is }, ...(is === 'fail' && nests ? giving('succeed', [new Error(FAILURE)]) : [])];
-    }),
-    ...allCalls.filter((call) => askers.includes(call.name)).map((about) => ({ is: 'ask', about }) as const),
-    ...(childAbandons(subject, tool) ? giving('succeed', [toolResult({ content: 'ok', abandoned: true })]) : []),
+    ...(child ? returnsOfChild(subject, tool, child, endings) : returnsOfTool(subject, call.name)),
+    ...(['ask', 'lost'] as const).filter((is) => bounds.tools.includes(is)).map((is) => ({ is })),
+    ...askersBelow(subject, tool).map((about) => ({ is: 'ask', about }) as const),
   ];
 }

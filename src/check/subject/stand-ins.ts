@@ -2,28 +2,36 @@
 // use the same ones.
 
 import { toJson } from '../../kernel/json.ts';
+import { addUsage, NO_USAGE } from '../../kernel/messages/messages.ts';
 import { ModelError, type Model, type ReplyEnd, type ReplyWriter } from '../../kernel/model/model.ts';
+import type { Compactor } from '../../kernel/options/compactor.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
-import { fromValue } from '../../kernel/tools/tool-output.ts';
-import { toolResult, type Tool, type ToolContext } from '../../kernel/tools/tool.ts';
-import { FAILURE } from './outcomes.ts';
+import type { Tool, ToolContext } from '../../kernel/tools/tool.ts';
+import type { Workflow } from '../../kernel/workflow/workflow.ts';
+import type { HookCall } from '../hooks/hooks.ts';
+import { scratchCopy } from '../hooks/samples.ts';
 import type { Fact } from '../watch/rules.ts';
-import type { Cue, Reply } from './steps.ts';
+import { usageOf } from './outcomes.ts';
+import type { Cue, Reply, Return, Summary } from './steps.ts';
 import type { CheckedOptions } from './subject.ts';
 
-/** The hooks that are given the history. */
-export type HookName = 'beforeToolCall' | 'shouldStopAfterTurn';
-
+/** Whoever directs the stand-ins: the search, or a replay. */
 export interface Stage {
+  /** Tools give samples in place of the values that the user has no example of. */
+  readonly usesSamples: boolean;
   /** Waits for what the model, or a call's tool, does next. */
   cue<T extends Cue['type']>(type: T, call?: number): Promise<Extract<Cue, { type: T }>>;
   positionOf(toolCallId: string): number;
   /** Counts the requests, to keep call ids apart. */
   serial(): number;
   note(fact: Fact): void;
+  /** Is told of each call that reaches its tool. */
+  executing?(call: number, args: unknown, context: ToolContext): void;
   /** Tells the charts that the worker which ran the call is gone. */
   lose(call: number): void;
-  hook(name: HookName, fields: object): Promise<unknown>;
+  hook(call: HookCall): Promise<unknown>;
+  /** What becomes of a summary, if the present work finds that one is due. */
+  summary(): Summary | undefined;
 }
 
 // So long that no deadline passes by itself. A step makes it pass.
@@ -32,15 +40,11 @@ const postpone = (ms: number | undefined): number | undefined => (ms === undefin
 
 export const never = <T>(): Promise<T> => new Promise(() => {});
 
-const split = (tokens: number) => ({ input: Math.floor(tokens / 2), output: Math.ceil(tokens / 2) });
-
-function write(
-  { text, toolCalls = [], stopReason, error, tokens }: Reply,
-  writer: ReplyWriter,
-  serial: number,
-): ReplyEnd {
-  writer.usage(split(tokens));
+function write(reply: Reply, writer: ReplyWriter, serial: number): ReplyEnd {
+  const { thinking, text, toolCalls = [], stopReason, error, tokens } = reply;
+  writer.usage(usageOf(tokens));
   if (error) throw new ModelError(error, `The model failed with "${error}".`);
+  if (thinking) writer.thinking(thinking);
   if (text) writer.text(text);
   for (const [position, { name, arguments: args = {} }] of toolCalls.entries()) {
     const json = typeof args === 'string' ? args : JSON.stringify(args);
@@ -49,7 +53,7 @@ function write(
   return { stopReason: stopReason ?? 'stop' };
 }
 
-const standInModel = (stage: Stage, id: string): Model => ({
+export const standInModel = (stage: Stage, id: string): Model => ({
   provider: 'check',
   id,
   async stream(_request, writer) {
@@ -59,25 +63,45 @@ const standInModel = (stage: Stage, id: string): Model => ({
   },
 });
 
+const standInCompactor = (stage: Stage): Compactor => ({
+  view: (history) => [...history],
+  async plan() {
+    const summary = stage.summary();
+    return (
+      summary && {
+        model: standInModel(stage, 'stand-in for summaries'),
+        async write(spend) {
+          spend(addUsage(NO_USAGE, usageOf(summary.tokens)));
+          if (summary.is !== 'written') throw new Error('The summary could not be written.');
+          return { summary: 'A summary.', messages: 0 };
+        },
+        canWait: () => summary.is === 'postponed',
+      }
+    );
+  },
+});
+
+const valueOf = (stage: Stage, { value, sample }: Return): unknown => (stage.usesSamples ? (sample ?? value) : value);
+
 async function execute(stage: Stage, { name }: Tool, args: unknown, context: ToolContext): Promise<unknown> {
   const call = stage.positionOf(context.toolCallId);
   stage.note({ type: 'executed', call, name, args: toJson(args) });
+  stage.executing?.(call, args, context);
   for (;;) {
     const { outcome } = await stage.cue('tool', call);
-    if ('value' in outcome) {
-      const { is, value, tokens } = outcome;
-      if (tokens) context.addUsage(split(tokens));
+    if (outcome.is === 'return') {
+      if (outcome.tokens) context.addUsage(usageOf(outcome.tokens));
+      const value = valueOf(stage, outcome);
       if (value instanceof Error) throw value;
-      return is === 'terminate' ? toolResult({ ...fromValue(value), terminate: true }) : value;
+      return value;
     }
-    if (outcome.is === 'fail') throw new Error(FAILURE);
     if (outcome.is === 'lost') {
       stage.note({ type: 'lost', call });
       stage.lose(call);
       return never();
     }
     // A tool need not wait for the decision. It may ask again, or end.
-    const about = outcome.is === 'ask' ? outcome.about : undefined;
+    const { about } = outcome;
     context.requestApproval({ toolName: about?.name ?? name, args: about?.arguments ?? {} }).catch(() => {});
   }
 }
@@ -87,16 +111,21 @@ function standInTool(stage: Stage, tool: Tool): Tool {
   const { name, description, parameters, executionMode, needsApproval, timeoutMs, repeatable } = tool;
   const reconcile: Tool['reconcile'] = async (_args, { toolCallId }) => {
     const call = stage.positionOf(toolCallId);
-    const { found } = await stage.cue('reconcile', call);
-    stage.note({ type: 'reconciled', call, outcome: found.outcome });
-    return found;
+    const { found, outcome } = await stage.cue('reconcile', call);
+    stage.note({ type: 'reconciled', call, outcome: found });
+    return found === 'done' ? { outcome: found, result: valueOf(stage, outcome as Return) } : { outcome: found };
+  };
+  const policy = typeof needsApproval === 'function' && needsApproval.bind(tool);
+  const askPolicy = (args: unknown, info: object): Promise<boolean> => {
+    const invoke = ({ args: given, ...rest }: { args: unknown }) => policy && policy(given, rest as never);
+    return stage.hook({ hook: 'needsApproval', tool: name, fields: { ...info, args }, invoke }) as Promise<boolean>;
   };
   return {
     name,
     description,
     parameters,
     executionMode,
-    needsApproval: typeof needsApproval === 'function' ? needsApproval.bind(tool) : needsApproval,
+    needsApproval: policy ? askPolicy : needsApproval,
     repeatable,
     timeoutMs: postpone(timeoutMs),
     execute: (args, context) => execute(stage, tool, args, context),
@@ -104,26 +133,53 @@ function standInTool(stage: Stage, tool: Tool): Tool {
   };
 }
 
-export function withStandIns(options: CheckedOptions, stage: Stage): AgentOptions {
+/** A state's `meta.model` is a real model, so each gets a stand-in too. */
+export function withStandInModels(workflow: Workflow, stage: Stage): Workflow {
+  const models = new Map<Model, Model>();
+  const request: Workflow['request'] = (state) => {
+    const setup = workflow.request(state);
+    if (!setup.model) return setup;
+    const model = models.get(setup.model) ?? standInModel(stage, `stand-in for ${setup.model.id}`);
+    models.set(setup.model, model);
+    return { ...setup, model };
+  };
+  return new Proxy(workflow, {
+    get(target, key) {
+      const value: unknown = key === 'request' ? request : Reflect.get(target, key);
+      return typeof value === 'function' ? (value.bind(target) as unknown) : value;
+    },
+  });
+}
+
+/** `workflow` takes the place of the user's. */
+export function withStandIns(options: CheckedOptions, stage: Stage, workflow: Workflow | undefined): AgentOptions {
   const { timeouts } = options;
-  async function shouldStopAfterTurn(fields: object): Promise<boolean> {
-    const stops = Boolean(await stage.hook('shouldStopAfterTurn', fields));
-    if (stops) stage.note({ type: 'stop_condition' });
-    return stops;
+  function standInHook<Name extends 'beforeToolCall' | 'afterToolCall' | 'shouldStopAfterTurn'>(hook: Name) {
+    const invoke = options[hook]?.bind(options) as HookCall['invoke'] | undefined;
+    if (!invoke) return undefined;
+    return async (fields: Record<string, unknown>): Promise<unknown> => {
+      const tool = (fields.toolCall as { name: string } | undefined)?.name;
+      const answer = await stage.hook({ hook, tool, fields, invoke });
+      if (hook === 'shouldStopAfterTurn' && answer) stage.note({ type: 'stop_condition' });
+      return answer;
+    };
   }
   return {
     ...options,
+    context: scratchCopy(options.context),
     model: standInModel(stage, 'stand-in'),
     fallbackModel: options.fallbackModel && standInModel(stage, 'fallback stand-in'),
     tools: options.tools?.map((tool) => standInTool(stage, tool)),
-    beforeToolCall: options.beforeToolCall && ((fields) => stage.hook('beforeToolCall', fields) as Promise<undefined>),
-    shouldStopAfterTurn: options.shouldStopAfterTurn && shouldStopAfterTurn,
+    workflow: workflow as AgentOptions['workflow'],
+    beforeToolCall: standInHook('beforeToolCall') as AgentOptions['beforeToolCall'],
+    afterToolCall: standInHook('afterToolCall') as AgentOptions['afterToolCall'],
+    shouldStopAfterTurn: standInHook('shouldStopAfterTurn') as AgentOptions['shouldStopAfterTurn'],
     // Decisions come as steps.
     onApproval: options.onApproval && never,
     // These only shape what the model is sent, and may call a model themselves.
     transformContext: undefined,
     convertToLlm: undefined,
-    compaction: undefined,
+    compaction: options.compaction && standInCompactor(stage),
     onOverflow: (options.onOverflow ?? options.compaction) && (({ messages }) => messages),
     timeouts: {
       ...timeouts,

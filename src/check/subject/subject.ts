@@ -1,33 +1,35 @@
-// The agent under check: its real settings, and everything that its model and tools may answer.
+// The agent under check: its real settings, and everything that its model, tools and user may say.
 
 import { agentMachine } from '../../../machines/agent.ts';
-import { canonical, isObject, toJson, type JsonObject } from '../../kernel/json.ts';
+import type { JsonObject } from '../../kernel/json.ts';
 import { toInputMessage, type AgentMessage, type Input } from '../../kernel/messages/messages.ts';
-import type { Model, ModelErrorCode } from '../../kernel/model/model.ts';
+import type { Model } from '../../kernel/model/model.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
-import { compileSchema, type CompiledSchema, type Schema } from '../../kernel/schema/schema.ts';
 import { resolveConfig, resolveMessages, resolveSettings, type Settings } from '../../kernel/options/settings.ts';
-import { schemaOf, type Tool } from '../../kernel/tools/tool.ts';
+import { compileSchema, type CompiledSchema, type Schema } from '../../kernel/schema/schema.ts';
+import type { Tool } from '../../kernel/tools/tool.ts';
+import { toApplicationEvent } from '../../kernel/workflow/steps.ts';
+import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
+import { childOptions, type AgentTool } from '../../nested/index.ts';
 import { scriptedModel, type ScriptedCall } from '../../testing/index.ts';
-import { resolveBounds, type Bounds } from './bounds.ts';
-import { Inconclusive } from '../explore/budget.ts';
-import type { Reply } from './steps.ts';
+import { HookTrust } from '../hooks/trust.ts';
+import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
+import { accepts, type CallSource, type ExampleCall } from './calls.ts';
 
 /** The options of `new Agent`. The model is never called, so it may be left out. */
 export type CheckedOptions<Context = unknown> = Omit<AgentOptions<Context>, 'model'> & { model?: Model };
 
-export interface ExampleCall {
-  name: string;
-  arguments?: JsonObject;
-}
-
 export interface Examples {
-  /** The calls that the model may make: one at least for each tool. */
+  /** The calls that the model may make. A tool that has none here gets generated ones. */
   calls?: readonly ExampleCall[];
   /** What a tool may return, by its name: anything that `execute` could, or an `Error` that it throws. */
   results?: Readonly<Record<string, readonly unknown[]>>;
   /** What the model may say. */
   texts?: readonly string[];
+  /** What the user may say, for a workflow or a monitor that listens. */
+  userTexts?: readonly string[];
+  /** What the application may give to `agent.send`, at any moment. */
+  events?: readonly ApplicationEvent[];
   prompt?: Input;
   /** The `output` schema given to `prompt`. One of `texts` must fit it. */
   output?: Schema;
@@ -44,131 +46,123 @@ export interface Subject {
   bounds: Bounds;
   history: readonly AgentMessage[];
   prompt: AgentMessage;
+  /** The user gave the first prompt, so it is none of `userTexts`. */
+  isPromptGiven: boolean;
   output: CompiledSchema | undefined;
-  calls: readonly ExampleCall[];
-  /** With those of nested agents. */
-  allCalls: readonly ExampleCall[];
+  /** The calls that a proof covers. */
+  calls: readonly Required<ExampleCall>[];
+  /** More calls, which only the hunt tries. */
+  huntedCalls: readonly Required<ExampleCall>[];
   /** For each tool, a call that its schema refuses. */
   invalid: readonly ScriptedCall[];
   texts: readonly string[];
+  userTexts: readonly string[];
+  events: readonly ApplicationEvent[];
   results: NonNullable<Examples['results']>;
+  /** The agents that its tools run, by the tool's name. One that is nested too deep to start is left out. */
+  children: ReadonlyMap<string, Subject>;
+  trust: HookTrust;
 }
 
 const PLAIN_TEXT = 'Done.';
 
-/** The options of a nested agent, if the tool runs one. */
-export const childOf = (tool: Tool): CheckedOptions | undefined => {
-  const child: unknown = Reflect.get(tool, 'agent');
-  return isObject(child) ? child : undefined;
-};
+export const runsAgent = (tool: Tool | undefined): tool is AgentTool => tool?.agent !== undefined;
 
-async function accepts(schema: CompiledSchema, value: () => unknown): Promise<boolean> {
-  try {
-    return (await schema.validate(value())).issues === undefined;
-  } catch {
-    return false;
-  }
+export const hasTimeout = ({ settings }: Pick<Subject, 'settings'>, tool: Tool): boolean =>
+  (tool.timeoutMs ?? settings.toolMs) !== Infinity;
+
+/** The prompt that a call gives to a nested agent, if that is enough to start it. */
+export function promptIn(args: unknown): string | undefined {
+  const { prompt } = args as JsonObject;
+  return typeof prompt === 'string' && prompt.trim() ? prompt : undefined;
 }
 
-async function invalidCall(tool: Tool, example: JsonObject): Promise<ScriptedCall> {
-  const wrong = Object.keys(example).flatMap((key) => [{ [key]: {} }, { [key]: 'wrong' }]);
-  for (const args of [{}, ...wrong.map((field) => ({ ...example, ...field }))])
-    if (!(await accepts(schemaOf(tool), () => args))) return { name: tool.name, arguments: args };
-  return { name: tool.name, arguments: '{"broken' };
+async function childOf(parent: Subject, tool: AgentTool, examples: Examples, source: CallSource) {
+  const { options, settings, bounds } = parent;
+  const inherited = childOptions(tool, {
+    ...options,
+    context: options.context,
+    depthLeft: settings.depth,
+    tokensLeft: () => settings.policy.limits.tokens ?? Infinity,
+  });
+  if (!inherited) return undefined;
+  const prompts = parent.calls.flatMap((call) => (call.name === tool.name && promptIn(call.arguments)) || []);
+  if (prompts.length === 0)
+    throw new TypeError(
+      `No example call of "${tool.name}" has a prompt, so its agent would never start. Add one to "calls".`,
+    );
+  // Nobody can queue input for a child, or stop it, and it is not stored. Its call's timeout aborts it.
+  const aborts = Math.max(bounds.aborts, hasTimeout(parent, tool) ? 1 : 0);
+  const own: Examples = {
+    ...examples,
+    prompt: prompts[0],
+    userTexts: source.isGiven(tool.name) ? prompts : [],
+    events: [],
+    output: tool.output,
+    bounds: { ...bounds, prompts: 1, steering: 0, followUps: 0, stops: 0, crashes: 0, storeFailures: 0, aborts },
+  };
+  const child = await resolveSubject({ ...inherited, onApproval: () => false }, own, source);
+  return { ...child, isPromptGiven: false };
 }
 
-export async function resolveSubject(options: CheckedOptions, examples: Examples): Promise<Subject> {
-  const settings = resolveSettings(options as AgentOptions);
-  const tools = resolveConfig({ ...options, tools: options.tools, model: scriptedModel([]) }).toolsByName;
-  const given = (examples.calls ?? []).map(({ name, arguments: args = {} }) => ({
-    name,
-    arguments: toJson(args) as JsonObject,
-  }));
-  const calls = [...new Map(given.map((call) => [canonical(call), call])).values()].filter(({ name }) =>
-    tools.has(name),
-  );
-
-  const invalid: ScriptedCall[] = [];
-  for (const [name, tool] of tools) {
-    const own = calls.filter((call) => call.name === name);
-    if (!own[0])
-      throw new TypeError(`Tool "${name}" has no example call. Add { name: '${name}', arguments: … } to "calls".`);
-    const valid = await Promise.all(own.map((call) => accepts(schemaOf(tool), () => call.arguments)));
-    if (!valid.includes(true))
-      throw new TypeError(
-        `No example call of "${name}" passes its schema, so the tool would never run. Mend the arguments in "calls".`,
-      );
-    invalid.push(await invalidCall(tool, own[0].arguments));
-  }
-
-  const output = examples.output && compileSchema(examples.output, 'The output schema');
-  const texts = [...new Set([...(examples.texts ?? []), PLAIN_TEXT])];
-  if (output && !(await Promise.all(texts.map((text) => accepts(output, () => JSON.parse(text))))).includes(true))
+async function resolveTexts({ texts = [] }: Examples, output: CompiledSchema | undefined): Promise<string[]> {
+  const all = [...new Set([...texts, PLAIN_TEXT])];
+  if (output && !(await Promise.all(all.map((text) => accepts(output, () => JSON.parse(text))))).includes(true))
     throw new TypeError('No example answer fits "output". Add one to "texts", as JSON text.');
-  return {
+  return all;
+}
+
+export async function resolveSubject(options: CheckedOptions, examples: Examples, source: CallSource) {
+  const settings = resolveSettings(options as AgentOptions);
+  const config = resolveConfig({ ...options, tools: options.tools, model: scriptedModel([]) });
+  const { workflow } = settings;
+  workflow?.checkTools(config.tools);
+  workflow?.initial(settings.options.context);
+  const events = (examples.events ?? []).map(toApplicationEvent);
+  if (events.length > 0 && !workflow) throw new TypeError('"events" are for a workflow, and the agent has none.');
+
+  const perTool = [];
+  for (const tool of config.tools) perTool.push(await source.callsOf(tool));
+  const output = examples.output && compileSchema(examples.output, 'The output schema');
+  const children = new Map<string, Subject>();
+  const subject: Subject = {
     // As the kernel takes them, so that no hook counts here that a real Agent would not call.
     options: { ...settings.options, tools: options.tools, messages: options.messages },
     settings,
     chart: examples.chart ?? agentMachine,
-    tools,
+    tools: config.toolsByName,
     bounds: resolveBounds(examples.bounds, settings.policy.limits.tokens),
     history: resolveMessages(options.messages),
     prompt: toInputMessage(examples.prompt ?? 'Do the task.'),
+    isPromptGiven: examples.prompt !== undefined,
     output,
-    calls,
-    allCalls: given,
-    invalid,
-    texts,
+    calls: perTool.flatMap(({ covered }) => covered),
+    huntedCalls: perTool.flatMap(({ hunted }) => hunted),
+    invalid: perTool.map(({ invalid }) => invalid),
+    texts: await resolveTexts(examples, output),
+    userTexts: [...new Set(examples.userTexts)],
+    events,
     results: Object.assign(Object.create(null) as object, examples.results),
+    children,
+    trust: new HookTrust(),
+  };
+  for (const tool of config.tools) {
+    const child: Subject | undefined = runsAgent(tool) ? await childOf(subject, tool, examples, source) : undefined;
+    if (child) children.set(tool.name, child);
+  }
+  return subject;
+}
+
+/** An agent, and all that are nested in it. */
+export const familyOf = (subject: Subject): Subject[] => [subject, ...[...subject.children.values()].flatMap(familyOf)];
+
+/** The same agent with a plain model, tools and user. `withHunted` adds the calls that no proof covers. */
+export function plainVariant(subject: Subject, withHunted: boolean): Subject {
+  const { bounds, calls, huntedCalls, children } = subject;
+  return {
+    ...subject,
+    bounds: plainBounds(bounds),
+    calls: withHunted ? [...calls, ...huntedCalls] : calls,
+    children: new Map([...children].map(([tool, child]) => [tool, plainVariant(child, withHunted)])),
   };
 }
-
-const ERRORS: Partial<Record<Bounds['replies'][number], ModelErrorCode>> = {
-  retryableError: 'overloaded',
-  hardError: 'invalid_request',
-  overflow: 'context_overflow',
-  rejectedThinking: 'thinking_rejected',
-  rejectedMedia: 'media_rejected',
-  tooManyCalls: 'too_many_calls',
-};
-
-/** `namesMatter` when a hook or a limit can tell which tool a refused call named. */
-export function repliesOf({ bounds, calls, invalid, tools, texts, settings }: Subject, namesMatter: boolean): Reply[] {
-  const may = (kind: Bounds['replies'][number]): boolean => bounds.replies.includes(kind);
-  const modeOf = ({ name }: ScriptedCall): unknown => tools.get(name)?.executionMode === 'sequential';
-  let unknown = 'no_such_tool';
-  while (tools.has(unknown)) unknown += '_';
-  const refused = [...(may('unknownTool') ? [{ name: unknown }] : []), ...(may('invalidArguments') ? invalid : [])];
-  const isFirstOfItsKind = (call: ScriptedCall): boolean =>
-    call === refused.find((other) => modeOf(other) === modeOf(call) && tools.has(other.name) === tools.has(call.name));
-  const alphabet = [...(may('calls') ? calls : []), ...(namesMatter ? refused : refused.filter(isFirstOfItsKind))];
-
-  if (alphabet.length ** bounds.callsPerReply > MAX_BATCHES) throw tooManyBatches(bounds);
-  const batches: ScriptedCall[][] = [];
-  for (let size = 1, last: ScriptedCall[][] = [[]]; size <= bounds.callsPerReply; size++) {
-    last = last.flatMap((batch) => alphabet.map((call) => [...batch, call]));
-    for (const batch of last) batches.push(batch);
-  }
-  const finished: Omit<Reply, 'tokens'>[] = [
-    ...(may('text') ? texts.map((text) => ({ text })) : []),
-    ...batches.map((toolCalls) => ({ toolCalls })),
-    ...(may('cut') ? [[], ...calls.map((call) => [call])] : []).map(
-      (toolCalls) => ({ toolCalls, stopReason: 'length' }) as const,
-    ),
-    ...(may('paused') ? [{ stopReason: 'paused' } as const] : []),
-    ...(may('refusal') ? [{ stopReason: 'refusal' } as const] : []),
-    ...(may('unknownStop') ? [{ stopReason: 'unknown' } as const] : []),
-  ];
-  // An attempt fails before it has cost anything. Under a limit, it may also fail at its dearest.
-  const losses = settings.policy.limits.tokens === undefined ? [0] : [0, Math.max(...bounds.tokens)];
-  const failed = bounds.replies
-    .flatMap((kind) => ERRORS[kind] ?? [])
-    .flatMap((error) => losses.map((tokens) => ({ error, tokens })));
-  if (finished.length + failed.length === 0)
-    throw new TypeError('bounds.replies leaves the model nothing to answer, as there are no tools. Add "text".');
-  return [...bounds.tokens.flatMap((tokens) => finished.map((reply) => ({ ...reply, tokens }))), ...failed];
-}
-
-const MAX_BATCHES = 100_000;
-const tooManyBatches = ({ callsPerReply }: Bounds): Error =>
-  new Inconclusive(`there are over ${MAX_BATCHES.toLocaleString('en')} batches of up to ${callsPerReply} calls`);

@@ -3,9 +3,11 @@
 import type { Bounds } from '../subject/bounds.ts';
 import type { Budget } from '../explore/budget.ts';
 import type { Example } from '../replay/example.ts';
-import type { Claim, Judgement, Verdict } from './judge.ts';
-import { callText } from '../replay/story.ts';
-import type { Subject } from '../subject/subject.ts';
+import type { Findings } from './inquiry.ts';
+import { HOLDS, type Judgement, type Verdict } from './judgement.ts';
+import { SURVEY } from './survey.ts';
+import type { ExampleCall } from '../subject/calls.ts';
+import { familyOf, type Subject } from '../subject/subject.ts';
 
 export interface PropertyResult {
   readonly property: string;
@@ -22,14 +24,16 @@ export interface Report<Context = unknown> {
   /** Of the loop's own rules. */
   readonly rules: readonly PropertyResult[];
   readonly violations: readonly Example<Context>[];
-  /** One for each `canEnd` that holds. */
+  /** One for each `canEnd` and `canRun` that holds. */
   readonly witnesses: readonly Example<Context>[];
   readonly bounds: Readonly<Bounds>;
+  /** The calls that `holds` covers: your examples, and those that were generated. */
+  readonly calls: readonly Required<ExampleCall>[];
   readonly assumptions: readonly string[];
   /** How many states were explored, and in how long. */
   readonly states: number;
   readonly ms: number;
-  /** The states and transitions of the charts that the search never came across. */
+  /** The states and transitions that the search never came across: the workflow's first, then the loop's. */
   readonly unreached: readonly string[];
   /** All of this, to read. */
   toString(): string;
@@ -37,7 +41,7 @@ export interface Report<Context = unknown> {
   assertHolds(): void;
 }
 
-function assumptionsOf({ options, settings, tools, bounds }: Subject): string[] {
+function assumptionsOf({ options, settings, tools, bounds, events }: Subject): string[] {
   const shapers = (['transformContext', 'convertToLlm', 'onOverflow'] as const).filter((name) => options[name]);
   const untimed = [...tools.values()].filter(({ timeoutMs }) => (timeoutMs ?? settings.toolMs) === Infinity);
   return [
@@ -45,17 +49,39 @@ function assumptionsOf({ options, settings, tools, bounds }: Subject): string[] 
     `Hooks, listeners and tools without a timeout settle${untimed.length > 0 ? ` (${untimed.map(({ name }) => name).join(', ')})` : ''}.`,
     'A wait for a person is not a hang.',
     'Hooks, schemas and predicates are pure functions of their arguments, and do not depend on how a call id is spelt.',
-    'The examples stand for all arguments, results and texts.',
+    'The calls below and the examples stand for all arguments, results and texts.',
+    ...(settings.workflow && events.length === 0 ? ['The application sends the workflow no events.'] : []),
     ...(shapers.length > 0 ? [`Not run, and taken neither to throw nor to spend tokens: ${shapers.join(', ')}.`] : []),
     ...(options.onApproval ? ['onApproval is not run. It may give any answer that the bounds allow.'] : []),
     ...(bounds.crashes > 0 ? ['What was committed survives a crash.'] : []),
   ];
 }
 
-function describeBounds({ bounds, calls }: Subject): string[] {
+function callsOf(subject: Subject): Required<ExampleCall>[] {
+  const all = familyOf(subject).flatMap(({ calls }) => calls);
+  return [...new Map(all.map((call) => [JSON.stringify(call), call])).values()];
+}
+
+function describeCalls(calls: readonly Required<ExampleCall>[]): string[] {
+  const byTool = new Map<string, string[]>();
+  for (const { name, arguments: args } of calls) {
+    const json = JSON.stringify(args);
+    byTool.set(name, [...(byTool.get(name) ?? []), `${name}(${json === '{}' ? '' : json})`]);
+  }
+  return [...byTool.values()].map((texts) => `  ${texts.join(', ')}`);
+}
+
+function describeBounds(subject: Subject): string[] {
+  const { bounds, userTexts, events } = subject;
+  const calls = callsOf(subject);
+  const listed = (name: string, values: readonly unknown[]): string[] =>
+    values.length > 0 ? [`${name}: ${values.map((value) => JSON.stringify(value)).join(', ')}`] : [];
   const { callsPerReply, replies, tokens, tools, approvals, ...counts } = bounds;
   return [
-    `calls: up to ${callsPerReply} in a reply, of ${calls.map(callText).join(', ') || 'none'}`,
+    `calls: up to ${callsPerReply} in a reply, of${calls.length > 0 ? ':' : ' none'}`,
+    ...describeCalls(calls),
+    ...listed('userTexts', userTexts),
+    ...listed('events', events),
     `replies: ${replies.join(', ')}`,
     `tokens: ${tokens.join(' or ')} for a reply`,
     `tools: ${tools.join(', ')}`,
@@ -73,21 +99,29 @@ function describeResult(name: string, { verdict, note, example }: Judgement): st
 
 const ADVICE = 'To get a verdict, narrow "bounds", give fewer examples, or raise "budget".';
 
-export function reportOf(subject: Subject, judged: Map<Claim, Judgement>, budget: Budget, unreached: string[]): Report {
+export function reportOf(subject: Subject, findings: Findings, budget: Budget): Report {
+  const { judged, unreachedInWorkflows, unreachedInCharts } = findings;
   const all = [...judged].map(([claim, judgement]) => ({ ...claim, ...judgement }));
   const having = (verdict: Verdict) => all.filter((one) => one.verdict === verdict);
   const verdict = (['violated', 'incomplete'] as const).find((one) => having(one).length > 0) ?? 'holds';
-  const [properties, rules] = [all.filter(({ isRule }) => !isRule), all.filter(({ isRule }) => isRule)];
-  const [states, ms, assumptions] = [budget.states, Math.round(budget.elapsedMs), assumptionsOf(subject)];
+  const properties = all.filter(({ isRule }) => !isRule);
+  const rules = all.filter(({ isRule }) => isRule);
+  const { states } = budget;
+  const ms = Math.round(budget.elapsedMs);
+  const assumptions = assumptionsOf(subject);
   const broken = rules.filter((rule) => rule.verdict === 'violated');
   const open = rules.find((rule) => rule.verdict === 'incomplete');
+  const isSurvey = open?.name === SURVEY;
   const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
   const text = [
     `Verdict: ${verdict}`,
     '',
     ...[...properties, ...broken].flatMap((one) => describeResult(one.name, one)),
-    ...(broken.length > 0 ? [] : describeResult(`the loop's own ${rules.length} rules`, open ?? { verdict: 'holds' })),
-    ...(verdict === 'incomplete' ? [ADVICE] : []),
+    ...(broken.length > 0
+      ? []
+      : describeResult(isSurvey ? open.name : `the loop's own ${rules.length} rules`, open ?? HOLDS)),
+    ...(verdict === 'incomplete' && all.some(({ note }) => note?.includes('the budget')) ? [ADVICE] : []),
+    ...(unreachedInWorkflows.length > 0 ? ['', 'Never reached:', ...indented(unreachedInWorkflows)] : []),
     '',
     'Bounds:',
     ...indented(describeBounds(subject)),
@@ -109,10 +143,11 @@ export function reportOf(subject: Subject, judged: Map<Claim, Judgement>, budget
     violations: [...properties, ...rules].flatMap((one) => (one.verdict === 'violated' && one.example) || []),
     witnesses: having('holds').flatMap(({ example }) => example ?? []),
     bounds: subject.bounds,
+    calls: callsOf(subject),
     assumptions,
     states,
     ms,
-    unreached,
+    unreached: [...unreachedInWorkflows, ...unreachedInCharts],
     toString: () => text,
     assertHolds() {
       if (verdict !== 'holds') throw new Error(text);

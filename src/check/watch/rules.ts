@@ -23,10 +23,7 @@ export const RULES = {
   internal: 'the charts and the kernel never throw',
 };
 
-export type Finding =
-  | `broke:${keyof typeof RULES}`
-  | `ended:${Ending['reason']}`
-  | `${'ran' | 'succeeded' | 'unapproved'}:${string}`;
+export type Finding = `broke:${keyof typeof RULES}` | `ended:${Ending['reason']}`;
 
 /** The facts that name no tool and no arguments. */
 export type InputFact =
@@ -143,14 +140,20 @@ export interface BatchMemory {
   cut: boolean;
   sequential: boolean;
   /** The prompt, or a result that does not terminate, awaits a reply. */
-  owed: boolean;
+  awaitsReply: boolean;
 }
 
-export const NO_BATCH: BatchMemory = { calls: [], delivered: 0, cut: false, sequential: false, owed: false };
+export const NO_BATCH: BatchMemory = { calls: [], delivered: 0, cut: false, sequential: false, awaitsReply: false };
 
 export interface Terms {
   tools: ReadonlyMap<string, Tool>;
   policy: Policy;
+}
+
+/** Whether a person has approved this call, with these very arguments. */
+export function wasApproved({ calls }: BatchMemory, call: number, args: Json): boolean {
+  const asked = calls[call]?.asked;
+  return asked?.approved === true && asked.args === canonical(args);
 }
 
 function startBatch(message: AgentMessage & { role: 'assistant' }, { tools, policy }: Terms): BatchMemory {
@@ -170,17 +173,20 @@ export function watchBatch(memory: BatchMemory, fact: Fact, found: Finding[], te
     calls[call] ? { ...memory, calls: calls.with(call, { ...calls[call], ...changes }) } : memory;
   switch (fact.type) {
     case 'run_start':
-      return { ...NO_BATCH, owed: fact.prompt !== undefined };
+      return { ...NO_BATCH, awaitsReply: fact.prompt !== undefined };
     case 'delivered':
-      rule('followUp', fact.queue !== 'followUp' || !memory.owed);
+      rule('followUp', fact.queue !== 'followUp' || !memory.awaitsReply);
       return memory;
     case 'turn_start':
     case 'turn_end':
     case 'requested':
       rule('paired', delivered === calls.length);
-      return fact.type === 'turn_end' ? memory : { ...NO_BATCH, owed: fact.type === 'turn_start' && memory.owed };
+      return fact.type === 'turn_end'
+        ? memory
+        : { ...NO_BATCH, awaitsReply: fact.type === 'turn_start' && memory.awaitsReply };
     case 'message':
       rule('paired', delivered === calls.length);
+      if (fact.isPrompt) return { ...memory, awaitsReply: true };
       return fact.message.role === 'assistant' ? startBatch(fact.message, terms) : memory;
     case 'approval_request': {
       const asked = { id: fact.request.approvalId, args: canonical(fact.request.args) };
@@ -194,10 +200,8 @@ export function watchBatch(memory: BatchMemory, fact: Fact, found: Finding[], te
     case 'executed': {
       const { asked, ran } = calls[fact.call] ?? {};
       const tool = terms.tools.get(fact.name);
-      const approved = asked?.approved === true && asked.args === canonical(fact.args);
+      const approved = wasApproved(memory, fact.call, fact.args);
       const slots = memory.sequential ? 1 : (terms.policy.maxConcurrentTools ?? Infinity);
-      found.push(`ran:${fact.name}`);
-      if (!approved) found.push(`unapproved:${fact.name}`);
       rule('approval', approved || !(asked || tool?.needsApproval === true));
       rule('once', calls[fact.call] !== null && (!ran || tool?.repeatable === true));
       rule('cut', !memory.cut);
@@ -212,14 +216,13 @@ export function watchBatch(memory: BatchMemory, fact: Fact, found: Finding[], te
       return { ...memory, calls: calls.map((open) => open && (open.running ? { ...open, running: false } : open)) };
     case 'tool_result':
       rule('paired', Boolean(calls[fact.call]));
-      if (!fact.result.isError) found.push(`succeeded:${fact.result.toolName}`);
-      return { ...memory, calls: calls.with(fact.call, null), owed: memory.owed || !fact.terminate };
+      return { ...memory, calls: calls.with(fact.call, null), awaitsReply: memory.awaitsReply || !fact.terminate };
     case 'results':
       rule('paired', !calls.slice(0, fact.upTo).some(Boolean));
       return { ...memory, delivered: fact.upTo };
     case 'run_end':
       rule('paired', delivered === calls.length);
-      rule('terminate', !memory.owed || (fact.reason !== 'completed' && fact.reason !== 'terminated'));
+      rule('terminate', !memory.awaitsReply || (fact.reason !== 'completed' && fact.reason !== 'terminated'));
       rule('internal', fact.error?.code !== 'internal');
       return NO_BATCH;
     default:

@@ -37,6 +37,13 @@ export function fromFields(fields: ToolResultFields): ToolResult {
   };
 }
 
+export type ReturnForm = 'text' | 'json' | 'toolResult';
+
+export function formOf(value: unknown): ReturnForm {
+  if (isToolResult(value)) return 'toolResult';
+  return typeof value === 'string' ? 'text' : 'json';
+}
+
 export function fromValue(value: unknown): ToolResult {
   try {
     if (isToolResult(value)) return fromFields(value);

@@ -7,7 +7,7 @@ import { textOf, type ToolResultMessage } from '../messages/messages.ts';
 import type { RunRecord } from '../records/records.ts';
 import { approvalOf, callAt, pendingApprovals, type CallData } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
-import { capText, errorResult, REFUSALS } from '../tools/tool-output.ts';
+import { capText, errorResult, REFUSALS, type ReturnForm } from '../tools/tool-output.ts';
 import type { ToolResult } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
 import type { Forbidden } from '../workflow/workflow.ts';
@@ -22,7 +22,7 @@ export interface CallEnding {
   forbiddenBy?: Forbidden['forbiddenBy'];
   outcome?: ToolResultMessage['outcome'];
   /** What the workflow is told of: the arguments as `execute` got them, and the form of what it returned. */
-  ran?: { args: unknown; returned: 'text' | 'json' | 'toolResult' };
+  ran?: { args: unknown; returned: ReturnForm };
 }
 
 export const refused = (refusal: RefusalCause, text: string): CallEnding => ({ result: errorResult(text), refusal });
@@ -80,10 +80,10 @@ export function answerRecords(run: Run, call: number, ending: CallEnding, workfl
 }
 
 /** The value is read back from the result as `afterToolCall` left it, so that what the hook took out stays out. */
-function returnedValue({ result, ran }: CallEnding): unknown {
-  if (result.details !== undefined || ran?.returned === 'toolResult') return copy(result.details);
+export function returnedValue(result: Pick<ToolResult, 'content' | 'details'>, form?: ReturnForm): unknown {
+  if (result.details !== undefined || form === 'toolResult') return copy(result.details);
   const text = textOf({ role: 'user', content: result.content });
-  if (ran?.returned === 'text') return text;
+  if (form === 'text') return text;
   try {
     return text ? JSON.parse(text) : undefined;
   } catch {
@@ -98,7 +98,7 @@ function writeAnswer(run: Run, call: number, ending: CallEnding): Promise<unknow
   const { name } = callAt(run.data, call).toolCall;
   const event = result.isError
     ? { type: `failure.${name}`, args: ran.args }
-    : { type: `result.${name}`, args: ran.args, result: returnedValue(ending) };
+    : { type: `result.${name}`, args: ran.args, result: returnedValue(result, ran.returned) };
   return writeSteps(run, workflow, (tell) => answerRecords(run, call, ending, tell(event, call)));
 }
 

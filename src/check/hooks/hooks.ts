@@ -1,0 +1,99 @@
+// Putting a question to one of the user's hooks, and noting what it looks at to answer.
+
+import { describe } from '../../kernel/errors.ts';
+import { isObject, stringify } from '../../kernel/json.ts';
+import { watched, type Reads } from './reads.ts';
+import { CAUSES, sampleOf } from './samples.ts';
+
+/** The user's functions whose answers steer a run. */
+export type HookName = 'beforeToolCall' | 'needsApproval' | 'afterToolCall' | 'shouldStopAfterTurn';
+
+export interface HookCall {
+  hook: HookName;
+  /** The tool of the call that it is about. */
+  tool?: string;
+  fields: Record<string, unknown>;
+  invoke: (fields: never) => unknown;
+}
+
+/** `yes` stops the run, blocks the call, or asks for an approval. */
+export type HookVerdict = 'no' | 'yes' | 'throws';
+
+export interface HookAnswer {
+  /** What the hook gave, or threw. */
+  answer: Promise<unknown>;
+  verdict: HookVerdict;
+  /** Equal for answers that are the same. */
+  text: string;
+  reads: Reads;
+  changedArguments: boolean;
+}
+
+/** A hook needed more than the graph keeps, so the graph went on as if it had given this verdict. */
+export interface Question {
+  call: HookCall;
+  verdict: HookVerdict;
+}
+
+// The kernel takes an answer that looks like a misspelt block for one.
+function blocks(answer: unknown): boolean {
+  if (!isObject(answer)) return answer === true || (typeof answer === 'string' && answer !== '');
+  return 'block' in answer ? Boolean(answer.block) : Object.keys(answer).length > 0;
+}
+
+/** Any value as text, also one that is no JSON. */
+export function textOfValue(value: unknown): string {
+  try {
+    return stringify(value) ?? 'undefined';
+  } catch {
+    return 'no JSON';
+  }
+}
+
+export async function askHook({ hook, fields, invoke }: HookCall): Promise<HookAnswer> {
+  const reads: Reads = new Set();
+  const argsBefore = textOfValue(fields.args);
+  const answer = (async () => invoke(watched(fields, reads) as never))();
+  let verdict: HookVerdict;
+  let text: string;
+  try {
+    const value = await answer;
+    verdict = (hook === 'beforeToolCall' ? blocks(value) : value) ? 'yes' : 'no';
+    text = textOfValue(value);
+  } catch (error) {
+    // To the charts, a permission check that throws is one that blocks.
+    verdict = hook === 'beforeToolCall' ? 'yes' : 'throws';
+    text = `throws ${describe(error)}`;
+    // A watched context cannot be cloned, which is no fault of the hook's.
+    if (error instanceof Error && error.name === 'DataCloneError') reads.add(sampleOf(CAUSES.unfrozen('context')));
+  }
+  const argsAfter = textOfValue(fields.args);
+  return { answer, verdict, text: `${text} ${argsAfter}`, reads, changedArguments: argsAfter !== argsBefore };
+}
+
+type Guess = { verdict: HookVerdict; give: () => unknown };
+
+const giving = (verdict: HookVerdict, answer: unknown): Guess => ({ verdict, give: () => answer });
+
+const THROWING: Guess = {
+  verdict: 'throws',
+  give() {
+    throw new Error(sampleOf('the wording of an error that a hook may throw'));
+  },
+};
+
+const CHANGED = { content: sampleOf(CAUSES.changedResult), details: sampleOf(CAUSES.changedResult) };
+
+/** Every kind of answer that a hook can give. The one that lets a run go on as it would without the hook is first. */
+export const GUESSES: Record<HookName, readonly Guess[]> = {
+  beforeToolCall: [giving('no', undefined), giving('yes', { block: true, reason: sampleOf(CAUSES.block) })],
+  needsApproval: [giving('no', false), giving('yes', true), THROWING],
+  afterToolCall: [
+    giving('yes', CHANGED),
+    ...[false, true].flatMap((isError) =>
+      [false, true].map((terminate) => giving('yes', { ...CHANGED, isError, terminate })),
+    ),
+    THROWING,
+  ],
+  shouldStopAfterTurn: [giving('no', false), giving('yes', true), THROWING],
+};

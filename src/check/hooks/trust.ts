@@ -1,0 +1,176 @@
+// How far the answers of one agent's hooks can be relied on. A proof may rest on a hook only if it is a pure function
+// of what the search covers, and if the examples have made it answer both ways.
+
+import { copy } from '../../kernel/json.ts';
+import { askHook, type HookAnswer, type HookCall, type HookName, type HookVerdict } from './hooks.ts';
+import { readsExamples, readsUnfrozen, samplesIn } from './reads.ts';
+import { tripwire } from './samples.ts';
+
+/** What a hook has answered about one tool, or about turns. */
+interface Tally {
+  hook: HookName;
+  tool: string | undefined;
+  verdicts: Set<HookVerdict>;
+  readExamples: boolean;
+  readContext: boolean;
+}
+
+const MOST_KEPT = 200;
+/** A counter in a closure shows once it passes its threshold, so the questions are put again this often in all. */
+const ASKED_AGAIN = 1_200;
+const ASKING_AGAIN_MS = 100;
+
+const nameOf = ({ hook, tool }: Pick<Tally, 'hook' | 'tool'>): string =>
+  hook === 'needsApproval' ? `needsApproval of ${tool}` : hook;
+
+/** The arguments are the hook's to change, and so is a result. */
+function withOwnCopies(call: HookCall): HookCall {
+  const fields = { ...call.fields };
+  for (const key of ['args', 'result']) if (key in fields) fields[key] = copyOfData(fields[key]);
+  return { ...call, fields };
+}
+
+function copyOfData(value: unknown): unknown {
+  try {
+    return structuredClone(value);
+  } catch {
+    return copy(value);
+  }
+}
+
+export class HookTrust {
+  /** All that the hooks have been seen to read. */
+  readonly learned = new Set<string>();
+  /** Why the arguments that `execute` gets may be other than those that were explored. */
+  unsureArguments: string | undefined;
+  readonly #impure = new Set<string>();
+  readonly #kept: { call: HookCall; text: string }[] = [];
+  /** Of preflight hooks that read nothing of the past, and of the answers that were given with the past known. */
+  readonly #ofCalls = new Map<string, Tally>();
+  readonly #ofPasts = new Map<string, Tally>();
+
+  async ask(call: HookCall): Promise<HookAnswer> {
+    const answer = await askHook(call);
+    const { reads, changedArguments } = answer;
+    for (const path of reads) this.learned.add(path);
+    if (changedArguments && reads.size > 0) {
+      const what = samplesIn(reads)[0] ?? 'the messages';
+      this.unsureArguments ??= `${call.hook} both changes the arguments and reads ${what}`;
+    }
+    return answer;
+  }
+
+  /** Asks in a real run, and keeps the question to put it again. */
+  async askAndKeep(call: HookCall): Promise<HookAnswer> {
+    const question = this.#kept.length < MOST_KEPT && withOwnCopies(call);
+    const answer = await this.ask(call);
+    if (question && !readsUnfrozen(answer.reads)) this.#kept.push({ call: question, text: answer.text });
+    return answer;
+  }
+
+  /** Puts the kept questions again. True if a hook that was taken as pure has now answered otherwise. */
+  async findImpure(): Promise<boolean> {
+    const known = this.#impure.size;
+    const until = performance.now() + ASKING_AGAIN_MS;
+    // Newest first, so that each comes after other questions than it did the first time.
+    const questions = this.#kept.toReversed();
+    for (let asked = 0; asked < ASKED_AGAIN && questions.length > 0; asked++) {
+      if (performance.now() > until && asked >= Math.min(questions.length, 10)) break;
+      const { call, text } = questions[asked % questions.length] as (typeof questions)[number];
+      const again = await askHook(withOwnCopies(call));
+      if (again.text !== text) this.#impure.add(nameOf({ tool: undefined, ...call }));
+    }
+    return this.#impure.size > known;
+  }
+
+  /** Set if the hook has given two answers to one question. */
+  impurityOf({ hook, tool }: Pick<HookCall, 'hook' | 'tool'>): string | undefined {
+    const name = nameOf({ hook, tool });
+    if (!this.#impure.has(name)) return undefined;
+    return `${name} is not pure, as it gave two answers to one question: move what it remembers into a workflow`;
+  }
+
+  /** Finds out whether a preflight hook's answer about an example call comes from its arguments. */
+  async tallyCall(call: HookCall): Promise<void> {
+    const { fields } = withOwnCopies(call);
+    const tally = tallyOf(this.#ofCalls, call);
+    let readArguments = false;
+    let isAsking = false;
+    const watchArguments = (args: unknown): unknown =>
+      Object(args) === args ? tripwire(args as object, () => (readArguments ||= isAsking)) : args;
+    fields.args = watchArguments(fields.args);
+    const toolCall = fields.toolCall as { arguments: unknown } | undefined;
+    if (toolCall) fields.toolCall = { ...toolCall, arguments: watchArguments(toolCall.arguments) };
+    const { context } = fields;
+    const get = (): unknown => {
+      tally.readContext ||= context !== undefined;
+      return context;
+    };
+    async function invoke(given: object): Promise<unknown> {
+      isAsking = true;
+      try {
+        return await call.invoke(Object.defineProperty(given, 'context', { get }) as never);
+      } finally {
+        isAsking = false;
+      }
+    }
+    const probed = await askHook({ ...call, fields, invoke });
+    const real = await askHook(withOwnCopies(call));
+    // A hook that reads the past is guessed anyway.
+    if (real.reads.size > 0) tally.verdicts.add('yes').add('no');
+    tally.verdicts.add(real.verdict);
+    tally.readExamples ||= readArguments || probed.verdict !== real.verdict;
+  }
+
+  /** Notes an answer that a hook gave with all that it read known. */
+  tallyPast(call: HookCall, { verdict, reads }: HookAnswer): void {
+    const tally = tallyOf(this.#ofPasts, call);
+    tally.verdicts.add(verdict);
+    tally.readExamples ||= readsExamples(reads);
+  }
+
+  /** Set if the example calls never made a preflight hook give its other answer about this tool. */
+  onesidednessOf({ hook, tool }: Pick<HookCall, 'hook' | 'tool'>): string | undefined {
+    const tally = this.#ofCalls.get(`${hook} ${tool}`);
+    return tally && onesidedness(tally, this.#ofCalls);
+  }
+
+  /** The same, of any preflight hook that read the arguments of one of these tools, or of any tool. */
+  onesidednessAbout(tools: readonly string[] | undefined): string | undefined {
+    const tallies = [...this.#ofCalls.values()].filter(
+      ({ tool = '', readExamples: read }) => read && (tools?.includes(tool) ?? true),
+    );
+    return tallies.map((tally) => onesidedness(tally, this.#ofCalls)).find(Boolean);
+  }
+
+  /** The same, of any hook that read the past. */
+  onesidednessOfPasts(): string | undefined {
+    return [...this.#ofPasts.values()].map((tally) => onesidedness(tally, this.#ofPasts)).find(Boolean);
+  }
+}
+
+function tallyOf(tallies: Map<string, Tally>, { hook, tool }: HookCall): Tally {
+  const key = `${hook} ${tool}`;
+  const tally = tallies.get(key) ?? { hook, tool, verdicts: new Set(), readExamples: false, readContext: false };
+  tallies.set(key, tally);
+  return tally;
+}
+
+function onesidedness(tally: Tally, all: ReadonlyMap<string, Tally>): string | undefined {
+  const { hook, tool, verdicts, readExamples: readsThem, readContext } = tally;
+  const name = nameOf(tally);
+  if (hook === 'shouldStopAfterTurn') {
+    if (!readsThem || (verdicts.has('yes') && verdicts.has('no'))) return undefined;
+    return `${name} never said ${verdicts.has('yes') ? 'no' : 'yes'}: give an example that makes it, in texts, results or calls`;
+  }
+  if (hook === 'needsApproval') {
+    // One that reads nothing is a function only so that it can read something else, such as a flag that a tool sets.
+    if (!verdicts.has('no') && (readsThem || !readContext))
+      return `${name} never said no: give an example call that needs no approval, or set it to true`;
+    return readsThem && !verdicts.has('yes') ? `${name} never said yes: give an example call that needs it` : undefined;
+  }
+  if (!readsThem) return undefined;
+  if (!verdicts.has('no')) return `${name} blocked every example call of ${tool}: give one that it lets through`;
+  const hasBlocked = [...all.values()].some((other) => other.hook === hook && other.verdicts.has('yes'));
+  return hasBlocked ? undefined : `${name} never blocked a call: give an example of ${tool} that it blocks`;
+}

@@ -1,0 +1,293 @@
+// The past that the graph forgets. Carried along a path, it tells which of the graph's guesses are true. It keeps only
+// what its precision names, so that a search pays for no more of the past than its question needs.
+
+import type { ChartSteps } from '../control/chart-steps.ts';
+import type { Mark, Transition } from '../control/control-states.ts';
+import type { Setting } from '../data/consult.ts';
+import type { TaskResult } from '../data/data-states.ts';
+import type { CallGroup, CallGroups } from '../data/groups.ts';
+import type { CallNote, Note } from '../data/notes.ts';
+import type { Budget } from '../explore/budget.ts';
+import { Interner } from '../explore/interner.ts';
+import type { AutomatonState } from '../search/automaton.ts';
+import { listensTo } from '../subject/workflow-traits.ts';
+import type { CallView } from '../watch/view.ts';
+import { CallSteps, type Binding, type CallSetup, type Split } from './call-steps.ts';
+import { Memories, PAIR, type Candidates, type Memory, type OpenCalls } from './memories.ts';
+import type { ObserverInput, ObserverStates } from './observers.ts';
+import type { Precision } from './precision.ts';
+import { RunPasts, type RunChange, type RunPast } from './run-pasts.ts';
+import type { WorkflowStates } from './workflow-states.ts';
+
+export interface Past {
+  readonly id: number;
+  readonly run: RunPast;
+  readonly memory: Memory;
+  readonly calls: OpenCalls;
+}
+
+/** A past that can follow another, and the choices that lead to it. */
+export interface NextPast {
+  readonly past: Past;
+  readonly bindings: readonly Binding[];
+}
+
+/** All that an edge means to a past. Many edges share one. */
+export interface Label {
+  /** 0 if it means nothing. */
+  readonly id: number;
+  readonly isReply: boolean;
+  readonly run: RunChange | undefined;
+  readonly notes: readonly { readonly id: number; readonly note: Note }[];
+}
+
+/** All that the agent which a tool runs can do, as far as one observer can tell. */
+export interface ChildSummary {
+  readonly first: AutomatonState;
+  /** By label, and by sight. */
+  readonly heard: readonly (readonly ObserverInput[])[];
+  readonly sights: readonly { readonly running: readonly CallView[]; readonly endings: readonly string[] }[];
+}
+
+export interface PastSetup extends Pick<CallSetup, 'avoidsSamples' | 'onWorkflowStep'> {
+  setting: Setting;
+  charts: ChartSteps;
+  groups: CallGroups;
+  precision: Precision;
+  budget: Budget;
+  workflow: WorkflowStates | undefined;
+  observer: ObserverStates | undefined;
+  children: ReadonlyMap<string, ChildSummary>;
+}
+
+interface Way {
+  memory: Memory;
+  calls: OpenCalls;
+  bindings: readonly Binding[];
+}
+
+const NONE: readonly never[] = [];
+const BYTES = { past: 170, split: 320 };
+
+export class Pasts {
+  readonly first: Past;
+  readonly runs: RunPasts;
+  readonly steps: CallSteps;
+  readonly setup: PastSetup;
+  readonly #memories: Memories;
+  readonly #whole: Candidates[];
+  readonly #keeps: Record<Note['type'] | 'result' | 'failure' | 'succeed', boolean>;
+  readonly #labels = new Interner<Label>();
+  readonly #labelsOfEdges = new Map<TaskResult | undefined, Map<Mark | undefined, Label>>();
+  readonly #notes = new Interner<number>();
+  /** By the id of a memory. */
+  readonly #pasts: Map<number, Past>[] = [];
+  readonly #splits: Map<number, readonly Split[]>[] = [];
+  readonly #others: Map<number, ReturnType<CallSteps['afterOther']>>[] = [];
+  #count = 0;
+
+  constructor(setup: PastSetup) {
+    const { setting, charts, groups, precision, budget, workflow, observer } = setup;
+    const memories = new Memories(budget);
+    this.setup = setup;
+    this.#memories = memories;
+    this.#whole = groups.all.map(({ members }) => memories.candidates(members));
+    this.#keeps = keptNotes(setup);
+    this.runs = new RunPasts(setting, charts, precision, budget);
+    this.steps = new CallSteps({ ...setup, subject: setting.subject, memories });
+    const memory = memories.memory({
+      workflow: workflow?.first,
+      observer: observer?.first,
+      repeats: memories.noRepeats,
+    });
+    this.first = this.past(this.runs.first, memory, memories.noCalls);
+    this.#labels.get('', (id) => ({ id, isReply: false, run: undefined, notes: NONE }));
+  }
+
+  /** By their ids. */
+  get labels(): Label[] {
+    return this.#labels.values();
+  }
+
+  past(run: RunPast, memory: Memory, calls: OpenCalls): Past {
+    const pasts = (this.#pasts[memory.id] ??= new Map());
+    const key = run.id * PAIR + calls.id;
+    let past = pasts.get(key);
+    if (!past) {
+      past = { id: this.#count++, run, memory, calls };
+      pasts.set(key, past);
+      this.setup.budget.bytes += BYTES.past;
+    }
+    return past;
+  }
+
+  /** The same past, with its observer back at the start. */
+  withoutHeard({ run, memory, calls }: Past): Past {
+    return this.past(run, this.#memories.memory({ ...memory, observer: this.setup.observer?.first }), calls);
+  }
+
+  candidatesOf({ calls }: Past, call: number, group: number): Candidates {
+    return calls.candidates[call] ?? (this.#whole[group] as Candidates);
+  }
+
+  labelOf(done: TaskResult | undefined, { mark }: Transition): Label {
+    const byMark = this.#labelsOfEdges.get(done) ?? new Map<Mark | undefined, Label>();
+    let label = byMark.get(mark);
+    if (!label) {
+      label = this.#label(done, mark);
+      this.#labelsOfEdges.set(done, byMark.set(mark, label));
+    }
+    return label;
+  }
+
+  #label(done: TaskResult | undefined, mark: Mark | undefined): Label {
+    const isReply = (done?.change?.turns ?? 0) > 0;
+    const run = this.runs.changeFor(done?.change, mark);
+    const all: Note[] = [...(done?.notes ?? []), ...(mark?.endsRun ? [{ type: 'endRun' } as const] : [])];
+    const notes = all.flatMap((note) => this.#kept(note) ?? []);
+    const key = isReply || run || notes.length > 0 ? JSON.stringify([isReply, run?.id, notes]) : '';
+    const idOf = (note: Note): number => this.#notes.get(JSON.stringify({ ...note, call: undefined }), Number);
+    return this.#labels.get(key, (id) => ({
+      id,
+      isReply,
+      run,
+      notes: notes.map((note) => ({ id: idOf(note), note })),
+    }));
+  }
+
+  /** As much of a note as matters at this precision. */
+  #kept(note: Note): Note | undefined {
+    const keeps = this.#keeps;
+    if (!keeps[note.type === 'outcome' ? note.event : note.type]) return undefined;
+    const effect = keeps.take && 'effect' in note ? note.effect : 'none';
+    switch (note.type) {
+      case 'user':
+        return { type: 'user', source: note.source, effect } as Note;
+      case 'outcome':
+        return { ...note, effect } as Note;
+      case 'answer':
+        return { ...note, isError: note.isError || !keeps.succeed, guard: keeps.guard ? note.guard : undefined };
+      default:
+        return note;
+    }
+  }
+
+  /** The pasts after an edge. Undefined if `prepare` has to come first. */
+  after(past: Past, label: Label): readonly NextPast[] | undefined {
+    const run = label.run ? this.runs.after(past.run, label.run) : past.run;
+    if (!run) return run === null ? NONE : undefined;
+    let ways: Way[] = [{ memory: past.memory, calls: past.calls, bindings: NONE }];
+    for (const { id, note } of label.notes) {
+      const later: Way[] = [];
+      for (const way of ways)
+        if ('call' in note) this.#afterCallNote(way, id, note, later);
+        else this.#afterOtherNote(way, id, note, later);
+      ways = later;
+    }
+    return ways.map(({ memory, calls, bindings }) => ({ past: this.past(run, memory, calls), bindings }));
+  }
+
+  async prepare(past: Past, label: Label): Promise<void> {
+    if (label.run) await this.runs.prepare(past.run, label.run);
+  }
+
+  #afterCallNote({ memory, calls, bindings }: Way, id: number, note: CallNote, later: Way[]): void {
+    const memories = this.#memories;
+    const { call } = note;
+    const before = calls.candidates[call] ?? (this.#whole[note.group] as Candidates);
+    const child = calls.children[call];
+    const splits =
+      child && note.type === 'outcome'
+        ? this.steps.split(memory, before, note, this.#endingsAt(child.tool, child.state))
+        : this.#splitsOf(memory, before, id, note);
+    for (const { memory: next, candidates, outcomes } of splits) {
+      const isWhole = note.type === 'answer' || candidates === this.#whole[note.group];
+      let open = memories.withCandidates(calls, call, isWhole ? undefined : candidates);
+      if (note.type === 'answer') open = memories.withChild(open, call, undefined);
+      if (note.type === 'execute') open = this.#withChildStarted(open, call, note.group);
+      later.push({ memory: next, calls: open, bindings: [...bindings, { call, candidates, outcomes }] });
+    }
+  }
+
+  #splitsOf(memory: Memory, candidates: Candidates, id: number, note: CallNote): readonly Split[] {
+    const known = (this.#splits[memory.id] ??= new Map());
+    const key = id * PAIR + candidates.id;
+    let splits = known.get(key);
+    if (!splits) {
+      splits = this.steps.split(memory, candidates, note);
+      known.set(key, splits);
+      this.setup.budget.bytes += BYTES.split * (splits.length + 0.3);
+    }
+    return splits;
+  }
+
+  #afterOtherNote({ memory, calls, bindings }: Way, id: number, note: Exclude<Note, CallNote>, later: Way[]): void {
+    for (const { memory: next, binding } of this.#othersOf(memory, id, () => this.steps.afterOther(memory, note)))
+      later.push({ memory: next, calls, bindings: binding ? [...bindings, binding] : bindings });
+  }
+
+  #othersOf(memory: Memory, id: number, find: () => ReturnType<CallSteps['afterOther']>) {
+    const known = (this.#others[memory.id] ??= new Map());
+    const others = known.get(id) ?? find();
+    known.set(id, others);
+    return others as ReturnType<typeof find>;
+  }
+
+  #withChildStarted(calls: OpenCalls, call: number, group: number): OpenCalls {
+    const { children, groups } = this.setup;
+    if (children.size === 0) return calls;
+    const tool = (groups.all[group] as CallGroup).members[0]?.name as string;
+    const summary = children.get(tool);
+    return summary ? this.#memories.withChild(calls, call, this.#memories.childPlace(tool, summary.first)) : calls;
+  }
+
+  #endingsAt(tool: string, { sights }: AutomatonState): string[] {
+    const summary = this.setup.children.get(tool) as ChildSummary;
+    return sights.flatMap((sight) => summary.sights[sight]?.endings ?? []);
+  }
+
+  /** The pasts after what can happen at any moment with no move of the graph's: an event, or a step of a nested agent. */
+  meanwhile({ run, memory, calls }: Past): readonly NextPast[] {
+    const { setting, workflow, children } = this.setup;
+    const hasEvents = workflow !== undefined && setting.subject.events.length > 0;
+    if (!hasEvents && calls.children.length === 0) return NONE;
+    const found: NextPast[] = [];
+    const events = hasEvents ? this.#othersOf(memory, -1, () => this.steps.afterEvents(memory, 'none')) : NONE;
+    for (const { memory: next, binding } of events)
+      found.push({ past: this.past(run, next, calls), bindings: [binding as Binding] });
+    for (const [call, child] of calls.children.entries())
+      for (const { label, to } of child?.state.next ?? NONE) {
+        const tool = child?.tool as string;
+        const heard = children.get(tool)?.heard[label] ?? NONE;
+        const next = this.steps.afterHeard(memory, heard);
+        const open = this.#memories.withChild(calls, call, this.#memories.childPlace(tool, to));
+        const bindings = heard.flatMap(({ event }) => ('name' in event ? { childCall: event.name } : []));
+        if (next) found.push({ past: this.past(run, next, open), bindings: [{ childCall: tool }, ...bindings] });
+      }
+    return found;
+  }
+}
+
+/** Which kinds of note matter. */
+function keptNotes({ setting, precision, workflow, observer, children }: PastSetup) {
+  const hears = (type: string): boolean => observer?.observer.types.some((one) => one === type) ?? false;
+  const hasWorkflow = workflow !== undefined;
+  const listens = (kind: 'user' | 'result' | 'failure'): boolean =>
+    hears(kind) || (hasWorkflow && listensTo(setting.subject.settings.workflow, kind));
+  const counts = precision.tracked.has('callCount') || precision.tracked.has('repeats');
+  const ofCalls = {
+    guard: precision.guarded.size > 0,
+    offer: hasWorkflow,
+    try: hasWorkflow,
+    take: hasWorkflow,
+    start: hears('call'),
+    execute: hears('execute') || children.size > 0,
+    result: listens('result') || children.size > 0,
+    failure: listens('failure') || children.size > 0,
+    succeed: hears('succeed'),
+    count: counts,
+  };
+  const answer = Object.values(ofCalls).includes(true);
+  const ofWorkflow = { request: hasWorkflow, endWorkflow: hasWorkflow };
+  return { ...ofCalls, ...ofWorkflow, outcome: true, answer, user: listens('user'), endRun: counts };
+}

@@ -1,0 +1,126 @@
+// The states of the user's real workflow, and where each event leads from them. Each step is worked out once.
+
+import { canonical, copy, stringify } from '../../kernel/json.ts';
+import { copyArgs } from '../../kernel/work/workflow.ts';
+import type { ApplicationEvent, WorkflowState, WorkflowTransition } from '../../kernel/workflow/types.ts';
+import { isForbidden, type Move, type Workflow } from '../../kernel/workflow/workflow.ts';
+import type { WorkflowEffect } from '../data/notes.ts';
+import type { Budget } from '../explore/budget.ts';
+import { Interner } from '../explore/interner.ts';
+
+export interface WorkflowNode {
+  readonly id: number;
+  readonly state: WorkflowState;
+  /** By the id of the input. */
+  readonly steps: Map<number, WorkflowOutcome>;
+}
+
+/** An event, or the call of a tool. */
+export interface WorkflowInput {
+  readonly id: number;
+  readonly event: ApplicationEvent;
+  /** A field of the event that is only a sample, and why. */
+  readonly sample?: { field: string; cause: string };
+}
+
+export interface WorkflowOutcome {
+  readonly to: WorkflowNode;
+  readonly effect: WorkflowEffect | 'refuses';
+  /** Set if the workflow read the sample. */
+  readonly doubt: string | undefined;
+  readonly move: Pick<Move, 'transitions' | 'values'>;
+  readonly forbiddenBy: readonly WorkflowTransition[];
+}
+
+const STILL = { transitions: [], values: [] };
+const BYTES = { node: 6_000, perCharacter: 12, step: 350 };
+/** Stepping a machine takes about as long as so many states of a search. */
+const STEP_IN_STATES = 20;
+
+export class WorkflowStates {
+  readonly workflow: Workflow;
+  /** The agent's, which is the machine's input. */
+  readonly context: unknown;
+  readonly first: WorkflowNode;
+  readonly #budget: Budget;
+  readonly #nodes = new Interner<WorkflowNode>();
+  readonly #inputs = new Interner<WorkflowInput>();
+
+  constructor(workflow: Workflow, context: unknown, budget: Budget) {
+    this.workflow = workflow;
+    this.#budget = budget;
+    this.context = context;
+    this.first = this.#node(workflow.initial(context));
+  }
+
+  input(event: ApplicationEvent, sample?: WorkflowInput['sample']): WorkflowInput {
+    return this.#inputs.get(`${stringify(event)} ${sample?.cause}`, (id) => ({ id, event, sample }));
+  }
+
+  after(from: WorkflowNode, input: WorkflowInput): WorkflowOutcome {
+    let outcome = from.steps.get(input.id);
+    if (!outcome) {
+      outcome = this.#step(from, input);
+      from.steps.set(input.id, outcome);
+      this.#budget.keep(BYTES.step);
+    }
+    return outcome;
+  }
+
+  failsRequest({ state }: WorkflowNode): boolean {
+    try {
+      this.workflow.request(state);
+      return false;
+    } catch {
+      return true;
+    }
+  }
+
+  #step(from: WorkflowNode, { event: shared, sample }: WorkflowInput): WorkflowOutcome {
+    const { workflow } = this;
+    const unchanged = { to: from, doubt: undefined, move: STILL, forbiddenBy: [] };
+    const name = shared.type.startsWith('call.') ? shared.type.slice('call.'.length) : undefined;
+    if (name !== undefined && !workflow.offers(from.state, name)) return { ...unchanged, effect: 'refuses' };
+    this.#budget.effort += STEP_IN_STATES;
+    const event = copyArgs(shared) as ApplicationEvent;
+    let doubt: string | undefined;
+    if (sample) {
+      const get = (): unknown => {
+        doubt = `the workflow reads ${sample.cause}`;
+        return copy(shared[sample.field]);
+      };
+      Object.defineProperty(event, sample.field, { get, enumerable: true });
+    }
+    try {
+      const move =
+        name === undefined
+          ? workflow.send(from.state, event)
+          : workflow.call(from.state, { name, args: event.args, call: 0, phase: 'start' });
+      if (isForbidden(move)) return { ...unchanged, effect: 'refuses', forbiddenBy: move.forbiddenBy };
+      const hasChanged = move.state !== from.state;
+      const effect = hasChanged && workflow.isFinal(move.state) ? 'ends' : 'none';
+      const to = hasChanged ? this.#node(move.state) : from;
+      return { to, effect, doubt, move: { transitions: move.transitions, values: move.values }, forbiddenBy: [] };
+    } catch {
+      return { ...unchanged, effect: 'throws', doubt };
+    }
+  }
+
+  #node(state: WorkflowState): WorkflowNode {
+    // The order of keys is kept, since a guard can see it.
+    const key = JSON.stringify(state);
+    return this.#nodes.get(key, (id) => {
+      this.#budget.keep(BYTES.node + BYTES.perCharacter * key.length);
+      return { id, state, steps: new Map() };
+    });
+  }
+}
+
+/** The field of the context that has the most values in these states. */
+export function widestField(nodes: Iterable<WorkflowNode>): string | undefined {
+  const values = new Map<string, Set<string>>();
+  for (const { state } of nodes)
+    for (const [field, value] of Object.entries(state.context))
+      values.set(field, (values.get(field) ?? new Set<string>()).add(canonical(value)));
+  return [...values].toSorted(([, a], [, b]) => b.size - a.size)[0]?.[0];
+}

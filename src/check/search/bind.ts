@@ -1,0 +1,78 @@
+// From a path to steps that a real Agent can take. The graph has one call for each group and no words of the user's, so
+// each step gets the call, the result or the text that the search chose for it later on.
+
+import type { ControlState } from '../control/control-states.ts';
+import type { CallGroups } from '../data/groups.ts';
+import type { Profile } from '../data/profiles.ts';
+import type { Binding } from '../past/call-steps.ts';
+import type { PathStep, Return, ToolOutcome } from '../subject/steps.ts';
+import type { Graph } from './graph.ts';
+import type { Hop } from './space.ts';
+
+interface Chosen {
+  member: Profile;
+  outcomes: ReadonlyMap<Profile, ToolOutcome> | undefined;
+}
+
+function outcomeOf(groups: CallGroups, chosen: Chosen | undefined, outcome: ToolOutcome): ToolOutcome {
+  if (!chosen) return outcome;
+  const { member, outcomes } = chosen;
+  const isAlike = (own: ToolOutcome | undefined): boolean => !!own && groups.kindOf(own) === groups.kindOf(outcome);
+  return [outcomes?.get(member), ...member.outcomes.map((own) => own.outcome)].find(isAlike) ?? outcome;
+}
+
+function withCalls(groups: CallGroups, step: PathStep, calls: readonly (Chosen | undefined)[]): PathStep {
+  if (step.type === 'reply' && step.reply.toolCalls) {
+    const toolCalls = step.reply.toolCalls.map((call, at) => calls[at]?.member.call ?? call);
+    return { ...step, reply: { ...step.reply, toolCalls } };
+  }
+  if (step.type === 'tool') return { ...step, outcome: outcomeOf(groups, calls[step.call], step.outcome) };
+  if (step.type !== 'reconcile' || !step.outcome) return step;
+  return { ...step, outcome: outcomeOf(groups, calls[step.call], step.outcome) as Return };
+}
+
+const ticketsAt = (graph: Graph, node: number): string[] =>
+  (graph.control[node] as ControlState).input.tickets.map(({ id }) => id);
+
+/** One entry for each hop: undefined for a step of a nested agent's, which the path does not spell out. */
+export function stepsOf(graph: Graph, path: readonly Hop[]): (PathStep | undefined)[] {
+  const steps: (PathStep | undefined)[] = [];
+  const callsOfSteps: (Chosen | undefined)[][] = [];
+  let calls: (Chosen | undefined)[] = [];
+  /** Where each waiting message was sent, by its ticket. The prompt has none. */
+  const sentAt = new Map<string | undefined, number>();
+
+  function bind(binding: Binding, at: number, ticket: () => string | undefined): void {
+    if ('candidates' in binding) {
+      const outcomes = binding.outcomes ?? calls[binding.call]?.outcomes;
+      calls[binding.call] = { member: binding.candidates.members[0] as Profile, outcomes };
+    } else if ('event' in binding) steps[at] = { type: 'send', event: binding.event };
+    else if ('text' in binding) {
+      const sent = sentAt.get(ticket()) as number;
+      steps[sent] = { ...steps[sent], text: binding.text } as PathStep;
+    }
+  }
+
+  for (const [at, { edge, node, bindings }] of path.entries()) {
+    const step = edge === undefined ? undefined : graph.stepOf(edge);
+    steps.push(step);
+    if (step?.type === 'reply') calls = [];
+    callsOfSteps.push(calls);
+    if (step?.type === 'prompt') sentAt.set(undefined, at);
+    if (step?.type === 'queue') {
+      const before = ticketsAt(graph, path[at - 1]?.node ?? 0);
+      const added = ticketsAt(graph, node).find((id) => !before.includes(id));
+      sentAt.set(added, at);
+    }
+    const notes = edge === undefined ? [] : (graph.done[edge]?.notes ?? []);
+    const tickets = notes.flatMap((note) => (note.type === 'user' ? [note.ticket] : []));
+    for (const binding of bindings) bind(binding, at, () => tickets.shift());
+  }
+  return steps.map((step, at) => step && withCalls(graph.groups, step, callsOfSteps[at] ?? []));
+}
+
+export const made = (steps: readonly (PathStep | undefined)[]): PathStep[] => steps.flatMap((step) => step ?? []);
+
+/** The tools that the path has nested agents call, and those that run these agents. */
+export const childCallsIn = (path: readonly Hop[]): string[] =>
+  path.flatMap(({ bindings }) => bindings.flatMap((binding) => ('childCall' in binding ? binding.childCall : [])));

@@ -1,0 +1,196 @@
+// The order of one check: hunt, prove, hunt further, and give what is left of the budget to what is still open.
+
+import { Inconclusive, type Budget } from '../explore/budget.ts';
+import { exampleFrom, randomRun, type Catch, type RunPlan } from '../hunt/random-runs.ts';
+import { toolsNamedBy, type Property } from '../properties.ts';
+import type { Goal } from '../search/goals.ts';
+import { familyOf, plainVariant, type Subject } from '../subject/subject.ts';
+import { claimOf, ruleClaims, type Evidence } from './claims.ts';
+import { familyFor, sharedFor, type Family, type Shared } from './family.ts';
+import { incomplete, orIncomplete, type Claim, type Judgement } from './judgement.ts';
+import { surveyClaim } from './survey.ts';
+
+export interface Findings {
+  judged: ReadonlyMap<Claim, Judgement>;
+  unreachedInWorkflows: string[];
+  unreachedInCharts: string[];
+}
+
+/** In states, for each property. */
+const SHALLOW_HUNT = 40_000;
+const WIDE_HUNT = 100_000;
+const DEEP_HUNT = 1_000_000;
+
+const RUNS = { atFirst: 3, whenOpen: 40 };
+const TURNS = { ofFirstRun: 14, ofOthers: 3, most: 260 };
+
+const LATE = incomplete('a hook, a schema or a replay outlasted the budget');
+
+function hasHooks({ options, tools }: Subject): boolean {
+  const hasPolicies = [...tools.values()].some(({ needsApproval }) => typeof needsApproval === 'function');
+  return hasPolicies || Boolean(options.beforeToolCall ?? options.afterToolCall ?? options.shouldStopAfterTurn);
+}
+
+export class Inquiry {
+  readonly #subject: Subject;
+  readonly #properties: readonly Property[];
+  readonly #budget: Budget;
+  readonly #shared: Shared;
+  readonly #evidence: Evidence;
+  readonly #judged = new Map<Claim, Judgement>();
+  readonly #unreached = new Map<string, string[]>();
+  readonly #caught = new Map<Goal, Catch>();
+
+  constructor(subject: Subject, properties: readonly Property[], budget: Budget) {
+    this.#subject = subject;
+    this.#properties = properties;
+    this.#budget = budget;
+    this.#shared = sharedFor(subject, budget);
+    this.#evidence = { subject, started: new Set(), plain: this.#family(plainVariant(subject, false), false) };
+    const hasWorkflow = familyOf(subject).some(({ settings }) => settings.workflow);
+    const claims = [
+      ...ruleClaims(),
+      ...properties.map((property) => claimOf(property, this.#evidence)),
+      ...(hasWorkflow ? [surveyClaim(this.#unreached)] : []),
+    ];
+    for (const claim of claims) this.#judged.set(claim, LATE);
+  }
+
+  findings(): Findings {
+    return {
+      judged: this.#judged,
+      unreachedInWorkflows: [...this.#unreached.values()].flat(),
+      unreachedInCharts: this.#shared.coverage.missed(this.#subject.chart),
+    };
+  }
+
+  async run(): Promise<void> {
+    const agents = familyOf(this.#subject);
+    if (agents.some(hasHooks)) await this.#firstRuns();
+    await this.#findImpure();
+    await this.#hunt(this.#evidence.plain, this.#open(), 0.25, SHALLOW_HUNT);
+    await this.#takeCatches();
+    for (;;) {
+      await this.#judgeOpen();
+      // A counter in a hook's closure may show only after the many calls of a search. No proof then stands.
+      if (!(await this.#findImpure())) return;
+      for (const [claim, { example }] of this.#judged) if (!example?.trace.length) this.#judged.set(claim, LATE);
+    }
+  }
+
+  async #judgeOpen(): Promise<void> {
+    const subject = this.#subject;
+    const proof = this.#family(subject, true);
+    await this.#prove(proof, this.#open(), 0.75);
+    if (familyOf(subject).some(({ huntedCalls }) => huntedCalls.length > 0)) {
+      const unshown = [...this.#judged].flatMap(([claim, { example }]) => (example?.trace.length ? [] : claim));
+      await this.#hunt(this.#family(plainVariant(subject, true), false), unshown, 0.3, WIDE_HUNT);
+    }
+    if (this.#open().some(({ breach }) => breach)) {
+      await this.#randomRuns(0.15, this.#laterPlans(RUNS.whenOpen, 100));
+      await this.#takeCatches();
+    }
+    await this.#hunt(this.#evidence.plain, this.#open(), 0.3, DEEP_HUNT);
+    const starved = this.#open().filter((claim) => this.#judged.get(claim)?.wantsMore);
+    await this.#prove(proof, starved, 1);
+  }
+
+  #family(subject: Subject, isProof: boolean): Family {
+    return familyFor(subject, this.#shared, isProof, this.#budget);
+  }
+
+  #open(): Claim[] {
+    return [...this.#judged].flatMap(([claim, { verdict }]) => (verdict === 'incomplete' ? claim : []));
+  }
+
+  async #findImpure(): Promise<boolean> {
+    let isFound = false;
+    for (const { trust } of familyOf(this.#subject)) isFound = (await trust.findImpure()) || isFound;
+    return isFound;
+  }
+
+  /** One hard claim must not starve the others, so each gets its part of what is left. */
+  async #prove(family: Family, claims: readonly Claim[], part: number): Promise<void> {
+    const budget = this.#budget;
+    await orIncomplete(() => family.checker.explorer.graph());
+    await budget.share(part, async () => {
+      for (const [at, claim] of claims.entries()) {
+        // The loop's own rules are answered by the graph alone.
+        const left = claims.slice(at).filter((one) => one === claim || !one.isRule).length;
+        this.#judged.set(
+          claim,
+          await orIncomplete(() => budget.share(Math.min(1, 2 / left) * part, () => claim.prove(family))),
+        );
+      }
+    });
+  }
+
+  async #hunt(family: Family, claims: readonly Claim[], part: number, mostStates: number): Promise<void> {
+    const budget = this.#budget;
+    const hunted = claims.filter((claim) => claim.hunt);
+    for (const claim of hunted) {
+      const hunt = async (): Promise<Judgement | undefined> => claim.hunt?.(family);
+      const found = await orIncomplete(() => budget.share(part / hunted.length, hunt, mostStates));
+      if (found?.example) this.#judged.set(claim, found);
+    }
+  }
+
+  #style(): Pick<RunPlan, 'focus' | 'counts'> {
+    const properties = this.#properties;
+    return {
+      focus: [
+        ...properties.flatMap(toolsNamedBy),
+        ...familyOf(this.#subject).flatMap(({ children }) => [...children.keys()]),
+      ],
+      counts: properties.flatMap((property) => (property.kind === 'monitor' ? property.facts.counts : [])),
+    };
+  }
+
+  /** Only in the very first run is a hook with a memory of its own as a new process has it. So that run is long. */
+  async #firstRuns(): Promise<void> {
+    const { options, settings } = this.#subject;
+    const needed = this.#properties.map((property) => {
+      if (!options.shouldStopAfterTurn) return 0;
+      if (property.kind === 'stopsWithin') return property.turns;
+      return property.kind === 'neverEnds' && property.reason === 'limit' ? (settings.policy.limits.turns ?? 0) : 0;
+    });
+    const longest = Math.max(0, ...needed.filter((turns) => turns < TURNS.most));
+    const turns = longest >= TURNS.ofFirstRun / 2 ? Math.max(longest + 1, 31) : TURNS.ofFirstRun;
+    await this.#randomRuns(0.15, [{ ...this.#style(), seed: 1, turns, noise: 0, isFirst: true }]);
+    await this.#findImpure();
+    await this.#randomRuns(0.05, this.#laterPlans(RUNS.atFirst, 2));
+  }
+
+  #laterPlans(count: number, firstSeed: number): RunPlan[] {
+    return Array.from({ length: count }, (_, at) => ({
+      ...this.#style(),
+      seed: firstSeed + at,
+      turns: TURNS.ofOthers + (at % 3) * 3,
+      noise: (at % 2) * 0.15,
+    }));
+  }
+
+  async #randomRuns(part: number, plans: readonly RunPlan[]): Promise<void> {
+    const goals = this.#open().flatMap(({ breach }) => breach ?? []);
+    const run = async (): Promise<void> => {
+      for (const plan of plans) {
+        const ran = await randomRun(this.#subject, plan, goals, this.#caught, this.#budget);
+        for (const tool of ran) this.#evidence.started.add(tool);
+        if (goals.length > 0 && goals.every((goal) => this.#caught.has(goal))) return;
+      }
+    };
+    await this.#budget.share(part, run).catch((error: unknown) => {
+      if (!(error instanceof Inconclusive)) throw error;
+    });
+  }
+
+  /** A random run is the example of a violation that no search has found a shorter one of. */
+  async #takeCatches(): Promise<void> {
+    for (const claim of this.#open()) {
+      const run = claim.breach && this.#caught.get(claim.breach);
+      if (!run) continue;
+      const example = await exampleFrom(claim.name, claim.breach as Goal, run);
+      this.#judged.set(claim, { verdict: 'violated', example });
+    }
+  }
+}
