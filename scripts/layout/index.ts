@@ -3,6 +3,7 @@
 
 import ELK, { type ElkExtendedEdge, type ElkNode } from 'elkjs';
 import type { AnyStateMachine } from 'xstate';
+import { ownershipMachine } from '../../machines/ownership.ts';
 import { agentMachine, runMachine, toolMachine } from '../../machines/index.ts';
 import {
   parentOf,
@@ -175,4 +176,4 @@ export async function layOut(machine: AnyStateMachine, hints = HINTS[machine.id]
 }
 
 export const layOutCharts = (): Promise<Chart[]> =>
-  Promise.all([agentMachine, runMachine, toolMachine].map((machine) => layOut(machine)));
+  Promise.all([agentMachine, ownershipMachine, runMachine, toolMachine].map((machine) => layOut(machine)));

@@ -60,7 +60,7 @@ export function compaction<Context = unknown>(options: CompactionOptions<Context
       if (!cut) return undefined;
       return {
         model: options.model ?? request.model,
-        write: (spend) => writeSummary({ options, need, earlier, cut }, spend),
+        write: (spend, standIn) => writeSummary({ options, need, earlier, cut, standIn }, spend),
         canWait: (error) => cut.fits && !options.model && (error as Error | undefined)?.cause instanceof RunError,
       };
     },
@@ -73,10 +73,11 @@ interface Task<Context> {
   need: CompactionNeed<Context>;
   earlier: Summary | undefined;
   cut: Cut;
+  standIn: Model | undefined;
 }
 
 async function writeSummary<Context>(
-  { options, need, earlier, cut }: Task<Context>,
+  { options, need, earlier, cut, standIn }: Task<Context>,
   spend: (usage: Usage) => void,
 ): Promise<WrittenSummary> {
   const { history, request } = need;
@@ -87,7 +88,7 @@ async function writeSummary<Context>(
   const window = (model === request.model ? options.contextWindow : undefined) ?? model.contextWindow ?? Infinity;
   let usage = NO_USAGE;
   const text = await summarise({
-    model,
+    model: standIn ?? model,
     messages,
     earlier: earlier?.text,
     instructions: [options.instructions, need.instructions].filter(Boolean).join('\n\n'),

@@ -112,9 +112,13 @@ export type LogLine = LogRecord & { seq: number; at: number };
 export async function readLog(store: ConversationStore, id: string): Promise<LogLine[]> {
   checkAddress(store, id);
   const log = await store.read(id, 0);
+  return linesOf(id, log?.entries ?? []);
+}
+
+export function linesOf(id: string, entries: readonly StoredEntry[]): LogLine[] {
   const queued = new Map<string, { message: AgentMessage }>();
   const lines: LogLine[] = [];
-  for (const entry of log?.entries ?? []) {
+  for (const entry of entries) {
     const { at, records } = decode(id, entry);
     for (const record of records) {
       if (record.type === 'queued') queued.set(record.id, record);

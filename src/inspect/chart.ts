@@ -3,10 +3,15 @@
 import type { Box, Point } from './geometry.ts';
 
 /** States are named by their path. The root, whose transitions apply in any state, has the empty path. */
-export interface Transition {
+export interface TransitionName {
   from: string;
   /** Empty for an eventless transition. */
   event: string;
+  /** Its place among the state's transitions for that event. */
+  index: number;
+}
+
+export interface Transition extends TransitionName {
   guard?: string;
   /** It has no guard, and follows guarded transitions for the same event. */
   otherwise: boolean;
@@ -75,6 +80,10 @@ export interface Chart {
 export const STUB_LENGTH = 13;
 
 export const parentOf = (path: string): string => path.slice(0, Math.max(path.lastIndexOf('.'), 0));
+
+/** A state and those around it, outermost first. */
+export const withAncestors = (path: string): string[] =>
+  path.split('.').map((_, index, keys) => keys.slice(0, index + 1).join('.'));
 
 /** Every state is within itself, and within the root. */
 export const isWithin = (path: string, outer: string): boolean =>

@@ -1,5 +1,5 @@
 // Decides what of a conversation gets into a trace. Only the fields named here do: never `details`, `providerData`,
-// `context`, image data, or anything of a model but its name.
+// `context`, the data of images and files, or anything of a model but its name.
 
 import { stringify } from '../kernel/json.ts';
 import {
@@ -7,31 +7,24 @@ import {
   type AgentMessage,
   type AssistantBlock,
   type ContentBlock,
+  type Message,
   type ToolResultMessage,
 } from '../kernel/messages/messages.ts';
 import type { Failure } from '../kernel/errors.ts';
-import type { Block } from './trace.ts';
+import type { ToolDefinition } from '../kernel/model/model.ts';
+import { masked } from './secrets.ts';
+import type { Block, FactOf } from './trace.ts';
 
 const UPDATE_CHARS = 2_000;
 
-// A server or fetch itself may quote the credentials that it refuses.
-const CREDENTIALS = [
-  /(?<=")[^"]*(?=" is an invalid header value)/g,
-  /(?<=\b(?:Bearer|Basic) )[^\s"',]+/g,
-  /(?<=(?:key|token|secret|password|authorization|cookie)(?: provided)?"?(?:=|: ?)"?)[^\s"',&]+/gi,
-  /(?<=:\/\/)[^\s/@]+(?=@)/g,
-  /\b(?:sk-|AIza)[\w*-]+/g,
-  /\b(?=[a-z_]{0,64}\d)\w{24,}/gi,
-];
-
-const masked = (error: string): string =>
-  CREDENTIALS.reduce((text, pattern) => text.replace(pattern, '[hidden]'), error);
-
 export class Content {
   readonly shown: boolean;
+  readonly #secrets: () => string[];
 
-  constructor(shown: boolean) {
+  /** `secrets` gives the credentials that the agent holds. */
+  constructor(shown: boolean, secrets: () => string[] = () => []) {
     this.shown = shown;
+    this.#secrets = secrets;
   }
 
   text(text: string): string {
@@ -52,13 +45,26 @@ export class Content {
 
   failure({ code, message }: Failure): string {
     if (!this.shown) return code;
-    return `${code}: ${masked(message)}`;
+    return `${code}: ${masked(message, this.#secrets())}`;
   }
 
   /** An error result may quote what a tool threw, or why a nested agent's model failed. */
   result(result: ToolResultMessage): string {
     const text = this.joined(result);
-    return result.isError ? masked(text) : text;
+    return result.isError && this.shown ? masked(text, this.#secrets()) : text;
+  }
+
+  /** A part of a request: a tool, the system prompt or a message. */
+  part(source: Message | ToolDefinition | string): Omit<FactOf<'part'>, 'type' | 'part'> {
+    if (typeof source === 'string') return { role: 'system', blocks: [{ type: 'text', text: this.text(source) }] };
+    if (!('role' in source)) {
+      const description = { type: 'text', text: this.text(source.description) };
+      const schema = { type: 'schema', text: this.json(source.jsonSchema) };
+      return { role: 'tool', name: source.name, blocks: [description, schema] };
+    }
+    if (source.role !== 'toolResult') return { role: source.role, blocks: this.blocks(source) };
+    const { role, toolName: name, isError } = source;
+    return { role, name, isError, blocks: [{ type: 'text', text: this.result(source) }] };
   }
 
   blocks(message: AgentMessage): Block[] {
@@ -69,7 +75,7 @@ export class Content {
   /** A message as one text. */
   joined(message: AgentMessage): string {
     return this.blocks(message)
-      .map(({ text }) => text)
+      .map(({ name, text }) => (name === undefined ? text : `${name}(${text})`))
       .join('\n');
   }
 
@@ -81,7 +87,14 @@ export class Content {
       case 'thinking':
         return { type, text: this.text(block.thinking) };
       case 'toolCall':
-        return { type, id: block.id, name: block.name, text: this.json(block.arguments) };
+        return {
+          type,
+          id: block.id,
+          name: block.name,
+          text: this.json(block.arguments),
+          invalid: block.invalid && this.text(block.invalid),
+        };
+      case 'file':
       case 'image':
         return { type, text: `[${block.mimeType}, ${Math.ceil((block.data.length * 0.75) / 1000)} kB]` };
       default:

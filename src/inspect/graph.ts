@@ -7,7 +7,10 @@ import type { Graph, State, Transition } from './chart.ts';
 // A dot parts the keys of a path, so one inside a key is swapped for a character that looks like it.
 const escaped = (key: string): string => key.replaceAll('.', '\u2024');
 
-export const pathOf = (node: Pick<AnyStateNode, 'path'>): string => node.path.map(escaped).join('.');
+/** A path with its keys as they are written in the machine. */
+export const plainPath = (path: string): string => path.replaceAll('\u2024', '.');
+
+const pathOf = (node: Pick<AnyStateNode, 'path'>): string => node.path.map(escaped).join('.');
 
 /** The innermost active states. There are several where a state is parallel. */
 export function pathsIn(value: StateValue): string[] {
@@ -30,6 +33,7 @@ function transitionsOf(node: AnyStateNode): Transition[] {
       const transition: Transition = {
         from: pathOf(node),
         event: eventType,
+        index,
         guard: guardName(guard),
         otherwise: !guard && index > 0,
         description,

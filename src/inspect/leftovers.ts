@@ -31,6 +31,15 @@ function classify(entry: Entry): [subject: string | undefined, role: Role] {
     case 'approval_end':
     case 'unqueued':
       return [entry.id, 'closes'];
+    case 'wait':
+    case 'wait_end':
+      return [`wait ${entry.id}`, entry.type === 'wait' ? 'opens' : 'closes'];
+    case 'pause':
+    case 'pause_end':
+      return ['pause', entry.type === 'pause' ? 'opens' : 'closes'];
+    case 'workflow':
+    case 'workflow_step':
+      return ['workflow', entry.type === 'workflow' ? 'opens' : 'latest'];
     default:
       return [undefined, 'latest'];
   }
@@ -82,7 +91,7 @@ export class Leftovers {
   }
 
   #keep(entry: Entry, position: number): void {
-    if (entry.type === 'unwatched') return void this.#agents.delete(entry.agent);
+    if (entry.type === 'unwatched') this.#agents.delete(entry.agent);
     const [subject, role] = classify(entry);
     if (subject === undefined) return;
     const kept = this.#agents.get(entry.agent) ?? { open: new Map<string, Kept[]>(), chars: 0 };

@@ -10,7 +10,8 @@ const CHUNK_CHARS = 32_000;
 /** About what an array of bytes takes beside its contents. */
 const CHUNK_OVERHEAD = 200;
 
-const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
+const encoder = new TextEncoder();
+const decoder = new TextDecoder();
 const linesOf = (chunk: Uint8Array): string[] => decoder.decode(chunk).split('\n').slice(0, -1);
 
 interface OpenDelta {
@@ -24,9 +25,19 @@ interface OpenDelta {
 /** Gives the next whole lines, or nothing when there are none yet. */
 export type Reader = () => Uint8Array | string | undefined;
 
+/** The reader of a trace that is whole already. */
+export function readOnce(text: string): Reader {
+  const chunks = [text];
+  return () => chunks.pop();
+}
+
 export class Log {
+  readonly maxBytes: number;
+  /** Each is called once, before the log is next read, to write what it has held back. */
+  readonly beforeReading = new Set<() => void>();
+  /** How many characters were ever written. */
+  written = 0;
   readonly #header: Header;
-  readonly #maxBytes: number;
   readonly #origin = performance.now();
   readonly #leftovers: Leftovers;
   readonly #chunks: Uint8Array[] = [];
@@ -38,20 +49,21 @@ export class Log {
   #open = '';
   #delta: OpenDelta | undefined;
 
-  constructor(maxBytes: number, title?: string) {
-    this.#maxBytes = maxBytes;
+  constructor(maxBytes: number, about: Pick<Header, 'title' | 'content' | 'story'>) {
+    this.maxBytes = maxBytes;
     this.#leftovers = new Leftovers(maxBytes);
-    this.#header = { format: FORMAT, version: VERSION, startedAt: new Date().toISOString(), title };
+    this.#header = { format: FORMAT, version: VERSION, startedAt: new Date().toISOString(), ...about };
   }
 
-  add(agent: number, fact: Fact): void {
+  /** A stored conversation brings times of its own. */
+  add(agent: number, fact: Fact, t = this.now()): void {
     this.#endDelta();
-    this.#write(this.#now(), agent, fact);
+    this.#write(t, agent, fact);
   }
 
   addDelta(agent: number, kind: string, index: number, text: string): void {
     const open = this.#delta;
-    const t = this.#now();
+    const t = this.now();
     if (open?.agent === agent && open.index === index && t - open.t < MERGE_MS) open.text += text;
     else {
       this.#endDelta();
@@ -60,34 +72,43 @@ export class Log {
   }
 
   text(): string {
-    this.#endDelta();
-    this.#endChunk();
+    this.#flush();
     const lines = [...this.#leftovers.lines(), ...this.#chunks.flatMap(linesOf).map((line) => `${line}\n`)];
-    return toLine({ ...this.#header, entries: lines.length }) + lines.join('');
+    return toLine({ ...this.#header, entries: lines.length, savedAt: this.now() }) + lines.join('');
   }
 
   /** It starts again with a header when it has missed lines, or has given out twice as much as the log holds. */
-  follow(): Reader {
-    let [next, droppedAtStart] = [-1, 0];
+  follow(page?: string): Reader {
+    let next = -1;
+    let droppedAtStart = 0;
     return () => {
-      this.#endDelta();
-      this.#endChunk();
-      if (next < this.#first || this.#droppedBytes - droppedAtStart > this.#maxBytes) {
-        [next, droppedAtStart] = [this.#first, this.#droppedBytes];
-        return toLine({ ...this.#header, now: this.#now() }) + this.#leftovers.lines().join('');
+      this.#flush();
+      if (next < this.#first || this.#droppedBytes - droppedAtStart > this.maxBytes) {
+        next = this.#first;
+        droppedAtStart = this.#droppedBytes;
+        return toLine({ ...this.#header, now: this.now(), page }) + this.#leftovers.lines().join('');
       }
       return next < this.#first + this.#chunks.length ? this.#chunks[next++ - this.#first] : undefined;
     };
   }
 
-  #now(): number {
+  now(): number {
     return Math.round((performance.now() - this.#origin) * 100) / 100;
+  }
+
+  #flush(): void {
+    for (const write of this.beforeReading) write();
+    this.beforeReading.clear();
+    this.#endDelta();
+    this.#endChunk();
   }
 
   #write(t: number, agent: number, fact: Fact): void {
     // Joined as text, since spreading facts of so many shapes into one object is slow.
-    this.#open += `{"t":${t},"agent":${agent},${JSON.stringify(fact).slice(1)}\n`;
-    if (this.#open.length > Math.min(CHUNK_CHARS, this.#maxBytes / 4)) this.#endChunk();
+    const line = `{"t":${t},"agent":${agent},${JSON.stringify(fact).slice(1)}\n`;
+    this.#open += line;
+    this.written += line.length;
+    if (this.#open.length > Math.min(CHUNK_CHARS, this.maxBytes / 4)) this.#endChunk();
   }
 
   #endDelta(): void {
@@ -103,7 +124,7 @@ export class Log {
     this.#open = '';
     this.#chunks.push(chunk);
     this.#bytes += chunk.length + CHUNK_OVERHEAD;
-    for (let oldest; this.#bytes > this.#maxBytes && (oldest = this.#chunks.shift()); this.#first++) {
+    for (let oldest; this.#bytes > this.maxBytes && (oldest = this.#chunks.shift()); this.#first++) {
       this.#bytes -= oldest.length + CHUNK_OVERHEAD;
       this.#droppedBytes += oldest.length;
       this.#leftovers.take(linesOf(oldest));

@@ -1,9 +1,14 @@
 // Recording agents, for a trace file or for the live page.
 
-import type { Agent } from '../kernel/handle/agent.ts';
-import { Content } from './content.ts';
+import type { AnyStateMachine } from 'xstate';
+import { readLog } from '../durable/format.ts';
+import type { ConversationStore } from '../durable/store.ts';
+import type { AgentHandle } from '../kernel/handle/handle.ts';
+import type { Debugger } from './debugger/index.ts';
 import { Log } from './log.ts';
+import { factsOfLog } from './stored.ts';
 import { Tap, type Identity, type Recording } from './tap.ts';
+import type { Story } from './trace.ts';
 
 export interface RecordOptions {
   /** Shown at the top of the page. */
@@ -17,6 +22,8 @@ export interface RecordOptions {
 export interface WatchOptions {
   /** The agent's name on the page. */
   name?: string;
+  /** The workflow's machine, where this process has no options to take it from. Else only what it did is drawn. */
+  workflow?: AnyStateMachine;
 }
 
 export interface TraceRecorder {
@@ -30,31 +37,52 @@ export interface TraceRecorder {
   stop(): void;
 }
 
+interface Extras {
+  story?: Story;
+  debugger?: Debugger | undefined;
+}
+
 export class Recorder implements Recording {
   readonly log: Log;
-  readonly content: Content;
+  readonly showsContent: boolean;
+  readonly debugger: Debugger | undefined;
   stopped = false;
   readonly #taps = new WeakMap<object, Tap>();
   #count = 0;
 
-  constructor({ title, content = true, maxBytes = 16_000_000, ...unknown }: RecordOptions) {
+  constructor(
+    { title, content = true, maxBytes = 16_000_000, ...unknown }: RecordOptions,
+    { story, debugger: control }: Extras = {},
+  ) {
     // A misspelt `content: false` must not record everything.
     for (const key of Object.keys(unknown)) throw new TypeError(`The inspector has no option "${key}".`);
     if (typeof content !== 'boolean') throw new TypeError('"content" must be true or false.');
     if (title !== undefined && typeof title !== 'string') throw new TypeError('"title" must be a string.');
     if (typeof maxBytes !== 'number' || !(maxBytes > 0)) throw new TypeError('"maxBytes" must be a number above 0.');
-    this.log = new Log(maxBytes, title);
-    this.content = new Content(content);
+    this.log = new Log(maxBytes, { title, content, story });
+    this.showsContent = content;
+    this.debugger = control;
   }
 
-  watch<Context>(agent: Agent<Context>, { name }: WatchOptions = {}): Tap {
-    if (typeof agent?.onNested !== 'function') throw new TypeError('Only an Agent can be watched.');
-    if (name !== undefined && typeof name !== 'string') throw new TypeError('"name" must be a string.');
-    if (this.stopped) throw new Error('This inspector is closed. Start another with startInspector().');
-    return this.#tap(agent as Agent, { name: name ?? (this.#count === 0 ? 'agent' : `agent ${this.#count + 1}`) });
+  watch<Context>(agent: AgentHandle<Context>, options: WatchOptions = {}): Tap {
+    if (typeof agent?.onNested !== 'function')
+      throw new TypeError('Only an Agent or another handle on a conversation can be watched.');
+    this.#check(options);
+    const { name = this.#count === 0 ? 'agent' : `agent ${this.#count + 1}`, workflow } = options;
+    return this.#tap(agent as AgentHandle, { name, workflow });
   }
 
-  nest(child: Agent, parent: Tap, call: string, name: string): void {
+  async load(store: ConversationStore, id: string, options: WatchOptions = {}): Promise<void> {
+    this.#check(options);
+    const lines = await readLog(store, id);
+    if (lines.length === 0) throw new Error(`The store has no conversation "${id}".`);
+    const { name = id, workflow } = options;
+    const facts = factsOfLog(lines, { name, workflow, showsContent: this.showsContent });
+    const agent = ++this.#count;
+    for (const { fact, t } of facts) this.log.add(agent, fact, t);
+  }
+
+  nest(child: AgentHandle, parent: Tap, call: string, name: string): void {
     this.#tap(child, { name, parent, call });
   }
 
@@ -65,7 +93,15 @@ export class Recorder implements Recording {
     await writeFile(path, text, { mode: 0o600 });
   }
 
-  #tap(agent: Agent, identity: Omit<Identity, 'id'>): Tap {
+  #check({ name, workflow, ...unknown }: WatchOptions): void {
+    for (const key of Object.keys(unknown))
+      throw new TypeError(`There is no option "${key}". Use "name" or "workflow".`);
+    if (name !== undefined && typeof name !== 'string') throw new TypeError('"name" must be a string.');
+    if (workflow !== undefined && !workflow?.root) throw new TypeError('"workflow" must be an XState 5 machine.');
+    if (this.stopped) throw new Error('This inspector is closed. Start another with startInspector().');
+  }
+
+  #tap(agent: AgentHandle, identity: Omit<Identity, 'id'>): Tap {
     let tap = this.#taps.get(agent);
     if (!tap || tap.stopped) this.#taps.set(agent, (tap = new Tap(agent, { ...identity, id: ++this.#count }, this)));
     return tap;
@@ -74,11 +110,11 @@ export class Recorder implements Recording {
 
 /** Records an agent, and the agents nested in it, from now on. No server is started. */
 export function recordTrace<Context>(
-  agent: Agent<Context>,
-  { name, ...options }: RecordOptions & WatchOptions = {},
+  agent: AgentHandle<Context>,
+  { name, workflow, ...options }: RecordOptions & WatchOptions = {},
 ): TraceRecorder {
   const recorder = new Recorder(options);
-  const tap = recorder.watch(agent, { name });
+  const tap = recorder.watch(agent, { name, workflow });
   return {
     text: () => recorder.log.text(),
     save: (path) => recorder.save(path),

@@ -1,18 +1,30 @@
 // Listens to one agent and writes what it does to a log, starting with how it finds it.
 
-import type { Agent } from '../kernel/handle/agent.ts';
-import type { AgentEvent, ApprovalRequest } from '../kernel/records/events.ts';
-import { sameJson } from '../kernel/json.ts';
-import { addUsage, callsOf, NO_USAGE } from '../kernel/messages/messages.ts';
-import type { AgentMessage, ToolCall, ToolResultMessage } from '../kernel/messages/messages.ts';
-import type { Content } from './content.ts';
+import type { AnyActorRef, AnyStateMachine } from 'xstate';
+import type { AgentHandle } from '../kernel/handle/handle.ts';
+import type { LocalRunner } from '../kernel/handle/local-runner.ts';
+import { partsOf } from '../kernel/handle/parts.ts';
+import type { AgentEvent } from '../kernel/records/events.ts';
+import type { Probe } from '../kernel/run/probe.ts';
+import { branchesOf } from './branches.ts';
+import { Content } from './content.ts';
+import { Brake } from './debugger/brake.ts';
+import type { Debugger } from './debugger/index.ts';
+import { InferredCharts } from './inferred.ts';
 import type { Log } from './log.ts';
+import { Narrator, type Audience } from './narrator.ts';
+import { Queues } from './queues.ts';
+import { Requests } from './requests.ts';
+import { secretsIn } from './secrets.ts';
 import { followSteps, type ChartFact } from './steps.ts';
 import type { Fact } from './trace.ts';
+import { Waits } from './waits.ts';
 
 export interface Identity {
   id: number;
   name: string;
+  /** For a handle whose options are in another process. */
+  workflow?: AnyStateMachine | undefined;
   /** For a nested agent: the agent and the call that started it. */
   parent?: Tap;
   call?: string;
@@ -21,54 +33,71 @@ export interface Identity {
 /** What the taps of one recording share. It holds no agent, so one that is watched can still be collected. */
 export interface Recording {
   readonly log: Log;
-  readonly content: Content;
+  readonly showsContent: boolean;
   readonly stopped: boolean;
-  nest(child: Agent, parent: Tap, call: string, name: string): void;
+  readonly debugger: Debugger | undefined;
+  nest(child: AgentHandle, parent: Tap, call: string, name: string): void;
 }
+
+/** Made out here, so that the log can keep it without keeping the agent. */
+const writerFor =
+  (log: Log, id: number) =>
+  (fact: Fact): void =>
+    log.add(id, fact);
 
 export class Tap {
   readonly identity: Identity;
-  readonly #agent: Agent;
+  readonly #agent: AgentHandle;
+  /** The charts in this process, if there are any. */
+  readonly #local: LocalRunner | undefined;
   readonly #recording: Recording;
   readonly #content: Content;
-  readonly #detach: (() => void)[];
+  readonly #narrator: Narrator;
+  readonly #requests: Requests;
+  readonly #queues: Queues;
+  readonly #waits: Waits;
+  readonly #inferred: InferredCharts;
+  readonly #brake: Brake | undefined;
+  readonly #detach: (() => void)[] = [];
   #stopped = false;
-  #running = false;
+  /** Where the open run is driven. */
+  #run: 'here' | 'elsewhere' | undefined;
   #unfollow: (() => void) | undefined;
-  #described = '';
-  /** How much of the history is in the log, and the last of it. */
-  #count = 0;
-  #last: AgentMessage | undefined;
-  /** The latest reply's calls. A tool actor's id is a position in it. */
-  #calls: ToolCall[] = [];
-  readonly #answered = new Set<string>();
-  #queues: unknown;
-  #queued = new Map<string, string>();
-  /** The input that left its queue last, which is just before its message is reported. */
-  #taken: { id: string; queue: string } | undefined;
+  #described: unknown[] = [];
+  #rootContext: unknown;
+  #hasBranched = false;
 
-  constructor(agent: Agent, identity: Identity, recording: Recording) {
-    [this.#agent, this.identity, this.#recording, this.#content] = [agent, identity, recording, recording.content];
-    this.#setRunning(agent.state.isStreaming);
-    this.#describe();
-    this.#addHistory();
+  /** `crashed` is the tap of the agent that this one takes over from. */
+  constructor(agent: AgentHandle, identity: Identity, recording: Recording, crashed?: Tap) {
+    const { log, debugger: control } = recording;
+    const local = partsOf(agent)?.runner.local;
+    const write = writerFor(log, identity.id);
+    const content = new Content(recording.showsContent, () => this.#secrets());
+    this.identity = identity;
+    this.#agent = agent;
+    this.#local = local;
+    this.#recording = recording;
+    this.#content = content;
+    this.#waits = new Waits(log, write);
+    this.#requests = crashed ? crashed.#requests : new Requests(log, content, write);
+    this.#queues = crashed ? crashed.#queues : new Queues(content, write);
+    const audience: Audience = {
+      add: this.#add,
+      number: (message) => this.#requests.number(message),
+      queueOf: (id) => this.#queues.queueOf(id),
+    };
+    const machine = local?.settings.workflow?.machine ?? identity.workflow;
+    this.#narrator = crashed ? crashed.#narrator : new Narrator(content, audience, machine);
+    if (control && local) {
+      this.#brake = new Brake(local, control, write, identity.parent && identity.parent.#brake);
+      control.add(identity.id, this.#brake);
+    }
+
+    this.#onChange(true);
+    this.#inferred = new InferredCharts(this.#add, local !== undefined);
     this.#addOpenWork();
-    this.#addQueues();
-    const addEvent = this.#guarded((event: AgentEvent) => this.#addEvent(event));
-    this.#detach = [
-      followSteps(agent.actor, {
-        report: (fact) => this.#addChartFact(fact),
-        onRootEvent: (context) => this.#onRootEvent(context),
-        guard: (observer) => this.#guarded(observer),
-      }),
-      // Nearly all events are deltas. On a path of their own, they do not make the engine optimise all the rest.
-      agent.subscribe((event) => {
-        if (event.type !== 'message_update') addEvent(event);
-        else if (!this.stopped) this.#addDelta(event.delta.type, event.delta.index, event.delta.text);
-      }),
-      () => this.#unfollow?.(),
-      agent.onNested(this.#guarded((child, call) => recording.nest(child, this, call, this.#nameOf(call)))),
-    ];
+    this.#attach();
+    this.#addBranches();
   }
 
   get stopped(): boolean {
@@ -76,14 +105,68 @@ export class Tap {
   }
 
   stop(): void {
+    const wasRecorded = !this.#stopped && !this.#recording.stopped;
+    this.#letGo();
     // Without this, the page would go on showing the agent in the state that it was last seen in.
-    if (!this.#stopped && !this.#recording.stopped) this.#add({ type: 'unwatched' });
+    if (wasRecorded) this.#add({ type: 'unwatched' });
+  }
+
+  /** Goes on with the agent that a crashed one was reopened as, under the same number. */
+  handOverTo(agent: AgentHandle): Tap {
+    this.#letGo();
+    this.#add({ type: 'crash' });
+    return new Tap(agent, this.identity, this.#recording, this);
+  }
+
+  note(text: string, step?: number): void {
+    this.#add({ type: 'note', text, step });
+  }
+
+  readonly #add = (fact: Fact): void => {
+    this.#recording.log.add(this.identity.id, fact);
+    this.#brake?.hear(fact);
+  };
+
+  #letGo(): void {
     this.#stopped = true;
+    this.#waits.endAll();
+    this.#brake?.detach();
+    this.#unfollow?.();
     for (const detach of this.#detach.splice(0)) detach();
   }
 
-  note(text: string): void {
-    this.#add({ type: 'note', text });
+  #attach(): void {
+    const agent = this.#agent;
+    const addEvent = this.#guarded((event: AgentEvent) => this.#addEvent(event));
+    if (this.#local) this.#attachToCharts(this.#local);
+    this.#detach.push(
+      // Nearly all events are deltas. On a path of their own, they do not make the engine optimise all the rest.
+      agent.subscribe((event) => {
+        if (event.type !== 'message_update') addEvent(event);
+        else if (!this.stopped) this.#addDelta(event.delta.type, event.delta.index, event.delta.text);
+      }),
+      agent.onNested(this.#guarded((child, call) => this.#recording.nest(child, this, call, this.#nameOf(call)))),
+    );
+  }
+
+  #attachToCharts({ probes, actor }: LocalRunner): void {
+    const probe: Probe = {
+      request: this.#guarded((model, request) => this.#requests.add(model, request)),
+      wait: (name, call) => this.#waits.begin(name, call),
+    };
+    probes.add(probe);
+    const follow = (root: AnyActorRef, onRootEvent: (context: unknown) => void): (() => void) =>
+      followSteps(root, {
+        report: (fact) => this.#addChartFact(fact),
+        onRootEvent,
+        guard: (observer) => this.#guarded(observer),
+      });
+    this.#detach.push(
+      () => probes.delete(probe),
+      follow(actor, (context) => this.#onRootEvent(context)),
+    );
+    const ownership = partsOf(this.#agent)?.runner.ownership;
+    if (ownership) this.#detach.push(follow(ownership, () => {}));
   }
 
   // The recording does not hold its taps, so each lets go of its agent at the first event after the end.
@@ -99,106 +182,84 @@ export class Tap {
     };
   }
 
-  #add(fact: Fact): void {
-    this.#recording.log.add(this.identity.id, fact);
+  #secrets(): string[] {
+    // Such as `context` and `deps`.
+    return Object.values(this.#local?.settings.options ?? {}).flatMap((option) => secretsIn(option));
   }
 
   #nameOf(call: string): string {
-    return this.#calls.find(({ id }) => id === call)?.name ?? 'nested agent';
+    return this.#narrator.calls.find(({ id }) => id === call)?.name ?? 'nested agent';
   }
 
   #describe(again = false): void {
-    const { model, systemPrompt } = this.#agent.state;
-    const { name, call } = this.identity;
-    const parent = this.identity.parent?.identity.id;
-    const described = `${model.id} ${systemPrompt}`;
-    if (!again && described === this.#described) return;
+    const { model, systemPrompt = '', tools } = this.#agent.state;
+    const described = [model, systemPrompt, tools];
+    if (!again && described.every((part, index) => part === this.#described[index])) return;
     this.#described = described;
-    this.#add({ type: 'agent', name, model: model.id, systemPrompt: this.#content.text(systemPrompt), parent, call });
+    const { name, call, parent } = this.identity;
+    this.#add({
+      type: 'agent',
+      name,
+      model: model?.id ?? '',
+      systemPrompt: this.#content.text(systemPrompt),
+      tools: tools?.map((tool) => tool.name),
+      parent: parent?.identity.id,
+      call,
+    });
   }
 
-  // During a run the events say it all. `onChange` would fire for each delta, and `state.messages` copy the history.
-  #setRunning(running: boolean): void {
-    this.#running = running;
+  // During a run here the events say it all. `onChange` would fire for each delta.
+  #setRun(isOpen: boolean): void {
+    const place = this.#local?.run ? 'here' : 'elsewhere';
+    this.#run = isOpen ? place : undefined;
     this.#unfollow?.();
-    this.#unfollow = running ? undefined : this.#agent.onChange(this.#guarded(() => this.#onChange()));
+    this.#unfollow = this.#run === 'here' ? undefined : this.#agent.onChange(this.#guarded(() => this.#onChange()));
   }
 
-  #onChange(): void {
+  #onChange(isFirst = false): void {
+    const { state } = this.#agent;
     this.#describe();
-    this.#addHistory();
+    this.#queues.update(state.queued);
+    // The state changes before its event is heard, and the event says more. So a run's own changes are left to that.
+    if (this.#run && state.runStart !== undefined) return;
+    const hasLost = this.#narrator.tellHistory(state.messages);
+    if (hasLost) this.#addBranches();
+    // A step has an event too. A reset has none.
+    if (state.workflow && (isFirst || hasLost)) this.#narrator.tellWorkflow(state.workflow);
   }
 
-  #addHistory(): void {
-    const { messages } = this.#agent.state;
-    if (!sameJson(messages[this.#count - 1], this.#last)) {
-      [this.#count, this.#last] = [0, undefined];
-      this.#add({ type: 'reset' });
-    }
-    for (const message of messages.slice(this.#count)) this.#addMessage(message);
+  #addBranches(): void {
+    const tree = partsOf(this.#agent)?.log.data.tree;
+    const branches = tree ? branchesOf(tree, this.#content) : [];
+    if (branches.length > 1 || this.#hasBranched) this.#add({ type: 'branches', branches });
+    this.#hasBranched = branches.some(({ current }) => !current);
   }
 
   #addOpenWork(): void {
-    const { streamingMessage, pendingToolCalls, pendingApprovals } = this.#agent.state;
-    if (this.#running) this.#add({ type: 'run_start', earlier: true });
+    const { isStreaming, streamingMessage, pendingToolCalls, pendingApprovals } = this.#agent.state;
+    this.#setRun(isStreaming);
+    if (isStreaming) this.#add({ type: 'run_start', earlier: true });
+    if (this.#run === 'elsewhere') this.#inferred.begin();
     if (streamingMessage) {
-      this.#add({ type: 'reply_start', model: streamingMessage.model ?? '' });
+      this.#tell({ type: 'message_start', message: streamingMessage });
       for (const [index, { type, text }] of this.#content.blocks(streamingMessage).entries())
         if (type === 'text' || type === 'thinking') this.#addDelta(type, index, text);
     }
     const pending = new Set(pendingToolCalls);
-    for (const { id, name, arguments: args } of this.#calls)
-      if (pending.has(id)) this.#add({ type: 'call_start', call: id, name, args: this.#content.json(args) });
-    for (const request of pendingApprovals) this.#addRequest(request);
+    for (const { id: toolCallId, name: toolName, arguments: args } of this.#narrator.calls)
+      if (pending.has(toolCallId)) this.#tell({ type: 'tool_execution_start', toolCallId, toolName, args });
+    for (const request of pendingApprovals) this.#tell({ type: 'approval_request', ...request });
   }
 
   #onRootEvent(context: unknown): void {
-    if (context === this.#queues) return;
-    this.#queues = context;
-    this.#addQueues();
-  }
-
-  #addQueues(): void {
-    const before = this.#queued;
-    const { queued } = this.#agent.state;
-    this.#queued = new Map(queued.map(({ id, queue }) => [id, queue]));
-    for (const [id, queue] of before) {
-      if (this.#queued.has(id)) continue;
-      this.#taken = { id, queue };
-      this.#add({ type: 'unqueued', id });
-    }
-    for (const { id, queue, message } of queued)
-      if (!before.has(id)) this.#add({ type: 'queued', id, queue, text: this.#content.joined(message) });
+    if (context === this.#rootContext) return;
+    this.#rootContext = context;
+    this.#queues.update(this.#agent.state.queued);
   }
 
   #addChartFact(fact: ChartFact): void {
-    if (fact.type === 'actor' && fact.chart === 'tool') fact.call = this.#calls[Number(fact.actor)]?.id;
+    if (fact.type === 'actor' && fact.chart === 'tool') fact.call = this.#narrator.calls[Number(fact.actor)]?.id;
     this.#add(fact);
-  }
-
-  #addMessage(message: AgentMessage, queue?: string): void {
-    this.#count++;
-    this.#last = message;
-    if (message.role === 'toolResult') return this.#addResult(message);
-    const { role } = message;
-    const blocks = this.#content.blocks(message);
-    if (role !== 'assistant') return this.#add({ type: 'message', role, blocks, queue });
-    this.#calls = callsOf(message);
-    this.#answered.clear();
-    const usage = addUsage(NO_USAGE, message.usage);
-    this.#add({ type: 'message', role, blocks, stopReason: message.stopReason, usage });
-  }
-
-  // A result is reported as its call ends, and again as a message. A recording may begin between the two.
-  #addResult(result: ToolResultMessage): void {
-    if (this.#answered.has(result.toolCallId)) return;
-    this.#answered.add(result.toolCallId);
-    const text = this.#content.result(result);
-    this.#add({ type: 'call_end', call: result.toolCallId, isError: Boolean(result.isError), text });
-  }
-
-  #addRequest({ approvalId: id, toolCallId: call, toolName: name, args }: ApprovalRequest): void {
-    this.#add({ type: 'approval_request', id, call, name, args: this.#content.json(args) });
   }
 
   #addDelta(kind: string, index: number, text: string): void {
@@ -206,44 +267,21 @@ export class Tap {
   }
 
   #addEvent(event: AgentEvent): void {
-    const content = this.#content;
-    switch (event.type) {
-      case 'agent_start':
-        // Said again, since the log may have forgotten an agent that was idle for long.
-        this.#describe(true);
-        if (!this.#running) this.#add({ type: 'run_start' });
-        return this.#setRunning(true);
-      case 'message_start':
-        if (event.message.role === 'assistant') this.#add({ type: 'reply_start', model: event.message.model ?? '' });
-        return;
-      case 'message_end': {
-        const { message, ticketId = '' } = event;
-        return this.#addMessage(message, this.#taken?.id === ticketId ? this.#taken.queue : this.#queued.get(ticketId));
-      }
-      case 'retry': {
-        const { attempt, delayMs, error } = event;
-        return this.#add({ type: 'retry', attempt, delayMs, error: content.failure(error) });
-      }
-      case 'tool_execution_start': {
-        const { toolCallId: call, toolName: name, args } = event;
-        return this.#add({ type: 'call_start', call, name, args: content.json(args) });
-      }
-      case 'tool_execution_update':
-        return this.#add({ type: 'call_update', call: event.toolCallId, text: content.update(event.update) });
-      case 'tool_execution_end':
-        return this.#addResult(event.result);
-      case 'approval_request':
-        return this.#addRequest(event);
-      case 'approval_end': {
-        const { approvalId: id, approved, reason } = event;
-        return this.#add({ type: 'approval_end', id, approved, reason: reason && content.text(reason) });
-      }
-      case 'agent_end': {
-        const { reason, error, limit, usage } = event;
-        this.#setRunning(false);
-        return this.#add({ type: 'run_end', reason, detail: error ? content.failure(error) : limit, usage });
-      }
-      default:
-    }
+    if (event.type === 'agent_start') {
+      // Said again, since the log may have forgotten an agent that was idle for long.
+      this.#describe(true);
+      if (!this.#run) this.#narrator.tellStart(this.#local?.run?.data);
+      this.#setRun(true);
+    } else if (event.type === 'agent_end') this.#waits.endAll();
+    this.#tell(event);
+    if (event.type !== 'agent_end') return;
+    this.#setRun(false);
+    if (this.#hasBranched) this.#addBranches();
+  }
+
+  #tell(event: AgentEvent): void {
+    const ticketId = event.type === 'message_end' && event.ticketId;
+    if (this.#run === 'elsewhere') this.#inferred.hear(event, ticketId ? this.#queues.queueOf(ticketId) : undefined);
+    this.#narrator.tell(event);
   }
 }

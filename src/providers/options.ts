@@ -1,5 +1,6 @@
 // The options that every provider takes: checking them, and building the SDK client from them.
 
+import { holdKeys } from './held-keys.ts';
 import { isObject } from '../kernel/json.ts';
 import { dispatcherFetch, type Dispatcher } from './dispatcher.ts';
 import { boundedFetch, type BodyForm, type Fetch } from './transport.ts';
@@ -99,7 +100,12 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
 
   let lastKey: unknown;
   if (typeof apiKey === 'string') settings.apiKey = apiKey.trim();
-  if (typeof apiKey === 'function') settings.apiKey = async () => (lastKey = await (apiKey as () => unknown)());
+  if (typeof apiKey === 'function')
+    settings.apiKey = async () => {
+      lastKey = await (apiKey as () => unknown)();
+      holdKeys(secrets());
+      return lastKey;
+    };
   // The SDK would send the environment's key to that server. Local servers need none, but the SDK wants one.
   if (elsewhere && CREDENTIALS.every((name) => !given[name])) settings.apiKey = 'none';
 
@@ -111,6 +117,7 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
       .flatMap((key) => (typeof key === 'string' ? key.split(/\s+/) : []))
       .filter((word) => word.length >= SHORTEST_SECRET);
   };
+  holdKeys(secrets());
   return { client, bodyForm: ready ? 'object' : dispatcher ? 'bytes' : 'text', keyAdvice, secrets };
 }
 

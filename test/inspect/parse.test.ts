@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { recordTrace } from 'loopchart/inspect';
 import { expect, test } from 'vitest';
@@ -18,6 +19,12 @@ test.each([
   ['big-endian UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le').swap16()],
 ])('decodes %s by its byte order mark', (_, bytes) => {
   expect(decodeTrace(bytes)).toBe(text);
+});
+
+test('reads a trace of version 1 whole', () => {
+  const saved = readFileSync(new URL('fixtures/version-1.jsonl', import.meta.url), 'utf8');
+  expect(parseTrace(saved).header.version).toBe(1);
+  expect(toText(parseTrace(saved))).toBe(saved);
 });
 
 test('writes back what it read', () => {
@@ -48,7 +55,7 @@ test.each([
   ['nothing', '', 'line 1: The file is empty'],
   ['other JSON Lines', '\n{"level":"info"}\n', 'line 2: This is not a loopchart trace'],
   ['prose', 'Dear reader,', 'line 1: This is not a loopchart trace'],
-  ['another version', text.replace('"version":1', '"version":2'), 'line 1: The trace has version 2'],
+  ['another version', text.replace('"version":2', '"version":3'), 'line 1: The trace has version 3'],
   [
     'missing lines',
     lines.slice(0, 5).join('\n'),

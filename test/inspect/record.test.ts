@@ -6,7 +6,7 @@ import { Agent, agentTool, ModelError, toolResult } from 'loopchart';
 import { anthropic } from 'loopchart/anthropic';
 import { recordTrace } from 'loopchart/inspect';
 import { scriptedModel } from 'loopchart/testing';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { entriesOf, gate, readingAgent, toolThat } from './entries.ts';
 
 describe('a trace', () => {
@@ -130,7 +130,8 @@ describe('a trace', () => {
     onTestFinished(() => rm(folder, { recursive: true }));
     const trace = recordTrace(readingAgent());
     await trace.save(join(folder, 'trace.jsonl'));
-    expect(await readFile(join(folder, 'trace.jsonl'), 'utf8')).toBe(trace.text());
+    const saved = await readFile(join(folder, 'trace.jsonl'), 'utf8');
+    expect(entriesOf({ text: () => saved })).toEqual(entriesOf(trace));
     expect((await stat(join(folder, 'trace.jsonl'))).mode & 0o777).toBe(0o600);
   });
 
@@ -194,17 +195,47 @@ describe('secrets', () => {
       'Headers.append: "SECRET\nSECRET" is an invalid header value.',
       'Headers.append: "[hidden]" is an invalid header value.',
     ],
-    ['Sent Authorization: Bearer SECRET to the proxy', 'Sent Authorization: [hidden] [hidden] to the proxy'],
+    ['Sent Authorization: Bearer SECRET to the proxy', 'Sent Authorization: Bearer [hidden] to the proxy'],
     ['GET /v1?key=SECRET&alt=sse failed', 'GET /v1?key=[hidden]&alt=sse failed'],
     ['No route to https://me:SECRET@proxy.test/v1', 'No route to https://[hidden]@proxy.test/v1'],
     ['{"x-api-key":"SECRET"}', '{"x-api-key":"[hidden]"}'],
-    ['Unknown caller 0123456789abcdef0123456789abcdef', 'Unknown caller [hidden]'],
-    ['claude-sonnet-4-5-20250929 takes max_tokens: 64000', 'claude-sonnet-4-5-20250929 takes max_tokens: 64000'],
+    ['Incorrect API key provided: ab12****cd34.', 'Incorrect API key provided: [hidden]'],
+    [`Bad credentials ghp_${'made0up'.repeat(5)}`, 'Bad credentials [hidden]'],
+    ['Refused AKIAMADEUP0000000000 and eyJtYWRlIjox.eyJ1cCJ9.c2ln', 'Refused [hidden] and [hidden]'],
   ])('the error %j is recorded as %j', async (message, recorded) => {
     const agent = new Agent({ model: scriptedModel([new ModelError('invalid_request', message)]) });
     const trace = recordTrace(agent);
     await agent.prompt('Go').catch(() => {});
     expect(entriesOf(trace, 'run_end')[0].detail).toBe(`invalid_request: ${recorded}`);
+  });
+
+  async function recordedError(message, options = {}) {
+    const agent = readingAgent(() => Promise.reject(new Error(message)), options);
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    return entriesOf(trace, 'call_end')[0].text;
+  }
+
+  test.each([
+    'Unknown key: temperature in table customer_orders_2024_archive',
+    'Request req_011CSHoEeqs5C35K2UUqR7Fy failed, trace 4bf92f3577b34da6a3ce929d0e0e4736',
+    'Unexpected token: } after key=name',
+    'Invalid password: too short. Basic plans have no Bearer authentication',
+    'claude-sonnet-4-5-20250929 takes max_tokens: 64000',
+    'No commit 9fceb02d0ae598e95dc970b74767f19372d61af8 for task-sk-12',
+  ])('the error %j keeps its words', async (message) => {
+    expect(await recordedError(message)).toBe(message);
+  });
+
+  test('a key of any form stays out if the environment, a provider or the options hold it', async () => {
+    vi.stubEnv('PAYMENTS_API_KEY', 'from the environment');
+    vi.stubEnv('DATABASE_URL', 'postgres://me:plainword@db.test/shop');
+    onTestFinished(() => void vi.unstubAllEnvs());
+    anthropic('claude-sonnet-4-6', { apiKey: 'ofaprovider', baseURL: 'http://127.0.0.1:1' });
+    const context = { crm: { accessToken: 'inthecontext' }, customer: 'somebodyelse' };
+    expect(
+      await recordedError('from the environment, plainword, ofaprovider, inthecontext, somebodyelse', { context }),
+    ).toBe('[hidden], [hidden], [hidden], [hidden], somebodyelse');
   });
 
   test('a key stays out when a nested agent’s error or a tool’s quotes it', async () => {
@@ -246,7 +277,7 @@ describe('secrets', () => {
     agent.subscribe((event) => event.type === 'approval_request' && agent.deny(event.approvalId, 'SECRET'));
     const [full, bare] = [recordTrace(agent), recordTrace(agent, { content: false })];
     await expect(agent.prompt('SECRET')).rejects.toThrow('SECRET');
-    expect(new Set(entriesOf(full).flatMap((e) => (JSON.stringify(e).includes('SECRET') ? e.type : []))).size).toBe(11);
+    expect(new Set(entriesOf(full).flatMap((e) => (JSON.stringify(e).includes('SECRET') ? e.type : []))).size).toBe(12);
     expect(bare.text()).not.toContain('SECRET');
     expect(entriesOf(bare, 'step').map(({ to }) => to)).toEqual(entriesOf(full, 'step').map(({ to }) => to));
   });

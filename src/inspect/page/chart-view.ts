@@ -1,60 +1,11 @@
-// Draws one chart once, then lights it for each moment.
+// Lights one of the loop's charts for each moment.
 
-import { fullLabel, STUB_LENGTH, type Chart, type Edge, type PlacedState, type Transition } from '../chart.ts';
-import { overlap, placesBeside, textWidth, type Box, type Point } from '../geometry.ts';
+import { fullLabel, isWithin, STUB_LENGTH, type Chart, type Edge, type Transition } from '../chart.ts';
+import { overlap, placesBeside, textWidth, type Box } from '../geometry.ts';
+import { ChartDrawing, keyOf, type Breakpoints } from './chart-drawing.ts';
 import { div, html, idOf, set, showRows, span, svg } from './dom.ts';
-
+import type { ActorLog, At, Visit } from './logs.ts';
 import { isOver, stayOf, toneOfState, trailAt, visitAt, type Moment } from './moment.ts';
-import type { ActorLog, At, Visit } from './session.ts';
-
-const CORNER = 7;
-const ARROW = 6;
-
-function towards(from: Point, to: Point, distance: number): Point {
-  const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
-  const share = Math.min(distance / length, 0.5);
-  return { x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share };
-}
-
-function drawEdge({ points, main, from, to, label }: Edge): SVGElement {
-  const [last, tip] = points.slice(-2) as [Point, Point];
-  const [dx, dy] = [Math.sign(tip.x - last.x) * ARROW, Math.sign(tip.y - last.y) * ARROW];
-  const line = points.map((point, index) => {
-    const [before, after] = [points[index - 1], points[index + 1]];
-    if (!before) return `M${point.x} ${point.y}`;
-    if (!after) return `L${point.x - dx / 2} ${point.y - dy / 2}`;
-    const [a, b] = [towards(point, before, CORNER), towards(point, after, CORNER)];
-    return `L${a.x} ${a.y}Q${point.x} ${point.y} ${b.x} ${b.y}`;
-  });
-  return svg(
-    'g',
-    { class: main ? 'edge main' : 'edge', 'data-edge': `${from} ${to}` },
-    svg('path', { class: 'line', d: line.join('') }),
-    svg('path', { class: 'head', d: `M${tip.x} ${tip.y}l${-dx - dy / 2} ${-dy - dx / 2}l${dy} ${dx}z` }),
-    label && svg('text', { x: label.x + label.width / 2, y: label.y + label.height / 2 }, label.text),
-  );
-}
-
-function drawState(state: PlacedState, edges: Edge[]): SVGElement {
-  const { x, y, width, height, kind, path, label } = state;
-  const inset = (by: number, name: string): SVGElement =>
-    svg('rect', { class: name, x: by, y: by, width: width - 2 * by, height: height - 2 * by, rx: 7 - by });
-  const isLeftFree = !edges.some(({ points }) =>
-    points.some((point) => point.x === x && Math.abs(point.y - y - height / 2) < 8),
-  );
-  const initial = isLeftFree ? `M-9 ${height / 2 - 3.5}l6 3.5l-6 3.5z` : `M${width / 2 - 3.5} -9l3.5 6l3.5 -6z`;
-  const classes = ['state', kind, state.main && 'main', path.includes('.') && 'inner'].filter(Boolean).join(' ');
-  return svg(
-    'g',
-    { class: classes, transform: `translate(${x} ${y})`, 'data-state': path ? label : undefined, tabindex: 0 },
-    inset(-3.5, 'halo'),
-    inset(0, 'box'),
-    kind === 'final' && inset(2.5, 'ring'),
-    state.initial && svg('path', { class: 'initial', d: initial }),
-    state.stub && svg('path', { class: 'stub', d: `M${width} ${height / 2}h6a3 3 0 1 0 6 0a3 3 0 1 0 -6 0` }),
-    svg('text', { x: width / 2, y: kind === 'compound' ? 14 : height / 2 }, label),
-  );
-}
 
 function drawTag(name: string, { x, y, width, height }: Box, text: string): SVGElement {
   return svg(
@@ -65,32 +16,20 @@ function drawTag(name: string, { x, y, width, height }: Box, text: string): SVGE
   );
 }
 
-const keyOf = (path: string): string => path.split('.').at(-1) || 'any state';
 const hasMoved = ({ step }: Visit): boolean => step?.from !== step?.to;
-const isWithin = (path: string, outer: string): boolean => path === outer || path.startsWith(`${outer}.`);
 
 export class ChartView {
-  readonly body: HTMLElement;
+  readonly canvas: HTMLElement;
   readonly caption = div('caption');
   readonly #chart: Chart;
-  readonly #states: Map<PlacedState, SVGElement>;
-  readonly #edges: Map<Edge, SVGElement>;
+  readonly #drawing: ChartDrawing;
   readonly #tags = svg('g', {});
-  readonly #tip = html('div', { class: 'tip', role: 'tooltip', hidden: '' });
 
-  constructor(chart: Chart) {
-    const { width, height, states, edges, legend } = chart;
+  constructor(chart: Chart, breakpoints: Breakpoints) {
     this.#chart = chart;
-    this.#states = new Map(states.map((state) => [state, drawState(state, edges)]));
-    this.#edges = new Map(edges.map((edge) => [edge, drawEdge(edge)]));
-    const layers = [...this.#states.values(), ...this.#edges.values(), this.#tags];
-    const picture = svg('svg', { class: 'chart', viewBox: `0 0 ${width} ${height}` }, ...layers);
-    picture.style.maxWidth = `${width * 1.3}px`;
-    this.body = div('canvas', picture, legend && div('legend', span('stub-mark'), legend), this.#tip);
-    for (const [state, element] of this.#states) {
-      for (const type of ['pointerenter', 'focus']) element.addEventListener(type, () => this.#explain(state, element));
-      for (const type of ['pointerleave', 'blur']) element.addEventListener(type, () => set(this.#tip, 'hidden', ''));
-    }
+    this.#drawing = new ChartDrawing(chart, breakpoints);
+    this.#drawing.picture.append(this.#tags);
+    this.canvas = this.#drawing.canvas;
   }
 
   describe(path: string): string {
@@ -103,11 +42,12 @@ export class ChartView {
     const active = visit && !isOver(visit, moment.at) ? visit : undefined;
     const trail = actor ? trailAt(actor, moment.at) : [];
     const taken = trail.flatMap(({ step }) => (step ? this.#transitionOf(step) : []));
-    const byStub = taken.filter((transition) => transition.to !== undefined && !this.#edgeOf(transition));
+    const byStub = taken.filter((transition) => transition.to !== undefined && !this.#drawing.edgeOf(transition));
     const others = siblings.flatMap((sibling) => visitAt(sibling, moment.at) ?? []);
 
-    for (const [{ path }, element] of this.#states) {
-      const isHere = ({ state }: Visit): boolean => isWithin(state, path);
+    for (const [{ path }, element] of this.#drawing.states) {
+      const isHere = ({ state }: Visit): boolean =>
+        path !== '' && state.split(',').some((inner) => isWithin(inner, path));
       const isCurrent = (active && isHere(active)) || others.some((other) => isHere(other) && !other.final);
       set(element, 'aria-current', isCurrent && 'true');
       set(element, 'data-lit', active && isHere(active) && toneOfState(active.state));
@@ -115,8 +55,10 @@ export class ChartView {
 
       set(element, 'data-stub-taken', byStub.some(({ from }) => from === path) && '');
     }
-    for (const [edge, element] of this.#edges)
-      set(element, 'data-taken', taken.some((transition) => this.#edgeOf(transition) === edge) && '');
+    for (const [edge, element] of this.#drawing.edges)
+      set(element, 'data-taken', taken.some((transition) => this.#drawing.edgeOf(transition) === edge) && '');
+
+    this.#drawing.showBreakpoints();
 
     // Of steps too quick to see, the last that changed the state says most, unless the user has stepped to another.
     const chosen = !moment.following && visit?.at === moment.at;
@@ -134,12 +76,14 @@ export class ChartView {
 
   // A trace from other charts than these can hold a transition that the layout lacks.
   #transitionOf({ from, event, guard, to }: At<'step'>): Transition {
-    const known = this.#chart.transitions.find((t) => t.from === from && t.event === event && t.guard === guard);
-    return known ?? { from, event, guard, to, otherwise: false };
-  }
-
-  #edgeOf({ from, to }: Transition): Edge | undefined {
-    return this.#chart.edges.find((edge) => edge.from === from && edge.to === to);
+    const known = this.#chart.transitions.find(
+      (t) =>
+        t.from === from &&
+        t.event === event &&
+        t.guard === guard &&
+        (t.to === undefined || isWithin(to, t.to) || to.includes(',')),
+    );
+    return known ?? { from, event, index: 0, guard, to, otherwise: false };
   }
 
   #showTags(active: Visit | undefined, named: Transition[], others: Visit[], moment: Moment): void {
@@ -151,6 +95,8 @@ export class ChartView {
         tags.push(['count', { x: state.x - 7, y: state.y - 7, width, height: 16 }, `${count}`]);
       }
       if (!active || active.final || state.path !== active.state.split('.')[0]) continue;
+      // Seen from the past, a rest that still goes on would only tell how long ago the run ended.
+      if (!moment.following && active.left.t === undefined && active.state === 'idle') continue;
       const text = stayOf(active, moment);
       const width = text.length * 5.6 + 10;
       tags.push(['time', { x: state.x + state.width - width + 14, y: state.y - 10, width, height: 15 }, text]);
@@ -163,9 +109,9 @@ export class ChartView {
       );
       if (!label) continue;
       tags.push(['taken', label, label.text]);
-      renamed.add(this.#edgeOf(transition));
+      renamed.add(this.#drawing.edgeOf(transition));
     }
-    for (const [edge, element] of this.#edges) {
+    for (const [edge, element] of this.#drawing.edges) {
       const covered = tags.some(([, box]) => edge.label && overlap(box, edge.label));
       set(element, 'data-covered', (covered || renamed.has(edge)) && '');
     }
@@ -179,7 +125,7 @@ export class ChartView {
   #labelFor(transition: Transition, obstacles: Box[]): (Box & { text: string }) | undefined {
     const { states, width: right } = this.#chart;
     const source = states.find(({ path }) => path === transition.from);
-    const edge = this.#edgeOf(transition);
+    const edge = this.#drawing.edgeOf(transition);
     if (!source) return undefined;
     const words = transition.guard ? `[${transition.guard}]` : fullLabel(transition);
     const text = edge || transition.to === undefined ? words : `${words} → ${keyOf(transition.to)}`;
@@ -195,18 +141,5 @@ export class ChartView {
     const taken = [...obstacles, ...states.filter(({ path }) => !transition.from.startsWith(`${path}.`))];
     const place = places.find((box) => box.x >= 0 && box.x + box.width <= right && !taken.some((o) => overlap(box, o)));
     return place && { ...place, text };
-  }
-
-  #explain({ path, label, description }: PlacedState, element: SVGElement): void {
-    const tip = this.#tip;
-    const exits = this.#chart.transitions
-      .filter(({ from }) => from === path)
-      .flatMap((exit) => [span('cause', fullLabel(exit)), span('', exit.to ? `→ ${keyOf(exit.to)}` : 'stays')]);
-    tip.replaceChildren(html('b', {}, label), html('p', {}, description), div('exits', ...exits));
-    set(tip, 'hidden', undefined);
-    const { left, top, bottom } = element.getBoundingClientRect();
-    const fitsBelow = bottom + tip.offsetHeight + 16 < innerHeight;
-    tip.style.left = `${Math.max(8, Math.min(left, innerWidth - tip.offsetWidth - 8))}px`;
-    tip.style.top = `${fitsBelow ? bottom + 8 : top - tip.offsetHeight - 8}px`;
   }
 }

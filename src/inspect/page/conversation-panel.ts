@@ -1,11 +1,13 @@
 // The conversation up to the moment shown, and what waits in the queues.
 
-import type { Block } from '../trace.ts';
+import type { Block, Branch } from '../trace.ts';
+import type { AgentLog } from './agent-log.ts';
 import { callDetails, longText, outputAt } from './call-view.ts';
-import { button, div, html, idOf, set, setText, showRows, span, type Row } from './dom.ts';
-import { amount, clip, duration, inlineArguments } from './format.ts';
+import { button, div, html, idOf, part, set, setText, showRows, span, type Child, type Row } from './dom.ts';
+import { amount, clip, detailOf, duration, inlineArguments, plural } from './format.ts';
+import type { At, CallLog, Item, ReplyLog } from './logs.ts';
 import { callStatus, countAt, ifPast, latest, toneOfEnding, type Tone } from './moment.ts';
-import type { At, CallLog, Item, ReplyLog } from './session.ts';
+import { breaksCache } from './request-panel.ts';
 import type { Controls, View } from './view.ts';
 
 const PAGE = 40;
@@ -30,24 +32,26 @@ function streamedBlocks(reply: ReplyLog, at: number): Block[] {
   }));
 }
 
-function drawReply(reply: ReplyLog, end: ReplyLog['end'], at: number): HTMLElement {
+function drawReply(reply: ReplyLog, end: ReplyLog['end'], at: number, link: Child): HTMLElement {
   const message = end?.type === 'message' ? end : undefined;
   const blocks = message?.blocks.filter(({ type }) => type !== 'toolCall') ?? streamedBlocks(reply, at);
   const { stopReason = 'stop', usage } = message ?? {};
   const facts = [
     stopReason !== 'stop' && stopReason !== 'toolUse' && stopReason,
+    message?.rewritten && 'rewritten by afterReply',
     reply.start && end && duration(end.t - reply.start.t),
     usage?.total && `${amount(usage.input)} in, ${amount(usage.output)} out`,
   ];
   return div(
     `message assistant ${end ? (message ? '' : 'dropped') : 'streaming'}`,
-    div('byline', span('role', 'assistant'), span('facts', facts.filter(Boolean).join(' · '))),
+    div('byline', span('role', 'assistant'), link, span('facts', facts.filter(Boolean).join(' · '))),
     ...blocks.map(drawBlock),
+    message?.refusal && notice('wait', message.blocked ? 'Blocked by afterReply' : 'Refused', message.refusal),
     !end && blocks.length === 0 && div('text'),
   );
 }
 
-function drawEntry(entry: At<'message' | 'run_end' | 'note' | 'retry'>): HTMLElement {
+function drawEntry(entry: At<'message' | 'run_end' | 'note' | 'retry' | 'compaction_end' | 'crash'>): HTMLElement {
   switch (entry.type) {
     case 'message': {
       const source = entry.queue && span('source', SOURCES[entry.queue] ?? entry.queue);
@@ -56,25 +60,48 @@ function drawEntry(entry: At<'message' | 'run_end' | 'note' | 'retry'>): HTMLEle
     case 'retry':
       return notice('wait', `Attempt ${entry.attempt} in ${duration(entry.delayMs)}`, entry.error);
     case 'note':
-      return div('note', entry.text);
+      return div('note', entry.step ? `${entry.step}. ${entry.text}` : entry.text);
+    case 'crash':
+      return notice('bad', 'The process crashed', 'What follows starts from what was stored.');
+    case 'compaction_end':
+      return notice(entry.isError ? 'bad' : 'busy', entry.isError ? 'Compaction failed' : 'Compacted', entry.text);
     default:
-      return notice(toneOfEnding(entry.reason), `Run ended: ${entry.reason}`, entry.detail);
+      return notice(toneOfEnding(entry.reason), `Run ended: ${entry.reason}`, detailOf(entry));
   }
 }
 
+function drawBranches(branches: Branch[]): HTMLElement {
+  const drawBranch = ({ current, shared, messages }: Branch): HTMLElement => {
+    const title = current ? 'In use' : `Parts after ${plural(shared, 'message')}`;
+    const summary = html('summary', {}, span('role', title), span('about', clip(messages[0]?.text ?? '', 200)));
+    const drawn = messages.map(({ role, text }) => div('message', span('role', role), longText('text', text)));
+    return html('details', { class: 'branch' }, summary, ...drawn);
+  };
+  const summary = html('summary', {}, span('role', `${branches.length} branches`));
+  return html('details', { class: 'branches' }, summary, ...branches.map(drawBranch));
+}
+
+/** The system prompt of the latest request, which hooks and a workflow may have added to. Before any, the agent's own. */
+function systemPromptAt({ requests, descriptions }: AgentLog, at: number): string | undefined {
+  const request = latest(requests.all, at);
+  const described = latest(descriptions, at);
+  return request && request.at > (described?.at ?? -1) ? requests.systemPromptOf(request) : described?.systemPrompt;
+}
+
 export class ConversationPanel {
-  readonly #list = html('div', { class: 'messages', tabindex: 0, 'aria-label': 'Messages' });
+  readonly #list = html('div', { class: 'messages', tabindex: 0, 'data-scrolls': '', 'aria-label': 'Messages' });
   readonly #usage = span('usage');
   readonly #queues = div('queues');
+  readonly #branches = div('');
   readonly element = html(
     'section',
     { class: 'conversation' },
     div('bar', html('h2', { class: 'title' }, 'Conversation'), this.#usage),
     this.#list,
+    this.#branches,
     this.#queues,
   );
   readonly #controls: Controls;
-  readonly #unfolded = new WeakSet<object>();
   #limit = PAGE;
   #shown = '';
   /** Someone who has scrolled up or unfolded a call is reading, and is left there. */
@@ -92,9 +119,10 @@ export class ConversationPanel {
   show(view: View): void {
     const { agent, at, session, following } = view;
     const list = this.#list;
-    const [first, last] = [countAt(agent.items, latest(agent.resets, at)?.at ?? -1), countAt(agent.items, at)];
-    const from = Math.max(first, last - this.#limit);
-    const prompt = latest(agent.descriptions, at)?.systemPrompt;
+    const items: Item[] = [];
+    let earlier = latest(agent.threads, at)?.last;
+    for (; earlier && items.length < this.#limit; earlier = earlier.before) items.push(earlier.item);
+    const prompt = systemPromptAt(agent, at);
     const dropped = `The ${amount(session.dropped)} oldest entries were dropped to bound memory.`;
 
     const shown = `${idOf(agent)} ${following || at}`;
@@ -103,9 +131,13 @@ export class ConversationPanel {
     showRows(list, [
       prompt ? { key: `system ${prompt}`, make: () => this.#systemPrompt(prompt) } : undefined,
       session.dropped > 0 && { key: dropped, make: () => div('quiet', dropped) },
-      from > first && this.#more(`${amount(from - first)} earlier`),
-      first === last && { key: 'empty', make: () => div('quiet', 'No messages yet.') },
-      ...agent.items.slice(from, last).flatMap((item) => this.#rowsOf(item, at)),
+      earlier && this.#more(`${amount(earlier.count)} earlier`),
+      items.length === 0 && { key: 'empty', make: () => div('quiet', 'No messages yet.') },
+      ...items.toReversed().flatMap((item) => this.#rowsOf(item, view)),
+    ]);
+    const tree = latest(agent.branches, at);
+    showRows(this.#branches, [
+      tree && tree.branches.length > 1 && { key: `${idOf(tree)}`, make: () => drawBranches(tree.branches) },
     ]);
     this.#showQueues(view);
     if (!this.#reading) list.scrollTop = list.scrollHeight;
@@ -128,42 +160,56 @@ export class ConversationPanel {
     return { key: what, make: () => button({ class: 'link' }, showMore, `Show more (${what})`) };
   }
 
-  #rowsOf(item: Item, at: number): Row[] {
+  #rowsOf(item: Item, view: View): Row[] {
+    const { at, agent } = view;
     if (item.type !== 'reply') return [{ key: `${idOf(item)}`, make: () => drawEntry(item) }];
     const end = ifPast(item.end, at);
-    const key = `${idOf(item)} ${end ? 'ended' : countAt(item.deltas, at)}`;
-    const rows: Row[] = [{ key, make: () => drawReply(item, end, at) }];
+    const key = `${idOf(item)} ${idOf(item.request)} ${end ? 'ended' : countAt(item.deltas, at)}`;
+    const make = (): HTMLElement => drawReply(item, end, at, this.#requestLink(item, agent));
+    const rows: Row[] = [{ key, make }];
     if (end?.type === 'retry') rows.push({ key: `${idOf(end)}`, make: () => drawEntry(end) });
     if (!end) return rows;
-    rows.push(...item.calls.slice(0, this.#limit).map((call) => this.#callRow(call, at)));
+    rows.push(...item.calls.slice(0, this.#limit).map((call) => this.#callRow(call, view)));
     const hidden = item.calls.length - this.#limit;
     return hidden > 0 ? [...rows, { ...this.#more(`${amount(hidden)} calls`), key: `${key} ${hidden}` }] : rows;
   }
 
-  #callRow(call: CallLog, at: number): Row {
-    const { word, tone } = callStatus(call, at);
-    const [output, details] = [outputAt(call, at), callDetails(call, at)];
-    const children = call.children.filter((child) => child.at <= at);
+  #requestLink({ request, end }: ReplyLog, agent: AgentLog): Child {
+    if (!request) return undefined;
+    const open = (): void => {
+      this.#controls.seek((end ?? request).at);
+      this.#controls.open('request');
+    };
+    const isBroken = breaksCache(request, agent);
+    const attributes = { class: 'link', 'data-tone': isBroken ? 'wait' : 'busy', title: 'What the model was sent' };
+    return button(attributes, open, isBroken ? 'request · cache broken' : 'request');
+  }
+
+  #callRow(call: CallLog, view: View): Row {
+    const { at, agent } = view;
     const make = (): HTMLElement => {
-      const chip = html('span', { class: 'chip', 'data-tone': tone }, word);
-      const summary = html(
-        'summary',
-        {},
-        div('line', span('name', call.name), span('about', inlineArguments(call.args)), chip),
-        output?.text && div('output', clip(output.text, 300)),
-      );
-      const body = div('details');
-      const card = html('details', { class: 'call', open: this.#unfolded.has(call) ? '' : undefined }, summary, body);
-      const links = children.map((child) =>
-        button({ class: 'link' }, () => this.#controls.select(child), 'Show the nested agent'),
-      );
-      card.addEventListener('toggle', () => {
-        this.#unfolded[card.open ? 'add' : 'delete'](call);
-        body.replaceChildren(...details.map((row) => row.make()), ...links);
-      });
+      const line = div('line', span('words', span('name'), span('about')), span('chip'));
+      const card = html('details', { class: 'call' }, html('summary', {}, line, div('output')), div('details'));
+      card.addEventListener('toggle', () => this.#controls.redraw());
       return card;
     };
-    return { key: [word, children.length, ...details.map(({ key }) => key)].join(), make };
+    const update = (card: Element): void => {
+      const { word, tone } = callStatus(call, agent, view);
+      setText(part(card, 'name'), call.name);
+      setText(part(card, 'about'), inlineArguments(call.args));
+      setText(part(card, 'chip'), word);
+      set(part(card, 'chip'), 'data-tone', tone);
+      setText(part(card, 'output'), clip(outputAt(call, at)?.text ?? '', 300));
+      if (!card.hasAttribute('open')) return;
+      const links = call.children
+        .filter((child) => child.at <= at)
+        .map((child) => ({
+          key: `${idOf(child)}`,
+          make: () => button({ class: 'link' }, () => this.#controls.select(child), 'Show the nested agent'),
+        }));
+      showRows(part(card, 'details'), [...callDetails(call, at), ...links]);
+    };
+    return { key: `${idOf(call)}`, make, update };
   }
 
   #showQueues({ agent, at }: View): void {

@@ -27,7 +27,11 @@ export const svg = <Tag extends keyof SVGElementTagNameMap>(tag: Tag, attributes
 export const div = (name: string, ...children: Child[]): HTMLElement => html('div', { class: name }, ...children);
 export const span = (name: string, ...children: Child[]): HTMLElement => html('span', { class: name }, ...children);
 
-export function button(attributes: Attributes, onClick: () => void, ...children: Child[]): HTMLButtonElement {
+export function button(
+  attributes: Attributes,
+  onClick: (event: Event) => void,
+  ...children: Child[]
+): HTMLButtonElement {
   const element = html('button', { type: 'button', ...attributes }, ...children);
   element.addEventListener('click', onClick);
   return element;
@@ -36,10 +40,24 @@ export function button(attributes: Attributes, onClick: () => void, ...children:
 export const icon = (path: string): SVGElement =>
   svg('svg', { class: 'icon', viewBox: '0 0 16 16', 'aria-hidden': 'true' }, svg('path', { d: path }));
 
+/** The first element of a class that `element` was made with. */
+export const part = (element: Element, name: string): Element => element.querySelector(`.${name}`) as Element;
+
+/** Scrolls `pane` until `element` shows. `scrollIntoView` would scroll the whole page too, where the window is narrow. */
+export function reveal(pane: Element, element: Element | null | undefined, margin = 0): void {
+  if (!element) return;
+  const inner = element.getBoundingClientRect();
+  const outer = pane.getBoundingClientRect();
+  pane.scrollTop += Math.min(inner.top - margin - outer.top, Math.max(0, inner.bottom + margin - outer.bottom));
+  pane.scrollLeft += Math.min(inner.left - margin - outer.left, Math.max(0, inner.right + margin - outer.right));
+}
+
 export interface Row {
-  /** Says all that the element shows. While it is the same, so is the element, with its focus and selected text. */
+  /** Says all that `make` shows. While it is the same, so is the element, with its focus and selected text. */
   key: string;
   make: () => Element;
+  /** Brings the element up to date in place, for one that changes while a user may be clicking it. */
+  update?: (element: Element) => void;
 }
 
 const drawn = new WeakMap<Element, Map<string, Element>>();
@@ -48,7 +66,12 @@ const drawn = new WeakMap<Element, Map<string, Element>>();
 export function showRows(parent: Element, rows: (Row | false | undefined)[]): void {
   const before = drawn.get(parent);
   const after = new Map<string, Element>();
-  for (const row of rows) if (row) after.set(row.key, before?.get(row.key) ?? row.make());
+  for (const row of rows) {
+    if (!row) continue;
+    const element = before?.get(row.key) ?? row.make();
+    row.update?.(element);
+    after.set(row.key, element);
+  }
   for (const [key, element] of before ?? []) if (!after.has(key)) element.remove();
   let next = parent.firstElementChild;
   for (const element of after.values())

@@ -17,6 +17,31 @@ export const plural = (count: number, noun: string): string => `${amount(count)}
 
 export const clip = (text: string, limit: number): string => (text.length > limit ? `${text.slice(0, limit)}…` : text);
 
+/** Where room is short, a name such as `mcp__github__create_issue` is known by its end. */
+export const shortName = (name: string): string => (name.length > 24 ? name.replace(/^.*__(?=.)/, '…') : name);
+
+const CAUSES = new Map([
+  ['limit turns', 'the turn limit was reached'],
+  ['limit tokens', 'the token limit was reached'],
+  ['limit repeatedCalls', 'one call was repeated too often'],
+  ['limit callsPerReply', 'one reply had too many calls'],
+  ['stopped stop', 'by stop()'],
+  ['stopped hook', 'by shouldStopAfterTurn'],
+  ['stopped workflow', 'the workflow reached its final state'],
+]);
+
+interface Ending {
+  reason: string;
+  detail?: string;
+  stoppedBy?: string;
+}
+
+export const detailOf = ({ reason, detail, stoppedBy }: Ending): string =>
+  CAUSES.get(`${reason} ${detail ?? stoppedBy}`) ?? detail ?? '';
+
+export const endingOf = (end: Ending, limit: number): string =>
+  detailOf(end) ? `${end.reason} (${clip(detailOf(end), limit)})` : end.reason;
+
 function parsed(json: string): unknown {
   try {
     return JSON.parse(json);

@@ -3,7 +3,8 @@
 import { barsOf, type Bar } from './bars.ts';
 import { button, div, html, icon, idOf, set, setText, showRows, span, type Row } from './dom.ts';
 import { clip, duration } from './format.ts';
-import { countAt, countUpTo } from './moment.ts';
+import type { CallLog } from './logs.ts';
+import { countAt, countUpTo, turnAt } from './moment.ts';
 import type { Controls, View } from './view.ts';
 
 const LANES = ['state', 'model', 'tools'] as const;
@@ -27,6 +28,7 @@ export class TimelinePanel {
   readonly #position = span('position');
   readonly #live: HTMLElement;
   readonly #liveLabel = span('');
+  readonly #calls = new WeakMap<Element, CallLog | undefined>();
   #view: View | undefined;
   #window = { from: 0, length: 1 };
   /** The window was set by the user. */
@@ -57,6 +59,8 @@ export class TimelinePanel {
     this.#track.addEventListener('pointerdown', (event) => {
       this.#track.setPointerCapture(event.pointerId);
       this.#scrub(event);
+      const tool = this.#calls.get((event.target as Element).closest('[data-bar]') ?? this.#track)?.actor;
+      if (tool && this.#view) controls.select(this.#view.agent, tool);
     });
     this.#track.addEventListener('pointermove', (event) => event.buttons === 1 && this.#scrub(event));
     this.#track.addEventListener('wheel', (event) => this.#wheel(event), { passive: false });
@@ -78,6 +82,7 @@ export class TimelinePanel {
   show(view: View): void {
     const { agent, at, t, now, session, following } = view;
     const run = view.run ?? agent.runs[0];
+    const isLive = session.header.now !== undefined && !agent.isStored;
     const start = run?.visits[0]?.t ?? 0;
     const last = run?.visits.at(-1);
     const end = !last ? start : last.final ? last.t : now;
@@ -85,9 +90,7 @@ export class TimelinePanel {
     // A run that still grows gets room in steps, so that its bars hold still.
     const whole = Math.max(end - start, 0.1);
     const length =
-      !run || (end === now && session.header.now !== undefined)
-        ? roundUp(Math.max(whole, 2000), [1, 1.5, 2, 3, 4, 6, 8, 10])
-        : whole;
+      !run || (end === now && isLive) ? roundUp(Math.max(whole, 2000), [1, 1.5, 2, 3, 4, 6, 8, 10]) : whole;
     const head = following ? end : t;
     if (!this.#zoomed) this.#window = { from: start, length };
     else if (t !== this.#view?.t && (this.#share(head) < 0 || this.#share(head) > 1))
@@ -102,14 +105,14 @@ export class TimelinePanel {
     this.#playhead.style.left = `${Math.min(Math.max(this.#share(head), 0), 1) * 100}%`;
     set(this.element, 'data-following', following && '');
 
-    const turns = run?.replies.filter((reply) => reply.at <= at && reply.end?.type !== 'retry').length ?? 0;
+    const turns = run ? turnAt(run, at) : 0;
     const place = [
       `Run ${countAt(agent.runs, at)} of ${agent.runs.length}`,
       turns && `turn ${turns}`,
       duration(Math.min(head, end) - start),
     ];
     setText(this.#position, view.run ? place.filter(Boolean).join(' · ') : 'No run yet');
-    setText(this.#liveLabel, session.header.now === undefined ? 'End' : 'Live');
+    setText(this.#liveLabel, isLive ? 'Live' : 'End');
     set(this.#live, 'aria-pressed', String(following));
   }
 
@@ -125,7 +128,8 @@ export class TimelinePanel {
   #scrub(event: PointerEvent): void {
     if (!this.#view) return;
     const t = Math.min(this.#timeAt(event), this.#view.now);
-    this.#controls.seek(countUpTo(this.#view.session.entries, t, (entry) => entry.t) - 1, t);
+    const { timeline } = this.#view.agent;
+    this.#controls.seek(timeline[countUpTo(timeline, t, (entry) => entry.t) - 1]?.at ?? -1, t);
   }
 
   #wheel(event: WheelEvent): void {
@@ -142,12 +146,15 @@ export class TimelinePanel {
     const rows: Record<Bar['lane'], Row[]> = { state: [], model: [], tools: [] };
     // Of the slivers that fall on one spot only the first is drawn, so the work follows the width and not the run.
     const painted = new Set<string>();
-    for (const { lane, row, rows: rowCount = 1, kind, tone, label, start, end } of bars) {
+    for (const { lane, row, rows: rowCount = 1, kind, tone, label, start, end, call } of bars) {
       const [left, right] = [x(start), x(end ?? now)];
       const spot = `${kind} ${tone} ${row} ${left >> 2}`;
       if (right - left < 3 && (kind === 'state' || kind === 'pending' || painted.has(spot))) continue;
       painted.add(spot);
-      const title = [clip(label, 200), end !== undefined && end > start && duration(end - start)]
+      const title = [
+        clip(kind === 'tool' && call ? call.name : label, 200),
+        end !== undefined && end > start && duration(end - start),
+      ]
         .filter(Boolean)
         .join(' · ');
       const make = (): HTMLElement => {
@@ -157,9 +164,10 @@ export class TimelinePanel {
           right - left > 38 && rowCount <= 4 && span('', clip(label, 80)),
         );
         element.style.cssText = `left:${left}px;width:${Math.max(right - left - 1, 2)}px;--row:${row};--rows:${rowCount}`;
+        this.#calls.set(element, call);
         return element;
       };
-      rows[lane].push({ key: `${spot} ${left} ${right} ${title}`, make });
+      rows[lane].push({ key: `${spot} ${left} ${right} ${title} ${idOf(call)}`, make });
     }
     for (const lane of LANES) showRows(this.#lanes[lane], rows[lane]);
 

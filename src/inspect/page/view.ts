@@ -1,7 +1,9 @@
 // What each part of the page is given to draw, and what it may ask for.
 
+import type { AgentLog } from './agent-log.ts';
+import type { ActorLog, RunLog } from './logs.ts';
 import type { Moment } from './moment.ts';
-import type { ActorLog, AgentLog, RunLog, Session } from './session.ts';
+import type { Session } from './session.ts';
 
 export interface View extends Moment {
   session: Session;
@@ -10,14 +12,18 @@ export interface View extends Moment {
   /** The tool actors of the latest batch, and the one whose chart is shown. */
   tools: ActorLog[];
   tool: ActorLog | undefined;
-  /** The time of the moment that is shown. */
-  t: number;
+  pane: Pane;
+  /** The chart that the user has opened, where charts are tabs. */
+  tab: string | undefined;
 }
+
+export type Pane = 'charts' | 'request';
 
 export interface Controls {
   select(agent: AgentLog, tool?: ActorLog): void;
   /** Shows the moment of an entry. With no entry, follows the latest. */
   seek(at?: number, t?: number): void;
-  step(by: number, unit: 'transition' | 'turn' | 'run'): void;
+  step(by: 1 | -1, unit: 'transition' | 'turn' | 'run'): void;
+  open(pane: Pane, tab?: string): void;
   redraw(): void;
 }

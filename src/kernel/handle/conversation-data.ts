@@ -139,7 +139,7 @@ export class ConversationData {
       case 'workflow_event':
         this.untoldEvents.delete(record.id ?? '');
         if (this.run) apply(this.run, record, emit);
-        else applyStep(this.carried, record.workflow, emit);
+        else applyStep(this.carried, record.workflow, emit, { sent: record.event });
         break;
       case 'switch':
         this.#switchTo(this.tree.endAt(record));

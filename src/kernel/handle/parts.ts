@@ -1,5 +1,6 @@
 // What a handle is made of. The verbs are the same everywhere; these parts are all that differs.
 
+import type { AnyActorRef } from 'xstate';
 import type { Owed } from '../../../machines/run-context.ts';
 import type { RunResult } from '../records/result.ts';
 import type { Pending } from '../run/pending.ts';
@@ -61,6 +62,8 @@ export type Cause =
 export interface Runner {
   /** The charts in this process. On Temporal there are none. */
   readonly local: LocalRunner | undefined;
+  /** On a store: the actor of the chart that says who drives the run. */
+  readonly ownership?: AnyActorRef;
   readonly status: Status;
   /** True on one handle at most: the one that drives the open run, or that had Temporal start it. */
   readonly ownsRun: boolean;

@@ -94,6 +94,8 @@ export interface AssistantMessage extends Partial<Stamp> {
   refusal?: string;
   /** `afterReply` blocked the reply. Nothing of it is kept, and `refusal` is the hook's reason. */
   blocked?: true;
+  /** `afterReply` put a text of its own in place of the model's. */
+  rewritten?: true;
   errorMessage?: string;
   /** The provider rejected the thinking before this reply, so that thinking is never sent again. */
   thinkingReset?: true;

@@ -29,8 +29,11 @@ export interface WrittenSummary {
 export interface CompactionJob {
   /** The model that writes the summary. */
   model: Model;
-  /** Writes the summary and commits it as a note. It calls `spend` for each request, also for one that fails. */
-  write(spend: (usage: Usage) => void): Promise<WrittenSummary>;
+  /**
+   * Writes the summary and commits it as a note. It calls `spend` for each request, also for one that fails.
+   * A replay gives a `standIn`, which is asked in the place of `model`.
+   */
+  write(spend: (usage: Usage) => void, standIn?: Model): Promise<WrittenSummary>;
   /** The request still fits, and `error` is an outage that the request's own retries are there for. */
   canWait(error: unknown): boolean;
 }

@@ -5,7 +5,7 @@ import type { Failure } from '../errors.ts';
 import type { Json } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { ReplyEvent } from '../model/reply.ts';
-import type { WorkflowTransition, WorkflowView } from '../workflow/types.ts';
+import type { ApplicationEvent, WorkflowTransition, WorkflowView } from '../workflow/types.ts';
 
 export interface ApprovalRequest {
   approvalId: string;
@@ -47,6 +47,8 @@ interface CallEnd extends OfCall {
   forbiddenBy?: readonly WorkflowTransition[];
   /** The call was given up, and may have taken effect or may still. */
   abandoned: boolean;
+  /** `afterToolCall` changed what the tool gave. */
+  rewritten?: true;
 }
 
 export type CompactionReason = 'threshold' | 'overflow' | 'manual';
@@ -73,6 +75,8 @@ interface WorkflowChange extends WorkflowView {
   transitions: readonly WorkflowTransition[];
   /** If that event was about a call. */
   toolCallId?: string;
+  /** The whole event, if it was given to `send`. */
+  sent?: ApplicationEvent;
 }
 
 export type AgentEvent =

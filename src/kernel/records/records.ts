@@ -2,6 +2,7 @@
 
 import type { Ending, Queue } from '../../../machines/run-context.ts';
 import type { CallOutcome } from '../../../machines/tool.ts';
+import type { RequestDigest } from '../digest.ts';
 import type { Failure } from '../errors.ts';
 import type { Carried, RepeatGuard } from './carried.ts';
 import type { ApprovalRequest, CompactionOutcome, CompactionStart, RefusalCause } from './events.ts';
@@ -43,7 +44,7 @@ export type RunRecord =
     } & OfInput)
   | { type: 'run_resume' }
   | { type: 'turn_start' }
-  | { type: 'reply_start'; provider: string; model: string; fallback?: true }
+  | { type: 'reply_start'; provider: string; model: string; fallback?: true; sent?: RequestDigest }
   | ({ type: 'message'; message: AgentMessage; ticketId?: string; correction?: true; isPrompt?: true } & OfInput)
   | ({ type: 'input_told' } & Stepped)
   | WorkflowEventRecord
@@ -71,6 +72,7 @@ export type RunRecord =
       usage?: Usage;
       usageByModel?: Readonly<Record<string, Usage>>;
       refusal?: RefusalCause;
+      rewritten?: true;
       forbiddenBy?: readonly WorkflowTransition[];
     } & CallOutcome &
       Stepped)

@@ -8,7 +8,7 @@ import type { AgentEvent, ApprovalRequest, CompactionStart } from './events.ts';
 import { copy, freeze, type Json, type JsonObject } from '../json.ts';
 import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from '../messages/messages.ts';
 import type { AgentMessage, AssistantMessage, ToolCall, ToolResultMessage, Usage } from '../messages/messages.ts';
-import type { RunRecord } from './records.ts';
+import type { RunRecord, WorkflowEventRecord } from './records.ts';
 import type { ToolChoice } from '../model/model.ts';
 import type { Decision } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
@@ -164,7 +164,7 @@ function startCall(data: RunData, record: Extract<RunRecord, { type: 'tool_start
 }
 
 function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_result' }>, emit?: Emit): void {
-  const { result, terminate, abandoned, refusal, forbiddenBy } = record;
+  const { result, terminate, abandoned, refusal, forbiddenBy, rewritten } = record;
   const call = Object.assign(callAt(data, record.call), { open: false, result: seal(result), terminate, abandoned });
   const started = result.started ?? call.starts > 0;
   if (started) data.finished++;
@@ -185,26 +185,34 @@ function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_resu
     refused: !started,
     ...(refusal && { refusal }),
     ...(forbiddenBy && { forbiddenBy }),
+    ...(rewritten && { rewritten }),
     abandoned: abandoned || result.outcome === 'unknown',
   });
 }
 
+type StepCause = { toolCallId: string } | { sent: WorkflowEventRecord['event'] };
+
+function causeOfStep(data: RunData, record: RunRecord): StepCause | undefined {
+  if (record.type === 'workflow_event') return { sent: record.event };
+  return 'call' in record ? { toolCallId: callAt(data, record.call).toolCall.id } : undefined;
+}
+
 /** Takes a workflow's step, in a run or between two. */
-export function applyStep(carried: Carried, step: WorkflowStep, emit?: Emit, toolCallId?: string): void {
+export function applyStep(carried: Carried, step: WorkflowStep, emit?: Emit, cause?: StepCause): void {
   const { state, changed, event, transitions = [] } = freeze(step);
   if (!state) return;
   // A run can hear of another process's next step before it has applied its own.
   if (step.revision >= (carried.workflow?.revision ?? 0)) carried.workflow = { revision: step.revision + 1, state };
   if (!changed) return;
   const { value, context } = state;
-  emit?.({ type: 'workflow_change', value, context, event, transitions, ...(toolCallId && { toolCallId }) });
+  emit?.({ type: 'workflow_change', value, context, event, transitions, ...cause });
 }
 
 export function apply(data: RunData, record: RunRecord, emit?: Emit): void {
   applyToRun(data, record, emit);
   if (!('workflow' in record) || !record.workflow) return;
   if (record.workflow.ends) data.workflowEnded = true;
-  applyStep(data.carried, record.workflow, emit, 'call' in record ? callAt(data, record.call).toolCall.id : undefined);
+  applyStep(data.carried, record.workflow, emit, causeOfStep(data, record));
 }
 
 function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {

@@ -2,13 +2,15 @@
 
 import { idsAfter } from '../messages/call-ids.ts';
 import { withoutRefusedMedia } from '../messages/media.ts';
+import { digestOfRequest } from '../digest.ts';
 import { checkToolChoice } from '../options/settings.ts';
 import { describe, Fatal } from '../errors.ts';
 import { replyFacts } from '../records/facts.ts';
 import { nameOfModel } from '../records/run-data.ts';
 import { type AssistantMessage, type Message } from '../messages/messages.ts';
-import { ModelError, type Model, type ReplyEnd, type ToolChoice } from '../model/model.ts';
+import { ModelError, type Model, type ModelRequest, type ReplyEnd, type ToolChoice } from '../model/model.ts';
 import { Reply } from '../model/reply.ts';
+import { showRequest } from '../run/probe.ts';
 import type { Run } from '../run/run.ts';
 import { inScope } from '../run/scopes.ts';
 import { alarm } from '../run/timers.ts';
@@ -43,6 +45,7 @@ export const request: Handler<'request'> = async (run, work) => {
   const shaped = await shapeMessages(run, model, view, work);
   if (run.cancelled) return undefined;
   const { messages, leftOut } = withoutRefusedMedia(shaped, data.messages, model, work.mediaCut);
+  const contents = contentsOf(run, messages);
 
   const reply = (run.reply = new Reply(model, (event) => run.emit(event), idsAfter(data.messages, env.settings)));
   const { afterReply } = env.settings.options;
@@ -52,12 +55,14 @@ export const request: Handler<'request'> = async (run, work) => {
     provider: model.provider,
     model: model.id,
     ...(work.fallback && { fallback: true }),
+    // Only a log is ever replayed.
+    ...(env.commit && { sent: digestOfRequest(contents) }),
   });
   await run.listeners.none();
   if (run.halted) return undefined;
   let message: AssistantMessage;
   try {
-    message = await stream(run, model, messages, reply);
+    message = await stream(run, model, contents, reply);
   } catch (error) {
     return run.cancelled ? undefined : failAttempt(run, reply, error);
   }
@@ -76,6 +81,20 @@ export const request: Handler<'request'> = async (run, work) => {
 
 const toolChoiceOf = ({ data }: Run): ToolChoice | undefined => (data.turns === 0 ? data.toolChoice : undefined);
 
+type Contents = Omit<ModelRequest, 'signal'>;
+
+function contentsOf(run: Run, messages: Message[]): Contents {
+  const { config, data } = run;
+  const systemPrompt = [config.systemPrompt, outputInstruction(data.outputSchema)].filter(Boolean).join('\n\n');
+  return {
+    systemPrompt,
+    messages,
+    tools: config.definitions,
+    thinkingLevel: config.thinkingLevel,
+    toolChoice: toolChoiceOf(run),
+  };
+}
+
 /** A run that was resumed knows the model that failed only by its name. */
 function hasModelChanged({ config: { model }, mainModel, data }: Run): boolean {
   if (mainModel) return mainModel !== model;
@@ -83,11 +102,14 @@ function hasModelChanged({ config: { model }, mainModel, data }: Run): boolean {
 }
 
 /** Ends on an abort or a stall, whether or not the model listens to its signal. */
-async function stream(run: Run, model: Model, messages: Message[], reply: Reply): Promise<AssistantMessage> {
+async function stream(run: Run, model: Model, contents: Contents, reply: Reply): Promise<AssistantMessage> {
   if (run.cancelled) throw run.signal.reason;
-  const { systemPrompt, definitions: tools, thinkingLevel } = run.config;
   const { streamIdleMs } = run.env.settings;
   const controller = new AbortController();
+  const request = { ...contents, signal: controller.signal };
+  const hold = showRequest(run.env.probes, model, request);
+  if (hold) await hold;
+  if (run.cancelled) throw run.signal.reason;
   let reject: (error: unknown) => void;
   const giveUp = (error: unknown): void => {
     reply.mute();
@@ -104,16 +126,6 @@ async function stream(run: Run, model: Model, messages: Message[], reply: Reply)
   try {
     const end = await new Promise<ReplyEnd>((resolve, fail) => {
       reject = fail;
-      const instructions = [systemPrompt, outputInstruction(run.data.outputSchema)].filter(Boolean).join('\n\n');
-      const request = {
-        systemPrompt: instructions,
-        messages,
-        tools,
-        thinkingLevel,
-        toolChoice: toolChoiceOf(run),
-        signal: controller.signal,
-      };
-      for (const probe of run.env.probes ?? []) probe.request(model, request);
       Promise.resolve(inScope(run.data.runId, undefined, () => model.stream(request, reply))).then(resolve, giveUp);
     });
     return reply.finish(end);

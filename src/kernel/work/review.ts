@@ -24,6 +24,7 @@ function withText(message: AssistantMessage, text: string): AssistantMessage {
   const others: AssistantBlock[] = content.filter(({ type }) => type !== 'text');
   return {
     ...message,
+    rewritten: true,
     content: text ? others.toSpliced(at < 0 ? others.length : at, 0, rewritten(old, text)) : others,
   };
 }

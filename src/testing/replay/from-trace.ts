@@ -1,0 +1,283 @@
+// The runs in a trace. Its entries are turned back into the events that they were made from.
+
+import { partsIn, type Block, type Entry, type EntryOf, type Trace } from '../../inspect/trace.ts';
+import type { Failure } from '../../kernel/errors.ts';
+import type { JsonObject } from '../../kernel/json.ts';
+import { NO_USAGE, textBlock, toMessage } from '../../kernel/messages/messages.ts';
+import type { AgentMessage, AssistantBlock, ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
+import { carriedPastReset, type Carried } from '../../kernel/records/carried.ts';
+import type { AgentEvent } from '../../kernel/records/events.ts';
+import type { QueuedInput } from '../../kernel/records/records.ts';
+import type { WorkflowState } from '../../kernel/workflow/types.ts';
+import { sentPart } from './requests.ts';
+import { ScriptWriter, type RecordedRun } from './script.ts';
+import type { SentPart } from './steps.ts';
+
+function parsed<T>(json: string | undefined): T | undefined {
+  try {
+    return json === undefined ? undefined : (JSON.parse(json) as T);
+  } catch {
+    return undefined;
+  }
+}
+
+/** What a trace leaves out, such as an image, is played as the text that stands for it there. */
+function blockOf({ type, text, id = '', name = '', invalid }: Block): AssistantBlock {
+  if (type === 'toolCall')
+    return { type, id, name, arguments: parsed<JsonObject>(text) ?? {}, ...(invalid && { invalid }) };
+  if (type === 'provider') return { type, providerData: {} };
+  return type === 'thinking' ? { type, thinking: text } : textBlock(text);
+}
+
+function messageOf({ role, blocks, stopReason, usage, refusal, blocked, rewritten }: EntryOf<'message'>): AgentMessage {
+  if (role !== 'user' && role !== 'assistant') return toMessage(parsed<AgentMessage>(blocks[0]?.text) as AgentMessage);
+  return toMessage({
+    role,
+    content: blocks.map(blockOf),
+    stopReason,
+    usage,
+    refusal,
+    blocked,
+    rewritten,
+  } as AgentMessage);
+}
+
+function failureOf(words = ''): Failure {
+  const [code, ...rest] = words.split(': ');
+  return { code: code as Failure['code'], message: rest.join(': ') };
+}
+
+class TraceReader {
+  readonly writer = new ScriptWriter();
+  readonly #history: AgentMessage[] = [];
+  readonly #parts = new Map<number | undefined, SentPart>();
+  #request: (number | undefined)[] = [];
+  /** The latest reply's calls whose results are not in the history yet, and the results that have come. */
+  #calls: ToolCall[] = [];
+  readonly #results = new Map<string, ToolResultMessage>();
+  readonly #started = new Set<string>();
+  readonly #approvals = new Map<string, EntryOf<'approval_request'>>();
+  readonly #queued = new Map<string, QueuedInput>();
+  /** Input that has just left its queue. It was cancelled, unless its message comes next. */
+  #unqueued: QueuedInput | undefined;
+  #workflow: WorkflowState | undefined;
+  #wasReset = false;
+  readonly #knowsHowCallsRan: boolean;
+  readonly #toolCalls = new Map<string, string>();
+
+  constructor(version: number) {
+    this.#knowsHowCallsRan = version >= 2;
+  }
+
+  read(entry: Entry): void {
+    if (entry.type === 'actor' && entry.call) this.#toolCalls.set(entry.actor, entry.call);
+    if (entry.type === 'step' && entry.to === 'executing') this.#started.add(this.#toolCalls.get(entry.actor) ?? '');
+    this.#readQueues(entry);
+    this.#readRequests(entry);
+    this.#readCalls(entry);
+    this.#readRuns(entry);
+  }
+
+  #hear(event: object): void {
+    this.writer.hear(event as AgentEvent);
+  }
+
+  #readQueues(entry: Entry): void {
+    const left = this.#unqueued;
+    if (entry.type === 'message' && entry.role !== 'assistant') {
+      const message = messageOf(entry);
+      const waiting = [...this.#queued.values()].find(({ queue }) => queue === entry.queue);
+      const input = entry.queue ? (left ?? waiting) : undefined;
+      // The queue's entry has only its text.
+      if (input) input.message = message;
+      else if (left) this.writer.cancel(left.id);
+      this.#unqueued = undefined;
+      this.#addMessage(message, input?.id);
+    } else if (entry.type === 'queued') {
+      const input = { id: entry.id, queue: entry.queue, message: toMessage(entry.text) } as QueuedInput;
+      this.#queued.set(entry.id, input);
+      this.writer.queue(input);
+    } else if (entry.type === 'unqueued' || entry.type === 'reply_start' || entry.type === 'run_start') {
+      if (left) this.writer.cancel(left.id);
+      this.#unqueued = entry.type === 'unqueued' ? this.#queued.get(entry.id) : undefined;
+      if (entry.type === 'unqueued') this.#queued.delete(entry.id);
+    }
+  }
+
+  #readRequests(entry: Entry): void {
+    if (entry.type === 'part' || entry.type === 'message') this.#parts.set(entry.part, sentPart(entry));
+    else if (entry.type === 'call_end') this.#parts.set(entry.part, { role: 'toolResult', text: entry.text });
+    else if (entry.type === 'request') {
+      this.#request = partsIn(entry.parts, this.#request);
+      // As numbers, which take far less room than the parts of every request of a long run would.
+      const numbers = Int32Array.from(this.#request, (number) => number ?? 0);
+      const parts = (): SentPart[] =>
+        Array.from(numbers, (number) => this.#parts.get(number) ?? { role: '', text: '' });
+      this.writer.request({ parts, thinkingLevel: entry.thinkingLevel });
+    }
+  }
+
+  #readCalls(entry: Entry): void {
+    if (entry.type === 'approval_request') {
+      const { id: approvalId, call: toolCallId, name: toolName } = entry;
+      this.#approvals.set(approvalId, entry);
+      const fromTool = this.#started.has(toolCallId);
+      this.#hear({ type: entry.type, approvalId, toolCallId, toolName, args: parsed(entry.args), fromTool });
+    } else if (entry.type === 'approval_end') {
+      const toolCallId = this.#approvals.get(entry.id)?.call;
+      this.#hear({ ...entry, approvalId: entry.id, toolCallId, args: parsed(entry.args) });
+    } else if (entry.type === 'call_end') this.#endCall(entry);
+  }
+
+  #endCall(entry: EntryOf<'call_end'>): void {
+    const { call: toolCallId, text, isError, refusal, abandoned = false, returned, rewritten, outcome } = entry;
+    const toolName = this.#calls.find(({ id }) => id === toolCallId)?.name ?? '';
+    const how = this.#knowsHowCallsRan && {
+      started: !refusal,
+      executedArgs: parsed(entry.executedArgs),
+      returned,
+      outcome,
+    };
+    const fields = { role: 'toolResult', toolCallId, toolName, content: text, isError, ...how };
+    const result = toMessage(fields as never) as ToolResultMessage;
+    this.#hear({ type: 'tool_execution_end', toolCallId, toolName, isError, result, refusal, abandoned, rewritten });
+    this.#results.set(toolCallId, result);
+  }
+
+  #readRuns(entry: Entry): void {
+    switch (entry.type) {
+      case 'run_start':
+        // A run that was open when the recording began is history.
+        if (!entry.earlier) this.#startRun(entry);
+        break;
+      case 'step':
+        if (entry.actor === 'run' && entry.to === 'tool-results') this.#deliverResults();
+        break;
+      case 'reply_start':
+        this.#hear({ type: 'message_start', message: { role: 'assistant' } });
+        break;
+      case 'message':
+        if (entry.role === 'assistant') this.#addMessage(messageOf(entry));
+        break;
+      case 'retry':
+        this.#hear({ ...entry, error: failureOf(entry.error) });
+        break;
+      case 'compaction_start':
+        if (entry.reason === 'manual' && this.writer.run) this.writer.run.compact = {};
+        break;
+      case 'compaction_end':
+        this.#hear({
+          type: entry.type,
+          usage: NO_USAGE,
+          ...(entry.isError ? { error: failureOf(entry.text) } : { summary: entry.text }),
+        });
+        break;
+      case 'workflow_step': {
+        const context = parsed<JsonObject>(entry.context);
+        this.#workflow = context && { value: parsed(entry.value) ?? {}, context };
+        if (entry.sent) this.writer.send(parsed(entry.sent) ?? { type: entry.event ?? '' });
+        break;
+      }
+      case 'reset':
+        this.#reset(entry);
+        break;
+      case 'run_end':
+        this.#endRun(entry);
+        break;
+      default:
+    }
+  }
+
+  #startRun({ outputSchema, toolChoice }: EntryOf<'run_start'>): void {
+    this.#deliverResults();
+    const wasReset = this.#wasReset;
+    // With no history, the workflow starts where today's machine starts.
+    const state = this.#history.length > 0 ? this.#workflow : undefined;
+    const carried = (today: Carried): Carried => {
+      const kept = wasReset ? carriedPastReset(today) : today;
+      return state ? { ...kept, workflow: { revision: kept.workflow?.revision ?? 0, state } } : kept;
+    };
+    this.#wasReset = false;
+    this.writer.start({
+      history: this.#history.slice(),
+      carried,
+      outputSchema: parsed(outputSchema),
+      toolChoice: parsed(toolChoice),
+    });
+  }
+
+  #endRun({ reason, detail, stoppedBy }: EntryOf<'run_end'>): void {
+    if (reason !== 'suspended') this.#deliverResults();
+    if (reason === 'terminated') this.#markTerminating();
+    const cause =
+      reason === 'error' ? { error: failureOf(detail) } : { limit: reason === 'limit' ? detail : undefined };
+    this.#hear({ type: 'agent_end', reason, stoppedBy, ...cause });
+  }
+
+  /** A trace does not say which results asked to terminate, but what follows a batch does. */
+  #markTerminating(): void {
+    for (const id of this.#results.keys()) Object.assign(this.writer.run?.results.get(id) ?? {}, { terminate: true });
+  }
+
+  #reset({ drop }: EntryOf<'reset'>): void {
+    this.#deliverResults();
+    let left = drop ?? Infinity;
+    while (left > 0 && this.#history.length > 0) if (this.#history.pop()?.role !== 'toolResult') left--;
+    this.#wasReset ||= drop === undefined;
+    this.writer.changeHistory();
+  }
+
+  /** A trace has results in the order in which they came. The history has them in the model's. */
+  #deliverResults(): void {
+    for (let result; (result = this.#results.get(this.#calls[0]?.id ?? '')); this.#calls.shift()) {
+      this.#history.push(result);
+      this.#hear({ type: 'message_end', message: result });
+    }
+  }
+
+  #addMessage(message: AgentMessage, ticketId?: string): void {
+    this.#deliverResults();
+    const isFollowUp = this.writer.run?.acts.some(
+      (act) => 'input' in act && act.input.id === ticketId && act.input.queue === 'followUp',
+    );
+    if (isFollowUp && this.#history.at(-1)?.role === 'toolResult') this.#markTerminating();
+    if (message.role === 'assistant') {
+      this.#calls = message.content.filter((block) => block.type === 'toolCall');
+      this.#results.clear();
+    }
+    this.#history.push(message);
+    this.#hear({ type: 'message_end', message, ticketId });
+  }
+}
+
+function agentIn({ entries }: Trace, name: string | undefined): number {
+  const roots = new Map(
+    entries.flatMap((entry) => (entry.type === 'agent' && !entry.parent ? [[entry.agent, entry.name]] : [])),
+  );
+  const chosen = [...roots].filter(([, own]) => name === undefined || own === name);
+  if (chosen.length === 1 && chosen[0]) return chosen[0][0];
+  const names = [...roots.values()].map((own) => `"${own}"`).join(', ') || 'none';
+  throw new TypeError(`Name one of the trace's agents, as in replay(trace, options, { agent }). It has: ${names}.`);
+}
+
+export function* runsInTrace(trace: Trace, name: string | undefined): Generator<RecordedRun> {
+  const { header, entries } = trace;
+  // A trace of version 1 does not say so in its header.
+  const hides = (entry: Entry): boolean =>
+    entry.type === 'message' && entry.blocks.every(({ text }) => /^(\[\d+ characters\])?$/.test(text));
+  const messages = entries.filter(({ type }) => type === 'message');
+  if (header.content === false || (header.version < 2 && messages.length > 0 && messages.every(hides)))
+    throw new TypeError('This trace was recorded with "content: false", so it has nothing to replay.');
+  if (entries.some(({ type }) => type === 'gap'))
+    throw new TypeError(
+      'This trace has lost its oldest entries, so it cannot be replayed. Record it with a larger "maxBytes".',
+    );
+  const agent = agentIn(trace, name);
+  const reader = new TraceReader(header.version);
+  for (const entry of entries) {
+    if (entry.agent === agent) reader.read(entry);
+    yield* reader.writer.runs.splice(0);
+  }
+  reader.writer.finish();
+  yield* reader.writer.runs;
+}
