@@ -127,7 +127,7 @@ export async function exampleFrom(
     if (reproduced && (!doubt || takesAnyRun)) shortest = fewer.slice(0, taken);
   }
   const { example } = await confirm(subject, property, { steps: shortest, shows, takesAnyRun });
-  return example ?? exampleOf(subject, { steps, shows }, { property, message, trace: condense(lines) });
+  return example ?? exampleOf(subject, { steps, shows }, { property, message, trace: condense(lines).trace });
 }
 
 const LED_RUNS = 150;

@@ -1,13 +1,13 @@
 // A path that the search found, as something to confirm, to read and to run again.
 
-import { Recorder } from '../../inspect/record.ts';
+import { saveStory } from '../../inspect/story.ts';
 import type { Agent } from '../../kernel/handle/agent.ts';
 import type { RunResult } from '../../kernel/records/result.ts';
 import { readsGrowing, samplesIn, type Reads } from '../hooks/reads.ts';
 import { isOfResult } from '../hooks/samples.ts';
 import { Replay, type ReplayListener } from './replay.ts';
 import { isLoopStep, type PathStep } from '../subject/steps.ts';
-import { condense, forEver, tellFact, tellStep, tellWorkflow } from './story.ts';
+import { condense, tellFact, tellStep, tellWorkflow, withLoop } from './story.ts';
 import { Testimony } from './testimony.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
 
@@ -73,6 +73,8 @@ interface Performance extends Replayed {
   doubt: string | undefined;
   /** How many of the script's steps it took to show it. */
   taken: number;
+  /** For each line that was told, its number in `trace`. */
+  numbers: number[];
 }
 
 /** More rounds than the default limit on turns would allow. */
@@ -154,11 +156,11 @@ export async function perform(
       message = shows(replay);
     }
     const { doubt } = testimony;
-    const trace = loop && message ? [...lines.slice(0, told), forEver(prefix + 1, told ?? 0)] : condense(lines);
+    const { trace, numbers } = loop && message ? withLoop(lines.slice(0, told), prefix) : condense(lines);
     if (!loop || !message) await replay.runOn();
     const { agent, result } = replay;
     const { reads } = testimony;
-    return { reproduced: message !== undefined, message, agent, result, trace, prefix, reads, doubt, taken };
+    return { reproduced: message !== undefined, message, agent, result, trace, prefix, reads, doubt, taken, numbers };
   } finally {
     replay.freeze();
   }
@@ -192,12 +194,14 @@ export function exampleOf(subject: Subject, script: Script, told: Omit<Example, 
     },
     async saveTrace(path) {
       refuseIfEmpty();
-      const recorder = new Recorder({ title: `${told.property}: ${told.message}` });
-      const taps: ReturnType<Recorder['watch']>[] = [];
-      const onAgent = (agent: Agent): void => void taps.push(recorder.watch(agent));
-      await perform(subject, script, { onAgent }, { rounds: 3, onLine: (line) => taps.at(-1)?.note(line) });
-      for (const tap of taps) tap.stop();
-      await recorder.save(path);
+      const { numbers } = await perform(subject, script);
+      const { property, message, trace, cycle } = told;
+      const loopFrom = cycle && cycle.prefix.length + 1;
+      const story = { property, message, violated: !script.isWitness, steps: [...trace], loopFrom };
+      await saveStory(path, story, ({ onAgent, onLine }) => {
+        let count = 0;
+        return perform(subject, script, { onAgent }, { rounds: 1, onLine: (line) => onLine(line, numbers[count++]) });
+      });
     },
   };
 }

@@ -172,11 +172,22 @@ function movedPart(value: StateValue, before: StateValue | undefined): StateValu
 const span = (from: number, to: number): string =>
   from === to ? `PathStep ${from} repeats` : `Steps ${from} to ${to} repeat`;
 
-export const forEver = (from: number, to: number): string => `${span(from, to)} for ever.`;
+/** Lines as the report has them, and for each line that was told its number there. */
+interface Told {
+  trace: string[];
+  numbers: number[];
+}
+
+/** The lines after the first `prefix` are a loop. */
+export const withLoop = (lines: readonly string[], prefix: number): Told => ({
+  trace: [...lines, `${span(prefix + 1, lines.length)} for ever.`],
+  numbers: lines.map((_, at) => at + 1),
+});
 
 /** Tells once what repeats three times or more in a row. */
-export function condense(lines: readonly string[]): string[] {
+export function condense(lines: readonly string[]): Told {
   const told: string[] = [];
+  const numbers: number[] = [];
   for (let at = 0; at < lines.length;) {
     const roundsOf = (length: number): number => {
       let same = 0;
@@ -185,9 +196,10 @@ export function condense(lines: readonly string[]): string[] {
     };
     const length = Array.from({ length: 16 }, (_, less) => less + 1).find((one) => roundsOf(one) >= 3);
     const rounds = length ? roundsOf(length) : 1;
+    for (let line = 0; line < rounds * (length ?? 1); line++) numbers.push(told.length + 1 + (line % (length ?? 1)));
     told.push(...lines.slice(at, at + (length ?? 1)));
     if (length) told.push(`${span(told.length - length + 1, told.length)} ${rounds - 1} more times.`);
     at += rounds * (length ?? 1);
   }
-  return told;
+  return { trace: told, numbers };
 }
