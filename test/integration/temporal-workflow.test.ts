@@ -36,7 +36,16 @@ test("a workflow survives its worker's crash before and after every write", asyn
       return stored;
     },
   };
-  const victim = await work(queue, { ...options, store: mortalStore, onError: () => {} });
+  const victim = await work(queue, {
+    ...options,
+    store: mortalStore,
+    onError: () => {},
+    temporal: {
+      maxConcurrentWorkflowTaskExecutions: 2 * POINTS,
+      maxConcurrentLocalActivityExecutions: 4 * POINTS,
+      maxConcurrentActivityTaskExecutions: 4 * POINTS,
+    },
+  });
   const agents = await Promise.all([...crashes.keys()].map((id) => connect(queue, id)));
   const runs = agents.map((agent) => agent.prompt('Pay my orders.'));
   const crashed = await Promise.all(
