@@ -1,15 +1,19 @@
 // Closing a stored conversation: start what was approved here, let running tools finish, and leave the rest in the log.
 
+import type { ConversationData } from '../kernel/handle/conversation-data.ts';
 import { alarm } from '../kernel/run/timers.ts';
 import { closedError } from './errors.ts';
 import type { Journal } from './journal.ts';
 import { within } from './patience.ts';
-import { hasRunningCall, type StoredRunner } from './stored-runner.ts';
+import type { StoredRunner } from './stored-runner.ts';
 
 /** An approved call can be kept from starting by a listener, or by the calls before it. */
 const START_WAIT_MS = 5_000;
 /** For a write that is under way, or a run that is ending, however short the grace period is. */
 const LEAST_WAIT_MS = 1_000;
+
+const hasRunningCall = ({ run }: ConversationData): boolean =>
+  run?.calls.some(({ starts, result }) => starts > 0 && !result) === true;
 
 export async function closeStored(runner: StoredRunner, journal: Journal, graceMs: number): Promise<void> {
   const { local, view } = runner;
@@ -49,9 +53,10 @@ export async function closeStored(runner: StoredRunner, journal: Journal, graceM
   await waitWhile(hasApprovedCallToStart, START_WAIT_MS);
   // A start that is on its way to the store is that of a tool which is about to run.
   await within(LEAST_WAIT_MS, journal.flush()).catch(() => {});
-  await waitWhile(() => local.isBusy && !local.isSuspended && hasRunningCall(journal.data.run), graceMs);
+  await waitWhile(() => local.isBusy && !local.isSuspended && hasRunningCall(journal.data), graceMs);
   // A run that is ending has a result for its caller.
   await waitWhile(() => local.run?.halted === true && !local.hasReportedEnd, LEAST_WAIT_MS);
-  await runner.leave();
+  local.release();
+  await journal.flush();
   journal.end(closed);
 }

@@ -230,13 +230,13 @@ export class Journal implements Log {
     this.#blindRefusals = 0;
     this.#unconfirmed.clear();
     if (append.after === undefined) {
-      // Its place is known only by reading, and so it is heard like another process's.
-      await this.#read().catch(() => {});
-      this.#finish(attempt);
-    } else {
-      copy.takeLease(append.lease, attempt.sentAt);
-      this.#takeOwn(attempt);
+      // Its place in the log is known only by reading.
+      this.#unconfirmed.set(append.data as string, attempt);
+      this.#mustRead = true;
+      return;
     }
+    copy.takeLease(append.lease, attempt.sentAt);
+    this.#takeOwn(attempt);
     this.onProgress(append.data !== undefined);
   }
 
@@ -305,11 +305,13 @@ export class Journal implements Log {
     if (this.endedBy) return;
     this.#mustRead = false;
     this.#readsDone = number;
+    let hasFoundOwn = false;
     try {
       copy.takeHead(log);
       for (const entry of log?.entries ?? []) {
         const own = this.#unconfirmed.size > 0 ? this.#unconfirmed.get(entry.data) : undefined;
         this.#blindRefusals = 0;
+        hasFoundOwn ||= own !== undefined;
         if (own) this.#confirm(own);
         else copy.takeForeign(entry);
       }
@@ -321,7 +323,7 @@ export class Journal implements Log {
       // Another entry has taken its place, so it can never arrive.
       if ((attempt.append.after ?? Infinity) < copy.seq) this.#unconfirmed.delete(text);
     }
-    this.onProgress(false);
+    this.onProgress(hasFoundOwn);
   }
 
   #confirm(attempt: Attempt): void {

@@ -7,7 +7,7 @@ export const DEFAULT_STORE_TIMEOUT_MS = 15_000;
 
 export class NoAnswer extends Error {
   constructor() {
-    super('it gave no answer');
+    super('No answer came in time.');
   }
 }
 

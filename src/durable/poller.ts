@@ -121,6 +121,8 @@ class StorePoller {
     this.#timer = undefined;
     const members = [...this.#members];
     const heads = this.#store.heads ? (this.#heads ??= this.#readHeads(members)) : undefined;
+    // Each that waits for it hears of a failure, but all may still be busy with the round before.
+    heads?.catch(() => {});
     // One that is nearly due goes along now, so that the rounds fall together.
     const isDue = ({ dueAt, options }: Polling): boolean => dueAt - Date.now() <= options.interval() / 4;
     for (const member of members) if (heads || isDue(member)) void member.look(heads);

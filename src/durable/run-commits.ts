@@ -4,6 +4,7 @@ import { ticketsIn } from '../../machines/tickets.ts';
 import type { ConversationData } from '../kernel/handle/conversation-data.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 import type { LocalRunner } from '../kernel/handle/local-runner.ts';
+import type { View } from '../kernel/handle/view.ts';
 import type { AgentRecord } from '../kernel/records/records.ts';
 import type { Run } from '../kernel/run/run.ts';
 import { LeaseLost } from './errors.ts';
@@ -13,10 +14,12 @@ import { conditionFor, writeForRun } from './run-writes.ts';
 export interface CommitSetup {
   journal: Journal;
   local: LocalRunner;
-  busyError(verb: string): Error;
-  checkWorkflow(): void;
-  /** True while a step of this kind must not be taken, because the handle is closing. */
-  isHeld(step: 'reply_start' | 'tool_start'): boolean;
+  runner: {
+    readonly view: View;
+    busyError(verb: string): Error;
+    /** True while a step of this kind must not be taken, because the handle is closing. */
+    isHeld(step: 'reply_start' | 'tool_start'): boolean;
+  };
 }
 
 interface Reservation {
@@ -34,7 +37,7 @@ export class RunCommits {
   isDetached = false;
   readonly #setup: CommitSetup;
   /** Each ends the run's wait for one write. */
-  readonly #waits = new Set<() => void>();
+  readonly #waits = new Map<() => void, { isDecision: boolean }>();
   /** The `revision` of the data that the run's own was copied from. */
   #revision: number;
   /** The place that is kept for the run's start, so that a verb called right after `prompt` is stored after it. */
@@ -49,18 +52,19 @@ export class RunCommits {
   }
 
   commit(records: readonly AgentRecord[]): Promise<boolean> | undefined {
-    const { journal, local, isHeld } = this.#setup;
+    const { journal, local, runner } = this.#setup;
     const { run } = this;
     const { type } = records.at(-1) as AgentRecord;
     if (local.run !== run) return Promise.reject(new LeaseLost(journal.copy.id));
     // Writing this one was how the lease was taken.
     if (type === 'run_resume') return undefined;
-    // The step waits here until the run is released.
-    if ((type === 'reply_start' || type === 'tool_start') && isHeld(type)) return new Promise(() => {});
+    // The step waits here until the run is released. A workflow's writes take turns, so results would wait behind a start.
+    const canWait = type === 'reply_start' || (type === 'tool_start' && !local.settings.workflow);
+    if (canWait && runner.isHeld(type)) return new Promise(() => {});
     if (records[0]?.type === 'run_start') return this.#start(records);
     const written = writeForRun(journal, records, run);
     // What depends on a race is never taken as won.
-    return written && this.#unlessDetached(written, conditionFor(records) === undefined);
+    return written && this.#unlessDetached(written, conditionFor(records) === undefined, type === 'approval_decision');
   }
 
   /** From now on, a silent store does not keep the run from ending. */
@@ -70,24 +74,32 @@ export class RunCommits {
     }, ABORT_PATIENCE_MS / 4);
   }
 
+  /** For a run whose start is not in the log. It is released, and its caller gets `why`. */
+  refuse(why: Error): void {
+    const { local } = this.#setup;
+    this.run.refusal ??= why;
+    if (local.run === this.run) local.release();
+  }
+
   detach(): void {
     this.isDetached = true;
     clearInterval(this.#timer);
-    for (const end of this.#waits) end();
+    for (const end of this.#waits.keys()) end();
   }
 
   /** Call it when the run's chart is done. */
   dispose(): void {
     this.#reserved?.fill();
     clearInterval(this.#timer);
-    for (const end of this.#waits) end();
+    // Whoever gave a decision is still to hear whether it counts.
+    for (const [end, { isDecision }] of this.#waits) if (!isDecision) end();
   }
 
-  #unlessDetached(written: Promise<boolean>, otherwise: boolean): Promise<boolean> {
+  #unlessDetached(written: Promise<boolean>, otherwise: boolean, isDecision = false): Promise<boolean> {
     return new Promise((resolve, reject) => {
       const end = (): void => resolve(otherwise);
       if (this.isDetached) end();
-      this.#waits.add(end);
+      this.#waits.set(end, { isDecision });
       written.then(resolve, reject).finally(() => this.#waits.delete(end));
     });
   }
@@ -113,7 +125,7 @@ export class RunCommits {
 
   /** False has the run try again, on the newest data. */
   async #start(records: readonly AgentRecord[]): Promise<boolean> {
-    const { journal, local } = this.#setup;
+    const { journal } = this.#setup;
     const { run } = this;
     const { fill, written } = this.#reserved ?? this.#reserveStart();
     this.#reserved = undefined;
@@ -122,9 +134,8 @@ export class RunCommits {
       if (await this.#unlessDetached(written, false)) return true;
       if (this.isDetached) throw new Refusal(abortedUnstored(journal.copy.id));
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      run.refusal = error.cause as Error;
-      if (local.run === run) local.release();
+      if (!(error instanceof Refusal) && !run.refusal) throw error;
+      this.refuse((error as Error).cause as Error);
       return false;
     }
     Object.assign(run.data, journal.data.copyNewRunData());
@@ -133,15 +144,15 @@ export class RunCommits {
   }
 
   #decideStart(data: ConversationData, records: readonly AgentRecord[]): readonly AgentRecord[] | undefined {
-    const { journal, local, busyError } = this.#setup;
+    const { journal, local, runner } = this.#setup;
     const { launch } = local;
     try {
-      if (local.run !== this.run || data.run || journal.copy.hasRival) throw busyError(launch?.verb ?? 'prompt');
+      if (local.run !== this.run || data.run || journal.copy.hasRival) throw runner.busyError(launch?.verb ?? 'prompt');
       launch?.check?.(data);
-      this.#setup.checkWorkflow();
+      runner.view.checkWorkflow();
       // Another process has answered the input that woke this run.
       const { waking } = local.actor.getSnapshot().context;
-      if (!launch && !ticketsIn(waking).some((id) => data.queued.has(id))) throw busyError('steer');
+      if (!launch && !ticketsIn(waking).some((id) => data.queued.has(id))) throw runner.busyError('steer');
     } catch (cause) {
       throw new Refusal(cause);
     }

@@ -1,5 +1,3 @@
-import fc from 'fast-check';
-import { textOf } from 'loopchart';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { mortal } from '../support/store-faults.ts';
 import { call, desk, gate, never, texts } from './desk.ts';
@@ -174,100 +172,6 @@ test('a run in a conversation that is deleted stops', async () => {
   expect(await result).toMatchObject({ code: 'commit_failed', message: expect.stringContaining('deleted') });
   expect(await d.store.list()).toEqual([]);
 });
-
-test('three processes acting at random, over a slow store, lose and double nothing', async () => {
-  const verbs = [
-    'prompt',
-    'steer',
-    'followUp',
-    'approve',
-    'approve',
-    'deny',
-    'abort',
-    'stop',
-    'continue',
-    'kill',
-    'close',
-    'cancel',
-  ];
-  const step = fc.record({
-    who: fc.nat(2),
-    verb: fc.constantFrom(...verbs),
-    wait: fc.constantFrom(0, 0, 1, 3, 10, 60, 400),
-  });
-  const property = fc.asyncProperty(
-    fc.array(step, { minLength: 5, maxLength: 25 }),
-    fc.array(fc.nat(6), { minLength: 7, maxLength: 7 }),
-    async (steps, delays) => {
-      vi.clearAllTimers();
-      const d = desk(
-        Array.from({ length: 60 }, (_, n) => (n % 3 === 2 ? 'Done.' : [call('pay', { n }), call('mail', { n })])),
-      );
-      let trips = 0;
-      const lag = () => new Promise((resolve) => setTimeout(resolve, delays[trips++ % 7]));
-      const slow =
-        (method) =>
-        async (...args) => (await lag(), d.store[method](...args).finally(lag));
-      const tools = [d.tool('pay', { needsApproval: true, execute: lag }), d.tool('mail', { execute: lag })];
-      const start = async () => {
-        const process = mortal({ ...d.store, read: slow('read'), append: slow('append') });
-        const opening = d.open({ tools, store: process.store });
-        await pass(60);
-        return { ...process, agent: await opening };
-      };
-      const processes = [await start(), await start(), await start()];
-      const [accepted, cancelled, decided] = [[], [], []];
-      const refusal = (error) =>
-        void (/cannot be called|nothing to continue|closed/.test(error.message) || d.errors.push(error));
-
-      for (const [n, { who, verb, wait }] of steps.entries()) {
-        const { agent, kill } = processes[who];
-        const approvalId = agent.state.pendingApprovals[0]?.approvalId ?? 'none';
-        if (verb === 'steer' || verb === 'followUp')
-          void agent[verb](`input ${n}`).accepted.then(() => accepted.push(`input ${n}`));
-        else if (verb === 'cancel') {
-          const ticket = agent.steer(`input ${n}`);
-          await pass(wait);
-          ticket.cancel();
-          void ticket.delivered.then((delivered) => (delivered ? accepted : cancelled).push(`input ${n}`));
-        } else if (verb === 'approve' || verb === 'deny')
-          agent[verb](approvalId).then((outcome) => outcome === 'accepted' && decided.push(approvalId), refusal);
-        else if (verb === 'prompt') agent.prompt(`input ${n}`).then(() => accepted.push(`input ${n}`), refusal);
-        else if (verb === 'continue') agent.continue().catch(refusal);
-        else if (verb === 'abort' || verb === 'stop') agent[verb]();
-        else {
-          void (verb === 'kill' ? kill() : agent.close());
-          processes[who] = await start();
-        }
-        await pass(wait);
-      }
-
-      await pass(3000);
-      const { agent } = processes[0];
-      for (let round = 0; round < 100 && (agent.state.status !== 'idle' || agent.state.queued.length > 0); round++) {
-        const [pending] = agent.state.pendingApprovals;
-        (pending ? agent.approve(pending.approvalId) : agent.continue()).catch(refusal);
-        await pass(400);
-      }
-      await pass(500);
-
-      const { messages } = (await d.open()).state;
-      for (const process of processes)
-        expect(process.agent.state).toMatchObject({ status: 'idle', messages, queued: [], pendingApprovals: [] });
-      const inputs = messages.filter(({ role }) => role === 'user').map(textOf);
-      const keys = d.runs.map(({ key }) => key);
-      for (const list of [inputs, keys, decided]) expect(list).toEqual([...new Set(list)]);
-      expect(inputs).toEqual(expect.arrayContaining(accepted));
-      expect(inputs.filter((input) => cancelled.includes(input))).toEqual([]);
-      const calls = messages.flatMap(({ content }) => content).filter(({ type }) => type === 'toolCall');
-      expect(messages.filter(({ role }) => role === 'toolResult').map(({ toolCallId }) => toolCallId)).toEqual(
-        calls.map(({ id }) => id),
-      );
-      expect(d.errors.map(String)).toEqual([]);
-    },
-  );
-  await fc.assert(property, { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 40) });
-}, 600_000);
 
 test('an owner that was frozen after it stored a start does not start the tool', async () => {
   const d = desk([[call('pay')]]);

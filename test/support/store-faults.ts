@@ -22,6 +22,7 @@ export function mortal(store, diesAt = (_append, _moment) => false) {
     store: {
       ...store,
       read: (...args) => (dead ? forever : store.read(...args)),
+      heads: (...args) => (dead ? forever : store.heads(...args)),
       async append(id, append) {
         if (dead || diesAt(append, 'before')) return kill();
         const stored = await store.append(id, append);
@@ -77,7 +78,7 @@ export function storeTests(getStore) {
       const acknowledge = (item) => acknowledged.push(item);
       let moments = 0;
       const first = mortal(store, () => moments++ === point);
-      const victim = await openConversation({ ...options(), store: first.store });
+      const victim = await openConversation({ ...options(), store: first.store, onError() {} });
       const crashed = await Promise.race([first.died.then(() => true), driveRefunds(victim, acknowledge)]);
       if (!crashed) {
         await victim.close();

@@ -55,6 +55,5 @@ export async function writeNote(parts: Parts, key: string, given: unknown): Prom
   if (typeof key !== 'string' || !key) throw new TypeError('note() needs a key, such as "title".');
   const value = given === undefined ? undefined : storedJson(given, 'value', `The note "${key}"`);
   refuseIfClosed(parts);
-  // A store's index is kept by writes that know all that came before them, and the title is in it.
-  await track(parts, parts.log.write({ records: [{ type: 'app_note', key, value }], anywhere: key !== 'title' }));
+  await track(parts, parts.log.write({ records: [{ type: 'app_note', key, value }] }));
 }

@@ -1,0 +1,17 @@
+import { memoryStore, openConversation } from 'loopchart/durable';
+import { onTestFinished } from 'vitest';
+import { handleBehaviours } from '../support/handles.ts';
+import { expireLease } from '../support/store-faults.ts';
+
+handleBehaviours(
+  async (options) => {
+    const store = memoryStore();
+    async function reopen() {
+      const agent = await openConversation({ store, id: 'chat', onError() {}, ...options });
+      onTestFinished(() => agent.close({ graceMs: 0 }));
+      return agent;
+    }
+    return { agent: await reopen(), reopen, crash: () => expireLease(store, 'chat').then(reopen) };
+  },
+  Number(process.env.RUNS ?? 20),
+);
