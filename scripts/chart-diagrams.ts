@@ -1,4 +1,4 @@
-// Draws the charts as Mermaid diagrams, between the markers in README.md and docs/charts.md:
+// Draws the charts as Mermaid diagrams, between the markers in docs/charts.md:
 //
 //   npx tsx scripts/chart-diagrams.ts
 
@@ -7,13 +7,14 @@ import { fileURLToPath } from 'node:url';
 import { agentMachine, runMachine, toolMachine } from 'loopchart/machines';
 import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from 'xstate';
 
-export const PAGES = ['README.md', 'docs/charts.md'];
+export const PAGES = ['docs/charts.md'];
 
 /** The states that the short diagram keeps. It draws the ways through the others as single arrows. */
 const MAIN_STATES = [
   'steering-drain',
   'streaming',
   'retrying',
+  'compacting',
   'tool-preflight',
   'awaiting-approval',
   'tool-batch',

@@ -11,6 +11,7 @@ export const CONTENDERS = {
     wires: ALL,
     workloads: ['tokens', 'long-run', 'fleet'],
   },
+  'loopchart-workflow': { title: 'loopchart with a workflow', wires: ALL, workloads: ['long-run'] },
   pi: { title: 'Pi', wires: ALL, peer: true },
   'ai-sdk': { title: 'AI SDK', wires: COMMON, peer: true },
   'openai-agents': { title: 'OpenAI Agents', wires: COMMON, peer: true },

@@ -14,11 +14,21 @@ export async function modelFor(wire, origin, options) {
   });
 }
 
-export async function connect({ wire, origin, database, execute, onText, modelOptions, parameters = TOOL.parameters }) {
+export async function connect({
+  wire,
+  origin,
+  database,
+  execute,
+  onText,
+  modelOptions,
+  workflow,
+  parameters = TOOL.parameters,
+}) {
   const options = {
     model: await modelFor(wire, origin, modelOptions),
     systemPrompt: SYSTEM_PROMPT,
     tools: [tool({ ...TOOL, parameters, execute })],
+    workflow,
     limits: { turns: Infinity },
   };
   const open = database ? await durable(database, options) : () => new Agent(options);

@@ -1,0 +1,23 @@
+// loopchart under a workflow that guards and counts every call, hears every result and writes part of the prompt.
+
+import { assign, createMachine } from 'xstate';
+import { TOOL } from '../harness/workloads.js';
+import { connect as connectPlain } from './loopchart.js';
+
+const count = (field) => assign({ [field]: ({ context }) => context[field] + 1 });
+const workflow = createMachine({
+  context: { calls: 0, results: 0 },
+  initial: 'waiting',
+  states: {
+    waiting: { on: { 'user.message': 'working' } },
+    working: {
+      meta: { systemPrompt: 'Go on until it is done.' },
+      on: {
+        [`call.${TOOL.name}`]: { guard: ({ context }) => context.calls < 1e9, actions: count('calls') },
+        [`result.${TOOL.name}`]: { actions: count('results') },
+      },
+    },
+  },
+});
+
+export const connect = (options) => connectPlain({ ...options, workflow });
