@@ -11,6 +11,14 @@ const COMMANDS: Record<string, Command> = {
     summary: 'Open a trace, a counterexample or a SQLite file of conversations in the inspector',
     load: () => import('./commands/inspect.ts'),
   },
+  rpc: {
+    summary: 'Serve an agent to a program in any language, over JSON-RPC on standard input and output',
+    load: () => import('./commands/rpc.ts'),
+  },
+  acp: {
+    summary: 'Serve an agent to an editor, over the Agent Client Protocol',
+    load: () => import('./commands/acp.ts'),
+  },
 };
 
 const USAGE = [
