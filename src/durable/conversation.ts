@@ -5,6 +5,7 @@ import { Agent } from '../kernel/handle/agent.ts';
 import type { Parts } from '../kernel/handle/parts.ts';
 import type { ForkOptions } from '../kernel/options/options.ts';
 
+/* oxlint-disable typescript/no-misused-promises -- a caller that does not wait still gets its writes in order */
 /** With a store, these resolve once their record is in it. */
 export interface Conversation<Context = unknown, Deps = unknown> extends Agent<Context, Deps> {
   abort(): Promise<void>;
@@ -13,8 +14,8 @@ export interface Conversation<Context = unknown, Deps = unknown> extends Agent<C
   /** Close the fork too when you are done with it. */
   fork(options?: ForkOptions): Promise<Conversation<Context, Deps>>;
 }
+/* oxlint-enable typescript/no-misused-promises */
 
-// oxlint-disable-next-line typescript/no-unsafe-declaration-merging -- the interface only narrows inherited members
 export class Conversation<Context = unknown, Deps = unknown> extends Agent<Context, Deps> {
   readonly id: string;
   readonly #close: (graceMs: number) => Promise<void>;

@@ -13,7 +13,7 @@ import { encode } from './format.ts';
 import { summaryAfter } from './listing.ts';
 import type { LogCopy } from './log-copy.ts';
 import { patiently } from './patience.ts';
-import type { ConversationStore } from './store.ts';
+import type { ConversationStore, StoredLog } from './store.ts';
 
 /** `context` and `messages` start a new conversation. One that exists has its own. */
 export interface OpenOptions<Context = unknown> extends Pick<AgentOptions<Context>, 'context' | 'messages'> {
@@ -43,10 +43,12 @@ export async function openLog(copy: LogCopy, options: OpenOptions & { storeTimeo
   const context = contextAsJson(options.context);
   const messages = stampAll(resolveMessages(options.messages), { newId: randomId, now: Date.now });
 
-  let exists = await readInto(copy, store, storeTimeoutMs);
+  const read = async (): Promise<boolean> =>
+    takeLog(copy, await patiently(id, storeTimeoutMs, () => readFromCheckpoint(store, id)));
+  let exists = await read();
   if (!exists && create) {
     await createLog(store, id, [{ type: 'conversation', context, messages }], storeTimeoutMs);
-    exists = await readInto(copy, store, storeTimeoutMs);
+    exists = await read();
   }
   if (!exists) throw new ConversationDeleted(id, 'has been deleted, or was never created');
   // Either choice could act for the wrong customer.
@@ -81,14 +83,18 @@ export async function createFork(
 }
 
 /** Reads from the latest checkpoint on, where the store knows of one. False if there is no such log. */
-export async function readInto(copy: LogCopy, store: ConversationStore, ms: number): Promise<boolean> {
-  const { id } = copy;
-  const log = await patiently(id, ms, async () => {
-    const [head] = (await store.heads?.([id])) ?? [];
-    const found = await store.read(id, (head?.checkpoint ?? 1) - 1);
-    // It has been deleted and started again in between.
-    return head && found && found.logId !== head.logId ? store.read(id, 0) : found;
-  });
+export async function readInto(copy: LogCopy, store: ConversationStore): Promise<boolean> {
+  return takeLog(copy, await readFromCheckpoint(store, copy.id));
+}
+
+async function readFromCheckpoint(store: ConversationStore, id: string): Promise<StoredLog | undefined> {
+  const [head] = (await store.heads?.([id])) ?? [];
+  const log = await store.read(id, (head?.checkpoint ?? 1) - 1);
+  // It has been deleted and started again in between.
+  return head && log && log.logId !== head.logId ? store.read(id, 0) : log;
+}
+
+function takeLog(copy: LogCopy, log: StoredLog | undefined): boolean {
   if (!log) return false;
   copy.logId = log.logId;
   copy.takeHead(log);

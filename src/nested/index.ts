@@ -15,8 +15,8 @@ import { checkTool, toolResult, type Tool, type ToolContext, type WrappedResult 
 type Task = { prompt: string };
 type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';
 
-export interface AgentToolOptions<Context = unknown, Name extends string = string>
-  extends AgentOptions<Context>, Pick<Tool<Task, Context, Name>, OfTheCall> {
+export interface AgentToolOptions<Context = unknown, Name extends string = string, Deps = unknown>
+  extends AgentOptions<Context, Deps>, Pick<Tool<Task, Context, Name, unknown, Deps>, OfTheCall> {
   /** How many levels of agents this call may start, its own included. 3 by default. */
   maxDepth?: number;
   /** A schema for the child's final answer, which the parent gets as JSON. */
@@ -26,14 +26,15 @@ export interface AgentToolOptions<Context = unknown, Name extends string = strin
 /** The `details` of a nested agent's result. */
 type Report = WrappedResult<Pick<RunResult<unknown>, 'reason' | 'usage'>>;
 
-export interface AgentTool<Context = unknown, Name extends string = string> extends Tool<
+export interface AgentTool<Context = unknown, Name extends string = string, Deps = unknown> extends Tool<
   Task,
   Context,
   Name,
-  Promise<Report>
+  Promise<Report>,
+  Deps
 > {
   /** What each child is made with. */
-  readonly agent: AgentOptions<Context>;
+  readonly agent: AgentOptions<Context, Deps>;
   readonly maxDepth: number;
   readonly output?: Schema;
 }
@@ -48,12 +49,12 @@ const PARAMETERS = {
 };
 
 /** A tool that gives `{ prompt }` to a new agent, and returns its answer. */
-export function agentTool<Context = unknown, Name extends string = string>(
-  options: AgentToolOptions<Context, Name>,
-): AgentTool<Context, Name> {
+export function agentTool<Context = unknown, Name extends string = string, Deps = unknown>(
+  options: AgentToolOptions<Context, Name, Deps>,
+): AgentTool<Context, Name, Deps> {
   const { name, description, executionMode, needsApproval, timeoutMs, repeatable, ...rest } = ownOptions(options);
   const { maxDepth = 3, output, ...agent } = rest;
-  const definition: AgentTool<Context, Name> = {
+  const definition: AgentTool<Context, Name, Deps> = {
     name,
     description,
     parameters: PARAMETERS,
@@ -64,7 +65,7 @@ export function agentTool<Context = unknown, Name extends string = string>(
     agent,
     maxDepth,
     output,
-    execute: ({ prompt }, call) => runChild(definition, prompt, call),
+    execute: ({ prompt }, call) => runChild(definition as AgentTool<Context>, prompt, call),
   };
   // A mistake in the child's options shows now, and not as a tool error in the middle of a run.
   checkTool(definition);
@@ -79,7 +80,9 @@ export function agentTool<Context = unknown, Name extends string = string>(
 }
 
 /** What a child inherits from the call that starts it. */
-export type Inheritance<Context> = Pick<ToolContext<Context>, 'context' | 'depthLeft' | 'tokensLeft'>;
+export type Inheritance<Context> = Pick<ToolContext<Context>, 'context' | 'depthLeft' | 'tokensLeft'> & {
+  deps?: unknown;
+};
 
 /** The options that a call's child is made with. Undefined if agents are nested as deep as allowed. */
 export function childOptions<Context>(
@@ -92,6 +95,7 @@ export function childOptions<Context>(
   return {
     ...agent,
     context: agent.context ?? call.context,
+    deps: agent.deps ?? call.deps,
     limits: {
       ...agent.limits,
       tokens: Math.min(tokens, Math.max(1, Math.ceil(call.tokensLeft()))),

@@ -22,8 +22,7 @@ export const workflowIdOf = (id: string): string => `loopchart:${id}`;
 /** Something that happened in the log, as an event for the agent chart. */
 export interface Notice {
   seq: number;
-  /** `started` is not for the chart: it lets the next call of the batch start. */
-  event: AgentChartEvent | { type: 'started'; call: number };
+  event: AgentChartEvent;
 }
 
 /** The notices that the workflow had not heard, up to entry `seq`. */
@@ -51,7 +50,7 @@ export interface Loaded {
  * The work that the workflow does not answer itself. Each is an activity of its own name, so that a history reads as
  * the loop, and a replay notices when the charts ask for other work.
  */
-export type TaskType = Exclude<Work['type'], 'peek' | 'settle' | 'start'>;
+export type TaskType = Exclude<Work['type'], 'peek' | 'settle'>;
 
 export interface Task {
   id: string;
@@ -60,10 +59,12 @@ export interface Task {
   /** Names the run's latest step. A task does nothing unless the log is at the same step. */
   mark: string;
   work: Work & { type: TaskType };
-  /** For `execute`: how often the call had started before. */
+  /** For `start` and `execute`: how often the call has started so far. */
   starts?: number;
   /** For `execute`: a person has approved the call, so it may repeat one that is guarded. */
   mayRepeat?: boolean;
+  /** For `execute`: a task of its own has committed the start. */
+  isStarted?: boolean;
   /** For `ask`: put the request to `onApproval`, and wait for a decision. */
   consult?: boolean;
 }

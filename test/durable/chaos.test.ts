@@ -57,13 +57,14 @@ async function scenario(steps, seed) {
     const { link, store } = connect();
     const process = { link, agent: undefined, isClosed: false };
     // A poll that fails is reported, and harms nothing.
-    const onError = (error) => link.isDead || /^Connection/.test(error.message) || d.errors.push(error);
+    const onError = (error) => link.isDead || error.message.startsWith('Connection') || d.errors.push(error);
     void d.open({ tools, store, leaseMs: 3_000, onError }).then((agent) => (process.agent = agent));
     while (!process.agent) await pass(10);
     return process;
   }
   const processes = [await start(), await start(), await start()];
-  const [tickets, prompted, decisions, unsettled] = [[], [], [], new Set()];
+  const tickets: { text: string; process; ticket; isAccepted?: boolean; delivered?: boolean }[] = [];
+  const [prompted, decisions, unsettled] = [[], [], new Set()];
 
   /** Every promise of a process that lives has to settle, with a result or with one of these codes. */
   function expectToSettle(process, promise) {

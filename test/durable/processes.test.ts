@@ -218,7 +218,7 @@ test('an abort and steering get through to an owner that writes faster than they
   await pass(10);
   other.steer('S');
   await pass(40);
-  other.abort();
+  void other.abort();
   await pass(1000);
   expect([(await result).reason, texts(owner).filter((text) => text === 'S'), d.runs.length < 40]).toEqual([
     'aborted',

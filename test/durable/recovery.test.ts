@@ -7,7 +7,10 @@ beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
 /** Lets the time pass for which a failing store is tried. */
-const patiently = async (promise) => (await Promise.all([promise, vi.advanceTimersByTimeAsync(16_000)]))[0];
+async function patiently(promise) {
+  await Promise.allSettled([promise, vi.advanceTimersByTimeAsync(16_000)]);
+  return promise;
+}
 
 describe('reopening', () => {
   test('restores the history, the context and both queues, and runs nothing', async () => {
@@ -54,7 +57,7 @@ describe('reopening', () => {
     expect(agent.state.status).toBe('interrupted');
     await expect(agent.prompt('More.')).rejects.toThrow(/interrupted run.*continue\(\)/);
     await expect(agent.reset()).rejects.toThrow(/interrupted run/);
-    agent.abort();
+    void agent.abort();
     expect(await agent.waitForIdle()).toMatchObject({ reason: 'aborted' });
     expect(texts(agent).at(-1)).toMatch(/may have taken effect/);
     expect([d.runs.length, d.model.requests.length]).toEqual([1, 1]);
@@ -342,8 +345,8 @@ describe('a store that fails', () => {
     });
     const { pendingApprovals } = await agent.prompt('Go.');
     const ticket = agent.steer('S');
-    await patiently(expect(ticket.accepted).rejects.toThrow('No space left'));
-    await patiently(expect(agent.approve(pendingApprovals[0].approvalId)).rejects.toThrow('No space left'));
+    await expect(patiently(ticket.accepted)).rejects.toThrow('No space left');
+    await expect(patiently(agent.approve(pendingApprovals[0].approvalId))).rejects.toThrow('No space left');
     await agent.waitForIdle();
     expect([await ticket.delivered, d.runs]).toEqual([false, []]);
     expect(agent.state).toMatchObject({ queued: [], pendingApprovals });
@@ -379,7 +382,7 @@ describe('a tool that is still running when its run is let go', () => {
     const append = (id, write) =>
       full && /tool_(result|adrift)/.test(write.data) ? Promise.reject(new Error('Full')) : d.store.append(id, write);
     const agent = await d.open({ tools: [slowPayment(d, gate()), d.tool('look')], store: { ...d.store, append } });
-    await patiently(expect(agent.prompt('Go.')).rejects.toThrow('Full'));
+    await expect(patiently(agent.prompt('Go.'))).rejects.toThrow('Full');
     full = false;
     await patiently(agent.continue());
     expect(d.runs.map(({ name }) => name)).toEqual(['pay', 'look']);

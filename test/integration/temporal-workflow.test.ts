@@ -5,7 +5,7 @@ import { deferred } from '../support/script.ts';
 import { verifyWorkflow, workflowOptions } from '../support/workflow-scenario.ts';
 import { connect, store, work } from './temporal/services.ts';
 
-const POINTS = 60;
+const POINTS = 72;
 
 test("a workflow survives its worker's crash before and after every write", async () => {
   const queue = randomUUID();
@@ -53,9 +53,9 @@ test("a workflow survives its worker's crash before and after every write", asyn
   );
   // The last points lie past the last write, so none was left out.
   expect([crashed[0], crashed.at(-1)]).toEqual([true, false]);
-  const closed = victim.close();
+  // Its store is still silent, and that must not keep it from stopping.
+  await victim.close();
   isDown.resolve();
-  await closed;
 
   await work(queue, options);
   await Promise.all(runs);

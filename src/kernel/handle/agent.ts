@@ -31,7 +31,6 @@ export interface Agent<Context = unknown, Deps = unknown> {
   onNested(listener: (child: Agent, toolCallId: string) => void): () => void;
 }
 
-// oxlint-disable-next-line typescript/no-unsafe-declaration-merging -- the interface only narrows inherited members
 export class Agent<Context = unknown, Deps = unknown> extends Handle<Context> {
   /** The agent chart's actor. Its child `run` is the open run. */
   readonly actor: Actor<typeof agentMachine>;

@@ -89,13 +89,14 @@ export class MessageTree {
 
   /** The hooks' notes for a history. A summary that was written later, or on another branch, may apply to it too. */
   notesAt(end: TreeNode | undefined): Notes {
-    let notes = end ? end.notes : this.#firstNotes;
+    if (!end) return this.#firstNotes;
+    const own = summaryIn(end.notes);
+    let best = own;
     for (const { summary, upTo, writtenAt } of this.#summaries) {
-      if (!end || summary.upTo <= (summaryIn(notes)?.upTo ?? 0) || lastShared(end, upTo) !== upTo) continue;
-      const at = (lastShared(end, writtenAt) as TreeNode).position + 1;
-      notes = { ...notes, compaction: { ...summary, at } };
+      if (summary.upTo <= (best?.upTo ?? 0) || lastShared(end, upTo) !== upTo) continue;
+      best = { ...summary, at: (lastShared(end, writtenAt) as TreeNode).position + 1 };
     }
-    return notes;
+    return best && best !== own ? { ...end.notes, compaction: best } : end.notes;
   }
 
   /** Ties the hooks' notes to the end of the history. */

@@ -76,6 +76,8 @@ export type RunRecord =
       forbiddenBy?: readonly WorkflowTransition[];
     } & CallOutcome &
       Stepped)
+  /** A worker has taken a call whose start another task committed. No other worker may run it now. */
+  | { type: 'tool_taken'; call: number }
   /** The tool was still running when its process let go of the run. */
   | { type: 'tool_adrift'; idempotencyKey: string }
   | { type: 'results'; upTo: number }

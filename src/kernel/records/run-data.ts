@@ -25,6 +25,8 @@ export interface CallData {
   /** The ids of its approvals that are not decided yet. */
   undecided?: readonly string[];
   starts: number;
+  /** What `starts` was when a worker last took the call. */
+  takenAt?: number;
   /** What `execute` got, where that differs from what the model wrote. */
   executedArgs?: Json;
   /** The batch's `finished` when the call first started. */
@@ -331,6 +333,10 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'tool_start':
       return startCall(data, record, emit);
+
+    case 'tool_taken':
+      callAt(data, record.call).takenAt = callAt(data, record.call).starts;
+      return;
 
     case 'tool_adrift':
       for (const call of data.calls) if (call.idempotencyKey === record.idempotencyKey) call.mayStillRun = true;

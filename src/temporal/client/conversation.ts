@@ -30,7 +30,6 @@ export interface RemoteConversation<Context = unknown> {
   fork(options?: ForkOptions): Promise<RemoteConversation<Context>>;
 }
 
-// oxlint-disable-next-line typescript/no-unsafe-declaration-merging -- the interface only narrows inherited members
 export class RemoteConversation<Context = unknown> extends Handle<Context> {
   readonly id: string;
   readonly #runner: RemoteRunner;

@@ -3,6 +3,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Context } from '@temporalio/activity';
 import type { Work } from '../../../machines/effects.ts';
+import { within } from '../../durable/patience.ts';
 import { onlyIf } from '../../durable/run-writes.ts';
 import { callHook, Fatal } from '../../kernel/errors.ts';
 import { workflowRecords } from '../../kernel/handle/workflow-events.ts';
@@ -25,10 +26,13 @@ export interface WorkerSetup {
 }
 
 /** The work that reads the model or the tools. */
-const CONFIGURED: readonly Work['type'][] = ['request', 'compact', 'check', 'execute', 'reconcile', 'refuse'];
+const CONFIGURED: readonly Work['type'][] = ['request', 'compact', 'check', 'start', 'execute', 'reconcile', 'refuse'];
 
 /** How long a worker that has lost only Temporal gets to say that its tool is still running. */
 const STILL_RUNNING_MS = 1_000;
+
+/** How long a task that is cut short gets to note in the log that its tool is still running. */
+const LAST_WORDS_MS = 2_000;
 
 const newsOf = ({ journal, progress }: Replica, after: number): News => ({
   seq: journal.copy.seq,
@@ -38,9 +42,9 @@ const newsOf = ({ journal, progress }: Replica, after: number): News => ({
 export function activitiesFor(setup: WorkerSetup): Activities {
   const work = (task: Task): Promise<Outcome> => perform(setup, task);
   return {
-    load: (id) => setup.replicas.use(id, (replica) => load(setup, replica)),
+    load: (id) => withReplica(setup, id, (replica) => load(setup, replica)),
     read: (id, seq) =>
-      setup.replicas.use(id, async (replica) => {
+      withReplica(setup, id, async (replica) => {
         await tellWorkflow(setup, replica);
         return { ...newsOf(replica, seq), mark: replica.progress.mark };
       }),
@@ -52,6 +56,7 @@ export function activitiesFor(setup: WorkerSetup): Activities {
     check: work,
     ask: work,
     expire: work,
+    start: work,
     execute: work,
     reconcile: work,
     refuse: work,
@@ -63,16 +68,27 @@ export function activitiesFor(setup: WorkerSetup): Activities {
   };
 }
 
+/** A silent store must not keep a worker from stopping, so a task that has been cancelled is waited for only so long. */
+function withReplica<T>(setup: WorkerSetup, id: string, task: (replica: Replica) => Promise<T>): Promise<T> {
+  const activity = setup.activity();
+  const done = setup.replicas.use(id, task);
+  // After an abort, the workflow waits for as long as the agent's grace period says.
+  const givenUp = activity.cancelled.catch(() =>
+    activity.cancellationDetails?.cancelRequested ? done : within(LAST_WORDS_MS, done),
+  );
+  return Promise.race([done, givenUp]);
+}
+
 async function perform(setup: WorkerSetup, task: Task): Promise<Outcome> {
   const activity = setup.activity();
   const { heartbeatTimeoutMs } = activity.info;
   const beat = heartbeatTimeoutMs ? setInterval(() => activity.heartbeat(), heartbeatTimeoutMs / 6) : undefined;
   try {
-    return await setup.replicas.use(task.id, async (replica) => {
+    return await withReplica(setup, task.id, async (replica) => {
       let done: Omit<Outcome, keyof News> | undefined;
       while (!done) done = isInStep(replica, task) ? await attempt(setup, replica, task) : {};
       // A hook may take long and write nothing, and what was sent meanwhile counts from now.
-      if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.journal.refresh();
+      if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.journal.refresh({ once: true });
       return { ...done, ...newsOf(replica, task.seq) };
     });
   } finally {
@@ -86,7 +102,10 @@ const contextOf = ({ settings }: WorkerSetup, { data }: Replica): unknown =>
 /** Gives the user's workflow the events that clients have left for it. */
 async function tellWorkflow({ settings }: WorkerSetup, { data, journal }: Replica): Promise<void> {
   if (data.untoldEvents.size === 0) return;
-  await journal.write({ records: () => (data.untoldEvents.size > 0 ? workflowRecords(data, settings) : undefined) });
+  await journal.write({
+    records: () => (data.untoldEvents.size > 0 ? workflowRecords(data, settings) : undefined),
+    once: true,
+  });
 }
 
 const configOf = async (setup: WorkerSetup, replica: Replica): Promise<Config> =>
@@ -116,7 +135,7 @@ async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
     const isUntouched = progress.step === 'run_start' && !data.run?.streaming;
     const records = isUntouched ? [] : [{ type: 'run_resume' } as const];
     const isUnchanged = (): boolean => isFree() && progress.mark === mark;
-    claimed = await journal.write({ records: onlyIf(records, isUnchanged), lease: 'need' });
+    claimed = await journal.write({ records: onlyIf(records, isUnchanged), lease: 'need', once: true });
   }
 
   const { run, asked } = data;
@@ -158,7 +177,7 @@ async function askIfStillRunning(replica: Replica, call: number, { toolsByName }
   if (!data || data.mayStillRun || data.result || !toolsByName.get(data.toolCall.name)?.reconcile) return;
   await replica.channel.ask({ type: 'still-running', call });
   await pause(STILL_RUNNING_MS);
-  await replica.journal.refresh();
+  await replica.journal.refresh({ once: true });
 }
 
 /** Undefined if another writer got in between, so that the task has to look at the log again. */

@@ -4,18 +4,22 @@
 import { createActor, type AnyActorRef } from 'xstate';
 import { supplyEffects, type Work } from '../../../machines/effects.ts';
 import { actorIdOf, toolMachine } from '../../../machines/tool.ts';
+import { finite } from '../../kernel/options/settings.ts';
+import { callAt } from '../../kernel/records/run-data.ts';
 import { answer, liveControls, route } from '../../kernel/run/controls.ts';
 import type { Run } from '../../kernel/run/run.ts';
-import { liveCall } from '../../kernel/work/call.ts';
+import { liveCall, timeoutOf, toolOf } from '../../kernel/work/call.ts';
 import { doWork, type Answer } from '../../kernel/work/index.ts';
+import type { Task } from '../protocol.ts';
+
+type CallTask = Pick<Task, 'mayRepeat' | 'isStarted'> & { call: number };
 
 const nothing = (): void => {};
 
 /** `nudge` has the workflow read the log. */
-export function executeCall(run: Run, call: number, mayRepeat: boolean, nudge: () => void): Promise<Answer> {
+export function executeCall(run: Run, task: CallTask, nudge: () => void): Promise<Answer> {
+  const { call } = task;
   const chart = createActor(toolMachine, { id: actorIdOf(call), input: { resume: { at: 'approved' } } });
-  // With a workflow, the next call of the batch waits to hear that this one has started.
-  const holdsUpOthers = run.env.settings.workflow !== undefined && call < run.data.calls.length - 1;
 
   return new Promise<Answer>((resolve) => {
     function finish(result: Answer): void {
@@ -25,11 +29,8 @@ export function executeCall(run: Run, call: number, mayRepeat: boolean, nudge: (
 
     async function perform(work: Work, actor: AnyActorRef): Promise<void> {
       await Promise.resolve();
-      const result = await doWork(run, work.type === 'start' ? { ...work, mayRepeat } : work);
-      if (result?.type === 'started') {
-        run.onCancel.add(() => storeUsage(run, call));
-        if (holdsUpOthers) nudge();
-      }
+      const result = await (work.type === 'start' ? start(run, task) : doWork(run, work));
+      if (result?.type === 'started') run.onCancel.add(() => storeUsage(run, call));
       if (result?.type === 'answered' || result?.type === 'failed') finish(result);
       else if (result) answer(actor, result);
       // A tool that has timed out gives no answer when it returns, and its refusal is on its way.
@@ -57,6 +58,20 @@ export function executeCall(run: Run, call: number, mayRepeat: boolean, nudge: (
     chart.start();
     chart.send({ type: 'go' });
   });
+}
+
+/** Either way the log says that the tool is about to run, and it takes that once. */
+async function start(run: Run, { call, mayRepeat = false, isStarted }: CallTask): Promise<Answer> {
+  if (!isStarted) return doWork(run, { type: 'start', call, mayRepeat });
+  try {
+    // After an abort, the chart goes on to refuse the call.
+    if (!run.halted) await run.write({ type: 'tool_taken', call });
+  } catch {
+    // A write that fails has cut the task short.
+    return undefined;
+  }
+  const tool = toolOf(run, callAt(run.data, call));
+  return { type: 'started', timeoutMs: tool && finite(timeoutOf(run, tool)) };
 }
 
 /** An aborted run is closed by another task, which cannot know what a tool that it abandons has spent. */

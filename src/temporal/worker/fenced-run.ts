@@ -16,7 +16,7 @@ import { LiveSender } from '../../durable/live-sender.ts';
 import type { Replica } from './replicas.ts';
 
 /** After an abort is stored, none of these is. */
-const STARTS = new Set<RunRecord['type']>(['reply_start', 'tool_start']);
+const STARTS = new Set<RunRecord['type']>(['reply_start', 'tool_start', 'tool_taken']);
 
 /** Why a task was cut short: another wrote first, or something failed. */
 export type Interruption = 'overtaken' | { error: unknown };
@@ -96,7 +96,15 @@ export class FencedRun {
     const call = 'call' in work ? run?.calls[work.call] : undefined;
     if (!run || !call || !('call' in work)) return progress.mark;
     const approval = approvalOf(run, work.call);
-    return [progress.mark, call.open, !!approval, !!approval?.decision, call.starts, !!call.result].join();
+    return [
+      progress.mark,
+      call.open,
+      !!approval,
+      !!approval?.decision,
+      call.starts,
+      call.takenAt,
+      !!call.result,
+    ].join();
   }
 
   #hear(record: LogRecord, author: Author): void {
@@ -129,7 +137,7 @@ export class FencedRun {
     await this.#live.flush();
     try {
       const full = { records: write, lease: 'need', run: this.run } as const;
-      const isToolStart = records.at(-1)?.type === 'tool_start';
+      const isToolStart = records.some(({ type }) => type === 'tool_start' || type === 'tool_taken');
       if (await (isToolStart ? writeToolStart(journal, full, this.run) : journal.write(full))) return true;
       if (mayStand()) return false;
       this.interrupt('overtaken');

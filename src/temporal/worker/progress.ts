@@ -66,8 +66,6 @@ export class Progress {
       case 'abort':
       case 'stop':
         return { type: record.type };
-      case 'tool_start':
-        return record.workflow && { type: 'started', call: record.call };
       case 'approval_request':
         return run?.calls[record.call]?.starts ? { type: 'call.asked', call: record.call } : undefined;
       case 'approval_decision':

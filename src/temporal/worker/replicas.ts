@@ -5,6 +5,7 @@ import type { Journal } from '../../durable/journal.ts';
 import { LogChannel, type Question } from '../../durable/log-channel.ts';
 import type { Author } from '../../durable/log-copy.ts';
 import { readInto } from '../../durable/open-log.ts';
+import { within } from '../../durable/patience.ts';
 import { Polling } from '../../durable/poller.ts';
 import type { ConversationData } from '../../kernel/handle/conversation-data.ts';
 import type { LogRecord } from '../../kernel/handle/log-records.ts';
@@ -35,6 +36,7 @@ export class Replica {
   readonly #setup: ReplicaSetup;
   readonly #tasks = new Set<TaskListener>();
   #polling: Polling | undefined;
+  readonly #subscribed: Promise<void>;
   readonly #unsubscribe: (() => Promise<void>)[] = [];
 
   constructor(setup: ReplicaSetup, id: string) {
@@ -55,6 +57,7 @@ export class Replica {
     journal.onEnd = (why) => {
       for (const task of this.#tasks) task.lose(why);
     };
+    this.#subscribed = this.#subscribe();
     this.opened = this.#open();
   }
 
@@ -72,14 +75,13 @@ export class Replica {
   }
 
   async close(): Promise<void> {
-    await this.opened.catch(() => {});
     this.journal.end(new Error('This worker has let go of the conversation.'));
-    await Promise.all(this.#unsubscribe.map((unsubscribe) => unsubscribe()));
+    await this.#subscribed.catch(() => {});
+    await Promise.all(this.#unsubscribe.splice(0).map((unsubscribe) => unsubscribe()));
   }
 
-  async #open(): Promise<void> {
+  async #subscribe(): Promise<void> {
     const { journal, channel } = this;
-    const { store, storeTimeoutMs } = this.#setup;
     const stopUpdates = await channel.onUpdate((update) => {
       const isNews = update.type === 'written' && update.seq > journal.copy.seq;
       // A read that fails is made again by the poller, which also reports it.
@@ -89,7 +91,13 @@ export class Replica {
     this.#unsubscribe.push(
       await channel.onQuestion((question) => this.#tasks.forEach((task) => task.answer(question))),
     );
-    if (!(await readInto(journal.copy, store, storeTimeoutMs))) throw new ConversationDeleted(journal.copy.id);
+  }
+
+  async #open(): Promise<void> {
+    const { journal } = this;
+    const { store, storeTimeoutMs } = this.#setup;
+    await this.#subscribed;
+    if (!(await within(storeTimeoutMs, readInto(journal.copy, store)))) throw new ConversationDeleted(journal.copy.id);
   }
 }
 
@@ -104,7 +112,7 @@ export class Replicas {
     this.#size = size;
   }
 
-  /** Runs `task` on a replica that has all that was written before the call. */
+  /** Runs `task` on a replica that has all that was written before the call. If the store fails, Temporal tries again. */
   async use<T>(id: string, task: (replica: Replica) => T | Promise<T>): Promise<T> {
     const known = this.#cached.get(id);
     const replica = known ?? new Replica(this.#setup, id);
@@ -114,7 +122,7 @@ export class Replicas {
     try {
       try {
         await replica.opened;
-        if (known) await replica.journal.refresh();
+        if (known) await replica.journal.refresh({ once: true });
       } catch (error) {
         if (this.#cached.get(id) === replica) this.#cached.delete(id);
         // The id may have been given to a new conversation.
@@ -128,8 +136,11 @@ export class Replicas {
     }
   }
 
-  close(): Promise<void> {
-    return this.#trim(0);
+  /** Also ends the requests of the tasks that were given up. */
+  async close(): Promise<void> {
+    const replicas = [...this.#cached.values()];
+    this.#cached.clear();
+    await Promise.all(replicas.map((replica) => replica.close()));
   }
 
   async #trim(size: number): Promise<void> {

@@ -24,16 +24,27 @@ export interface Delivery {
 type Of<T extends Work['type']> = Extract<Work, { type: T }>;
 
 export async function doTask(run: Run, task: Task, delivery: Delivery): Promise<Answer> {
-  const { work, starts, mayRepeat = false, consult } = task;
+  const { work, starts, consult } = task;
   // A refusal gives the result that a call has already.
   if ('call' in work && work.type !== 'ask' && work.type !== 'expire' && callAt(run.data, work.call).result)
     return doWork(run, { type: 'refuse', call: work.call, why: 'skipped' });
   if (work.type === 'begin' && work.resumed) return resume(run);
   if (work.type === 'request') return delivery.isRepeat ? loseRequest(run, work) : request(run, work);
   if (work.type === 'ask' && consult) return awaitDecision(run, work);
+  if (work.type === 'start') return start(run, work, starts);
   if (work.type !== 'execute') return doWork(run, work);
-  if (callAt(run.data, work.call).starts !== starts) return { type: 'call.lost', call: work.call };
-  return executeCall(run, work.call, mayRepeat, delivery.nudge);
+  // An earlier delivery of this task has begun to run the tool.
+  const call = callAt(run.data, work.call);
+  if (call.starts !== starts || (task.isStarted && call.takenAt === starts))
+    return { type: 'call.lost', call: work.call };
+  return executeCall(run, { ...task, call: work.call }, delivery.nudge);
+}
+
+/** The answer has no timeout: that is kept by the worker that runs the tool. */
+async function start(run: Run, work: Of<'start'>, starts: number | undefined): Promise<Answer> {
+  const isDone = callAt(run.data, work.call).starts !== starts;
+  const answer = isDone ? undefined : await doWork(run, work);
+  return isDone || answer?.type === 'started' ? { type: 'started' } : answer;
 }
 
 /** Loading the run has claimed it, so there is nothing to write but what the workflow makes of a client's input. */

@@ -15,7 +15,7 @@ import { isHistoryLong, isHistoryNearItsEnd, local, remote } from './dispatch.ts
 const FIRST_POLL_MS = 60_000;
 const LAST_POLL_MS = 3_600_000;
 
-type Details = Pick<Task, 'starts' | 'mayRepeat' | 'consult'>;
+type Details = Pick<Task, 'starts' | 'mayRepeat' | 'isStarted' | 'consult'>;
 
 export class WorkflowHost {
   readonly #id: string;
@@ -28,8 +28,7 @@ export class WorkflowHost {
   readonly #starts = new Map<number, number>();
   /** The calls of this step that a person has approved. */
   readonly #mayRepeat = new Set<number>();
-  /** The calls that have been sent to a worker, and are not known to have started, in the model's order. */
-  #starting: number[] = [];
+  #startsUnderWay = 0;
   #inOrder: Promise<unknown> = Promise.resolve();
   #localCount = 0;
   #seq: number;
@@ -125,7 +124,6 @@ export class WorkflowHost {
       // A tool's timeout is kept by its worker, so that the wait for one does not count: here it is never started.
       ...liveControls(doWork, (actor, event) => this.#send(actor, event)),
       cancel: () => {
-        this.#starting = [];
         for (const scope of this.#activities) scope.cancel();
       },
       // Listeners are in the clients, `drive` announces a suspension, and nothing here releases a run.
@@ -148,11 +146,8 @@ export class WorkflowHost {
       }
       case 'settle':
         return send({ type: 'settled' });
-      // The activity that runs a tool commits its start, so a call that was lost on its way there is known not to have run.
       case 'start':
-        if (work.mayRepeat) this.#mayRepeat.add(work.call);
-        else this.#mayRepeat.delete(work.call);
-        return send({ type: 'started' });
+        return this.#start(work, actor);
       case 'execute':
         return this.#execute(work, actor);
       case 'request':
@@ -174,22 +169,26 @@ export class WorkflowHost {
     }
   }
 
-  /** A workflow counts calls as they start, so with one each waits until the call before it has started. */
-  async #execute(work: Extract<Work, { type: 'execute' }>, actor: AnyActorRef): Promise<void> {
-    const { call } = work;
-    const details = { starts: this.#starts.get(call) ?? 0, mayRepeat: this.#mayRepeat.has(call) };
-    if (this.#loaded.policy.hasWorkflow) {
-      this.#starting.push(call);
-      await condition(() => this.#starting[0] === call || !this.#starting.includes(call) || this.#leaving);
-      // The run was aborted meanwhile.
-      if (this.#starting[0] !== call) return;
-    }
-    await this.#doRemotely(work, actor, details);
-    this.#noteStarted(call);
+  /**
+   * The activity that runs a tool commits its start, so a call that was lost on its way there is known not to have run.
+   * But the user's workflow has to count a batch's calls in the model's order, and before it hears of any result.
+   */
+  async #start(work: Extract<Work, { type: 'start' }>, actor: AnyActorRef): Promise<void> {
+    if (work.mayRepeat) this.#mayRepeat.add(work.call);
+    else this.#mayRepeat.delete(work.call);
+    if (!this.#loaded.policy.hasWorkflow) return this.#send(actor, { type: 'started' });
+    this.#startsUnderWay++;
+    await this.#doLocally(work, actor, { starts: this.#starts.get(work.call) ?? 0 });
+    this.#startsUnderWay--;
   }
 
-  #noteStarted(call: number): void {
-    this.#starting = this.#starting.filter((other) => other !== call);
+  async #execute(work: Extract<Work, { type: 'execute' }>, actor: AnyActorRef): Promise<void> {
+    const { call } = work;
+    const starts = this.#starts.get(call) ?? 0;
+    if (!this.#loaded.policy.hasWorkflow)
+      return this.#doRemotely(work, actor, { starts, mayRepeat: this.#mayRepeat.has(call) });
+    await condition(() => this.#startsUnderWay === 0 || this.#leaving);
+    if (!this.#leaving) await this.#doRemotely(work, actor, { starts: starts + 1, isStarted: true });
   }
 
   /** Between a batch and the end of its turn, the log has all that the charts know. */
@@ -218,9 +217,9 @@ export class WorkflowHost {
     this.#hear(news);
   }
 
-  #doLocally(work: Task['work'], actor: AnyActorRef): Promise<Answer> {
+  #doLocally(work: Task['work'], actor: AnyActorRef, details?: Details): Promise<Answer> {
     return this.#locally(async () => {
-      const task = this.#task(work);
+      const task = this.#task(work, details);
       const outcome = await local[work.type](task);
       this.#take(task, outcome, actor);
       return outcome.answer;
@@ -257,10 +256,7 @@ export class WorkflowHost {
   #hear({ seq, notices }: News): void {
     const unheard = notices.filter((notice) => notice.seq > this.#seq);
     this.#seq = Math.max(this.#seq, seq);
-    for (const { event } of unheard) {
-      if (event.type === 'started') this.#noteStarted(event.call);
-      else this.#send(this.#actor, event);
-    }
+    for (const { event } of unheard) this.#send(this.#actor, event);
   }
 
   #send(actor: AnyActorRef, event: { type: string } | undefined): void {
