@@ -6,7 +6,7 @@ import { resolve } from 'node:path';
 import type { ListSessionsRequest, ListSessionsResponse, SessionInfo } from '@agentclientprotocol/sdk';
 import { LogCopy } from '../durable/log-copy.ts';
 import { readInto } from '../durable/open-log.ts';
-import { DEFAULT_STORE_TIMEOUT_MS } from '../durable/patience.ts';
+import { DEFAULT_STORE_TIMEOUT_MS, within } from '../durable/patience.ts';
 import type { ConversationInfo, ConversationStore, IndexedStore } from '../durable/store.ts';
 import { describe } from '../kernel/errors.ts';
 import { randomId } from '../kernel/json.ts';
@@ -53,7 +53,7 @@ function fromCursor(cursor: string): Pick<ConversationInfo, 'id' | 'updatedAt'> 
 async function folderOf(store: ConversationStore, id: string): Promise<string | undefined> {
   const copy = new LogCopy(id, randomId());
   try {
-    await readInto(copy, store, DEFAULT_STORE_TIMEOUT_MS);
+    await within(DEFAULT_STORE_TIMEOUT_MS, readInto(copy, store));
   } catch (error) {
     // One damaged log must not hide the other sessions.
     console.error(describe(error));

@@ -39,7 +39,10 @@ const ignore = (): void => {};
  * Answers JSON-RPC requests until the input ends, the output breaks or `signal` fires, and resolves once the
  * conversations are closed. It rejects, before it reads anything, if the default conversation cannot be opened.
  */
-export async function serveRpc<Context = unknown>(agent: AgentSource<Context>, options: RpcOptions): Promise<void> {
+export async function serveRpc<Context = unknown, Deps = unknown>(
+  agent: AgentSource<Context, Deps>,
+  options: RpcOptions,
+): Promise<void> {
   const { input, output, store, maxLineBytes, graceMs, signal } = checkOptions(options);
   const outbox = new Outbox(output);
   const conversations = new Conversations(agent as AgentSource, store, outbox);

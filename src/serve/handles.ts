@@ -19,13 +19,13 @@ export interface ConversationRequest {
 }
 
 /** An Agent's options. With a store they may hold those of `openConversation` too, such as `leaseMs`. */
-export type ServedOptions<Context = unknown> = AgentOptions<Context> &
+export type ServedOptions<Context = unknown, Deps = unknown> = AgentOptions<Context, Deps> &
   Pick<ConversationOptions, 'leaseMs' | 'pollMs' | 'storeTimeoutMs'>;
 
 /** The options, or a function that gives them each time a conversation is opened. */
-export type AgentSource<Context = unknown> =
-  | ServedOptions<Context>
-  | ((request: ConversationRequest) => ServedOptions<Context> | Promise<ServedOptions<Context>>);
+export type AgentSource<Context = unknown, Deps = unknown> =
+  | ServedOptions<Context, Deps>
+  | ((request: ConversationRequest) => ServedOptions<Context, Deps> | Promise<ServedOptions<Context, Deps>>);
 
 /** Gives a checked copy. What is wrong with the options is no fault of a client's request, so it is no `TypeError`. */
 export async function optionsFor(source: AgentSource, request: ConversationRequest): Promise<ServedOptions> {
