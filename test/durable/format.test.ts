@@ -52,6 +52,45 @@ test('a format 1 log opens whole, and its open run finishes', async () => {
   expect([d.runs.map(({ args }) => args), notes[0]]).toEqual([[{ order: 2 }], { summary: 'kept' }]);
 });
 
+test('the messages of a format 1 log have ids and times that never change, and can be gone back to', async () => {
+  const d = desk([]);
+  await load(d.store, VERSION_1);
+  const agent = await d.open();
+  const { messages } = agent.state;
+  expect(new Set(messages.map(({ id }) => id)).size).toBe(messages.length);
+  expect(messages.every(({ timestamp }) => timestamp > 0)).toBe(true);
+  await agent.abort();
+  await agent.waitForIdle();
+  await agent.rewind(messages[5].id);
+  expect((await d.open()).state.messages).toEqual(messages.slice(0, 5));
+});
+
+/** Version 0.1 stops at an entry that begins with a `conversation` record of another format, and at nothing else that is JSON. */
+function releasedReaderStopsAt({ entries }) {
+  const stops = ({ records: [first] }) => first.type === 'conversation' && first.format !== 1;
+  return entries.find(({ data }) => stops(JSON.parse(data)))?.seq;
+}
+
+test('the reader of format 1 stops at the first entry that this version writes, and not before', async () => {
+  const d = desk([]);
+  await load(d.store, VERSION_1);
+  const agent = await d.open();
+  expect(releasedReaderStopsAt(await d.store.read('chat', 0))).toBeUndefined();
+  await agent.steer('New.', { wake: false }).accepted;
+  expect(releasedReaderStopsAt(await d.store.read('chat', 0))).toBe(VERSION_1.length + 1);
+  await d.open({ id: 'new' });
+  expect(releasedReaderStopsAt(await d.store.read('new', 0))).toBe(1);
+});
+
+test('queued input is stored once, and the audit trail has it where it was delivered too', async () => {
+  const d = desk([]);
+  const agent = await d.open();
+  agent.steer([{ type: 'image', mimeType: 'image/png', data: 'PIXELSAA' }]);
+  await agent.waitForIdle();
+  const count = (value) => JSON.stringify(value).split('PIXELS').length - 1;
+  expect([count(await d.store.read('chat', 0)), count(await d.log())]).toEqual([1, 2]);
+});
+
 test.each([
   [
     'a newer format',
@@ -98,6 +137,9 @@ test.each([
   [{ leaseMs: 0 }, /leaseMs/],
   [{ model: undefined }, /needs a model/],
   [{ limits: { turns: -1 } }, /limits.turns/],
+  [{ context: { db: { query() {} } } }, /context\.db\.query is a function.*"deps"/],
+  [{ context: { roles: [new Set()] } }, /context\.roles\[0\] is an instance of Set/],
+  [{ storeTimeoutMs: 0 }, /storeTimeoutMs/],
   [{ commit() {} }, /"commit"/],
 ])('opening with %o fails, and leaves no conversation behind', async (options, message) => {
   const d = desk([]);

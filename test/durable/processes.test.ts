@@ -237,3 +237,33 @@ test("waitForIdle() does not give an earlier run's answer for one that is open",
   await pass(1);
   expect((await Promise.all([agent.waitForIdle(), pass(500)]))[0]).toMatchObject({ text: 'Done.' });
 });
+
+test('a thousand open conversations share one poll', async () => {
+  const d = desk([]);
+  let queries = 0;
+  const counted =
+    (method) =>
+    (...args) => (queries++, d.store[method](...args));
+  const store = { ...d.store, read: counted('read'), heads: counted('heads') };
+  const agents = [];
+  for (let n = 0; n < 1_000; n++) {
+    agents.push(await d.open({ store, id: `chat-${n}`, pollMs: 250, leaseMs: 15_000 }));
+    if (n % 100 === 0) await pass(70);
+  }
+  queries = 0;
+  await (await d.open({ id: 'chat-7' })).prompt('Hi.');
+  await pass(2_000);
+  expect([queries < 10, texts(agents[7])]).toEqual([true, ['Hi.', 'Done.']]);
+});
+
+test('a store with only the five required methods works, across processes and a reset', async () => {
+  const d = desk(['One.']);
+  const { create, read, append, list, delete: remove } = d.store;
+  const store = { create, read, append, list, delete: remove };
+  const [a, b] = [await d.open({ store }), await d.open({ store })];
+  await a.prompt('Old.');
+  await a.reset();
+  await a.prompt('New.');
+  await pass(300);
+  expect([texts(b), texts(await d.open({ store }))]).toEqual([texts(a), ['New.', 'One.']]);
+});

@@ -1,3 +1,5 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,8 +9,9 @@ import { sqliteStore } from 'loopchart/sqlite';
 import { scriptedModel } from 'loopchart/testing';
 import { afterAll, describe, expect, test } from 'vitest';
 import { storeTests } from '../support/store-faults.ts';
+import { expectMigrated, RELEASED_LOGS } from '../support/store-index.ts';
 import { connect, hasNodeSqlite, openSqlite } from './durable/connect.ts';
-import { survivesKills } from './durable/kills.ts';
+import { bundle, survivesKills } from './durable/kills.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'loopchart-sqlite-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -47,6 +50,46 @@ describe(`sqliteStore on ${hasNodeSqlite ? 'node:sqlite' : 'better-sqlite3'}`, (
     expect(runs).toBe(1);
     await agent.close();
     db.close();
+  });
+
+  test('a file of version 0.1 is migrated in place', async () => {
+    const db = openSqlite(join(folder, 'released.db'));
+    db.exec(`
+      CREATE TABLE loopchart_conversations (
+        key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, log_id TEXT NOT NULL, seq INTEGER NOT NULL,
+        lease_owner TEXT, lease_until INTEGER NOT NULL DEFAULT 0, created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL);
+      CREATE TABLE loopchart_entries (
+        conversation INTEGER NOT NULL, seq INTEGER NOT NULL, data TEXT NOT NULL, PRIMARY KEY (conversation, seq));`);
+    for (const [key, [id, entries]] of Object.entries(RELEASED_LOGS).entries()) {
+      db.prepare("INSERT INTO loopchart_conversations VALUES (?, ?, 'log', ?, NULL, 0, 1, 1)").run(
+        key,
+        id,
+        entries.length,
+      );
+      for (const [at, data] of entries.entries())
+        db.prepare('INSERT INTO loopchart_entries VALUES (?, ?, ?)').run(key, at + 1, data);
+    }
+    await expectMigrated(sqliteStore(db));
+  });
+
+  test('the run of a process that was killed is free at once, and that of one that lives is not', async () => {
+    const program = await bundle(new URL('durable/holder.ts', import.meta.url));
+    const child = fork(program, [join(folder, 'store.db')], { execArgv: ['--no-warnings'] });
+    await once(child, 'message');
+    const options = { store, id: 'held', model: scriptedModel(['Back.']) };
+    const statuses = async () => {
+      const agent = await openConversation(options);
+      await agent.close();
+      return [agent.state.status, (await store.list({ prefix: 'held' }))[0].status];
+    };
+    expect(await statuses()).toEqual(['running-elsewhere', 'running']);
+    child.kill('SIGKILL');
+    await once(child, 'exit');
+    expect(await statuses()).toEqual(['interrupted', 'interrupted']);
+    const agent = await openConversation(options);
+    expect((await agent.continue()).text).toBe('Back.');
+    await agent.close();
+    rmSync(program);
   });
 
   test('survives 200 SIGKILLs', { timeout: 600_000 }, async () => {

@@ -4,8 +4,8 @@ import { randomUUID } from 'node:crypto';
 import { textOf } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
-import { calls, deferred, heldTool, never, resultsIn, spyTool } from '../support/script.ts';
-import { connect, start, store, work, workflowOf } from './temporal/services.ts';
+import { calls, deferred, fail, heldTool, never, resultsIn, spyTool, watch } from '../support/script.ts';
+import { client, connect, start, store, work, workflowOf } from './temporal/services.ts';
 
 const paying = () => ({
   model: scriptedModel([calls('pay'), 'Paid']),
@@ -82,4 +82,34 @@ test('closing a handle ends its event streams', async () => {
   await agent.close();
   await reading;
   expect(types.at(-1)).toBe('approval_request');
+});
+
+describe('a client that dies between storing and signalling', () => {
+  /** Its signals stop arriving once it has written. */
+  async function doomed(id) {
+    let hasWritten = false;
+    const append = (...args) => store.append(...args).finally(() => (hasWritten = true));
+    const signalWithStart = async (...args) => (hasWritten ? fail() : client.workflow.signalWithStart(...args));
+    const workflow = { signalWithStart, getHandle: (name) => client.workflow.getHandle(name) };
+    return connect(id, id, { store: { ...store, append }, client: { workflow }, onError() {} });
+  }
+
+  test('has its prompt and its decision acted on all the same', async () => {
+    const { id, agent } = await start(paying());
+    const seen = watch(agent);
+    await expect((await doomed(id)).prompt('Go')).rejects.toThrow(/could not be told/);
+    const { approvalId } = await seen.until('approval_request');
+    await expect((await doomed(id)).approve(approvalId)).rejects.toThrow(/could not be told/);
+    expect(await seen.until('agent_end')).toMatchObject({ reason: 'completed' });
+  });
+});
+
+test('a handle with another context is refused, and closing settles the tickets that still wait', async () => {
+  const { id, agent } = await start({ model: scriptedModel([]), context: { customer: 'alice' } });
+  await expect(connect(id, id, { context: { customer: 'bob' } })).rejects.toMatchObject({ code: 'wrong_context' });
+  await expect(connect(id, randomUUID(), { context: { at: new Date() } })).rejects.toThrow(/context\.at/);
+  await expect(connect(id, randomUUID(), { create: false })).rejects.toMatchObject({ code: 'deleted' });
+  const ticket = agent.steer('Later', { wake: false });
+  await agent.close();
+  await expect(ticket.delivered).rejects.toMatchObject({ code: 'closed' });
 });

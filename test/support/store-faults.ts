@@ -3,6 +3,7 @@
 import { openConversation, readLog, storeConformance } from 'loopchart/durable';
 import { expect, test } from 'vitest';
 import { driveRefunds, refundOptions, verifyRefunds } from './refund-scenario.ts';
+import { indexTests } from './store-index.ts';
 import { verifyWorkflow, workflowOptions } from './workflow-scenario.ts';
 
 /** The store as one process sees it. Once that process is dead, none of its calls arrives or returns. */
@@ -40,6 +41,7 @@ export async function expireLease(store, id) {
 }
 
 export function storeTests(getStore) {
+  indexTests(getStore);
   for (const { name, run } of storeConformance)
     test(`conformance: ${name}`, () => expect(run(getStore())).resolves.toBeUndefined());
 

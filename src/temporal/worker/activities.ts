@@ -23,6 +23,7 @@ export interface WorkerSetup {
   leaseMs: number;
   maxHistoryEvents: number;
   activity(): Context;
+  isStopping(): boolean;
 }
 
 /** The work that reads the model or the tools. */
@@ -32,7 +33,8 @@ const CONFIGURED: readonly Work['type'][] = ['request', 'compact', 'check', 'sta
 const STILL_RUNNING_MS = 1_000;
 
 /** How long a task that is cut short gets to note in the log that its tool is still running. */
-const LAST_WORDS_MS = 2_000;
+const LAST_WORDS_MS = 1_000;
+const STOP_CHECK_MS = 250;
 
 const newsOf = ({ journal, progress }: Replica, after: number): News => ({
   seq: journal.copy.seq,
@@ -68,15 +70,21 @@ export function activitiesFor(setup: WorkerSetup): Activities {
   };
 }
 
-/** A silent store must not keep a worker from stopping, so a task that has been cancelled is waited for only so long. */
-function withReplica<T>(setup: WorkerSetup, id: string, task: (replica: Replica) => Promise<T>): Promise<T> {
+/** A store that is silent or down must not keep a worker from stopping, so a task is then waited for only a moment. */
+async function withReplica<T>(setup: WorkerSetup, id: string, task: (replica: Replica) => Promise<T>): Promise<T> {
   const activity = setup.activity();
   const done = setup.replicas.use(id, task);
-  // After an abort, the workflow waits for as long as the agent's grace period says.
-  const givenUp = activity.cancelled.catch(() =>
-    activity.cancellationDetails?.cancelRequested ? done : within(LAST_WORDS_MS, done),
-  );
-  return Promise.race([done, givenUp]);
+  // Temporal cancels an activity when a stopping worker's grace period is over, but never a local one.
+  const mustEnd = (): boolean => setup.isStopping() && (activity.info.isLocal || activity.cancellationSignal.aborted);
+  let timer: ReturnType<typeof setInterval> | undefined;
+  const stopping = new Promise<void>((resolve) => {
+    timer = setInterval(() => mustEnd() && resolve(), STOP_CHECK_MS);
+  });
+  try {
+    return await Promise.race([done, stopping.then(() => within(LAST_WORDS_MS, done))]);
+  } finally {
+    clearInterval(timer);
+  }
 }
 
 async function perform(setup: WorkerSetup, task: Task): Promise<Outcome> {

@@ -97,7 +97,8 @@ export async function startWorker<Context = unknown, Deps = unknown>(
   const replicas = new Replicas({ store, channel, storeTimeoutMs, report: settings.report }, cachedConversations);
   const configFor = configure && configurer(configure, config);
   const activity = () => Context.current();
-  const worker = await Worker.create({
+  const isStopping = (): boolean => worker.getState() !== 'RUNNING';
+  const worker: Awaited<ReturnType<typeof Worker.create>> = await Worker.create({
     shutdownGraceTime: '20 seconds',
     maxHeartbeatThrottleInterval: Math.floor(leaseMs / 3),
     // A workflow that this version cannot replay would be stuck. Failed, it is retried, and starts again from the log.
@@ -107,7 +108,16 @@ export async function startWorker<Context = unknown, Deps = unknown>(
     }),
     ...temporal,
     taskQueue,
-    activities: activitiesFor({ replicas, settings, config, configFor, leaseMs, maxHistoryEvents, activity }),
+    activities: activitiesFor({
+      replicas,
+      settings,
+      config,
+      configFor,
+      leaseMs,
+      maxHistoryEvents,
+      activity,
+      isStopping,
+    }),
   });
   const stopped = worker.run().finally(() => replicas.close());
   stopped.catch(settings.report);

@@ -8,7 +8,12 @@ import type { Activities } from '../protocol.ts';
 const retry = { initialInterval: 100, maximumInterval: 10_000, nonRetryableErrorTypes: ['ConversationDeleted'] };
 
 /** For work that only reads and writes the log. It costs one history event and no trip through a task queue. */
-export const local = proxyLocalActivities<Activities>({ startToCloseTimeout: '1 minute', retry });
+export const local = proxyLocalActivities<Activities>({
+  startToCloseTimeout: '1 minute',
+  retry,
+  // Later attempts wait on a timer of the server's, so that a worker whose store is down can stop.
+  localRetryThreshold: 150,
+});
 
 /** For work that runs the user's code. Heartbeats tell a slow task from a lost one, so its length has no limit. */
 export const remote = (leaseMs: number): Activities =>
