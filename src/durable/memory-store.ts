@@ -1,6 +1,7 @@
 // A store that lasts as long as its process, for tests.
 
 import { statusOf, toListQuery } from './listing.ts';
+import { memoryChannel } from './memory-channel.ts';
 import type { ConversationInfo, IndexedStore, LogSummary, StoredLog } from './store.ts';
 
 interface Log extends Pick<ConversationInfo, 'id' | 'createdAt' | 'updatedAt'> {
@@ -44,6 +45,8 @@ const leaseOf = ({ lease }: Log): StoredLog['lease'] =>
 export function memoryStore(): IndexedStore {
   const logs = new Map<string, Log>();
   return {
+    channel: memoryChannel(),
+
     async create(id, logId, data, summary = { status: 'idle' }) {
       const now = Date.now();
       if (!logs.has(id))

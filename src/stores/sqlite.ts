@@ -1,6 +1,7 @@
 // Conversations in a SQLite file, which the processes of one machine can share.
 
 import { statusFromLog, toListQuery } from '../durable/listing.ts';
+import { memoryChannel } from '../durable/memory-channel.ts';
 import type { IndexedStore, StoredEntry, StoredLog } from '../durable/store.ts';
 import { infoOf, listSql, titleColumn, type ListRow } from './list-query.ts';
 import { holderHasDied, holderOf } from './process-identity.ts';
@@ -179,6 +180,8 @@ export function sqliteStore(database: string | SqliteDatabase): SqliteStore {
   }
 
   const store: SqliteStore = {
+    channel: memoryChannel(),
+
     create: (id, logId, data, summary) =>
       transaction('write', () => {
         if (headOf(id)) return;
