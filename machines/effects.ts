@@ -27,6 +27,7 @@ export type Work =
   | { type: 'start'; call: number; mayRepeat: boolean }
   | { type: 'execute'; call: number; timed: boolean }
   | { type: 'reconcile'; call: number }
+  | { type: 'receive'; call: number }
   | { type: 'refuse'; call: number; why: Refusal }
   | { type: 'deliver'; upTo: number }
   | { type: 'endTurn' }
@@ -38,7 +39,7 @@ export type Work =
 /** When it runs out, a timer sends `<timer>.elapsed` to the actor that started it. Starting a live one does nothing. */
 export interface TimerEffect {
   type: 'timer';
-  timer: 'backoff' | 'grace' | 'tool' | 'approval';
+  timer: 'backoff' | 'grace' | 'tool' | 'approval' | 'result';
   op: 'start' | 'stop' | 'pause' | 'resume';
   call?: number;
   ms?: number;

@@ -21,7 +21,7 @@ export function startable({ calls, policy }: RunContext): number[] {
   const ready: number[] = [];
   let free = policy.maxConcurrentTools ?? Infinity;
   if (!calls.includes('ready')) return ready;
-  for (const status of calls) if (status === 'running' || status === 'blocked') free--;
+  for (const status of calls) if (status === 'running' || status === 'blocked' || status === 'answering') free--;
   for (let call = calls.indexOf('ready'); call >= 0 && ready.length < free; call = calls.indexOf('ready', call + 1))
     ready.push(call);
   return ready;
@@ -33,7 +33,9 @@ const isUndecided = ({ context: { calls } }: Facts): boolean =>
   calls.includes('held') || calls.includes('asking') || calls.includes('waiting');
 const isBlocked = ({ context }: Facts): boolean =>
   context.calls.includes('blocked') && !context.calls.includes('running') && startable(context).length === 0;
-const onlyWaits = ({ context: { calls } }: Facts): boolean => !calls.includes('asking');
+const onlyWaits = ({ context: { calls } }: Facts): boolean => !calls.includes('asking') && !calls.includes('answering');
+const onlyAwaitsResults = ({ context: { calls } }: Facts): boolean =>
+  calls.includes('outside') && calls.every((status) => status === 'outside' || status === 'done');
 
 const hasSteering = ({ event }: Facts): boolean => event.type === 'peeked' && event.steering.length > 0;
 const hasFollowUp = ({ event }: Facts): boolean => event.type === 'peeked' && event.followUp.length > 0;
@@ -95,6 +97,8 @@ export const runGuards = {
   canStart: ({ context }: Facts): boolean => startable(context).length > 0,
   allAnswered: ({ context }: Facts): boolean => context.calls.findLast((status) => status !== 'done') === undefined,
   isBlocked,
+  onlyAwaitsResults,
+  waitIsOver: (facts: Facts): boolean => !onlyAwaitsResults(facts),
 
   stopWasCalled: ({ context }: Facts): boolean => context.stopRequested,
   hookSaysStop: ({ event }: Facts): boolean => event.type === 'turn.ended' && event.shouldStop,

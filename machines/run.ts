@@ -144,6 +144,7 @@ export const runMachine = runSetup.createMachine({
         },
         suspended: {
           description: 'The caller gets control back. A decision resumes the run.',
+          tags: 'suspended',
           entry: 'suspend',
           always: { guard: 'isAsking', target: 'asking' },
         },
@@ -156,7 +157,22 @@ export const runMachine = runSetup.createMachine({
         { guard: 'canStart', actions: 'startCalls' },
         { guard: 'allAnswered', target: 'tool-results' },
         { guard: 'isBlocked', target: 'awaiting-approval' },
+        { guard: 'onlyAwaitsResults', target: 'awaiting-result' },
       ],
+    },
+
+    'awaiting-result': {
+      description: 'All that is left of the batch waits for respond().',
+      always: { guard: 'waitIsOver', target: 'tool-batch' },
+      initial: 'settling',
+      states: {
+        settling: { description: 'A listener may still respond.', entry: 'settle', on: { settled: 'suspended' } },
+        suspended: {
+          description: 'The caller gets control back. A result resumes the run.',
+          tags: 'suspended',
+          entry: 'suspend',
+        },
+      },
     },
 
     'tool-results': {

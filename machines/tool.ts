@@ -4,10 +4,23 @@ import { assign, setup, type AnyActorRef } from 'xstate';
 import { perform, type TimerEffect } from './effects.ts';
 
 /** Why a chart answers a call in the tool's place. */
-export type Refusal = 'cut' | 'repeated' | 'afterAbandoned' | 'denied' | 'timeout' | 'unknown' | 'skipped';
+export type Refusal = 'cut' | 'repeated' | 'afterAbandoned' | 'denied' | 'timeout' | 'unknown' | 'skipped' | 'aborted';
 
-/** What the run knows of a call. `blocked` is a running tool that waits for an approval of its own. */
-export type CallStatus = 'checking' | 'held' | 'asking' | 'waiting' | 'ready' | 'running' | 'blocked' | 'done';
+/**
+ * What the run knows of a call. `blocked` is a running tool that waits for an approval of its own, `outside` a call that
+ * waits for `respond()`, and `answering` one that needs no tool and no person any more to get its result.
+ */
+export type CallStatus =
+  | 'checking'
+  | 'held'
+  | 'asking'
+  | 'waiting'
+  | 'ready'
+  | 'running'
+  | 'blocked'
+  | 'outside'
+  | 'answering'
+  | 'done';
 
 export interface CallOutcome {
   terminate: boolean;
@@ -17,7 +30,7 @@ export interface CallOutcome {
 
 /** How far a call had come when its run was interrupted. */
 export type CallResumePoint =
-  | { at: 'new' | 'approved' | 'denied' | 'started' }
+  | { at: 'new' | 'approved' | 'denied' | 'started' | 'aborted' }
   | { at: 'asked'; deadline?: number }
   | ({ at: 'answered' } & CallOutcome);
 
@@ -35,7 +48,9 @@ export interface ToolChartContext extends ToolInput {
 /** News of a call that no effect was waiting for. It enters at the root and is passed down. */
 export type CallEvent =
   /** `pending` counts the call's other approvals, and `until` is the first of their deadlines. */
-  | { type: 'call.decided'; call: number; approved: boolean; pending: number; until?: number }
+  | { type: 'call.decided'; call: number; approved: boolean; pending: number; until?: number; edited?: true }
+  /** From outside the run: `respond()`, the end of the time for that, and `abortCall()`. */
+  | { type: 'call.responded' | 'call.expired' | 'call.aborted'; call: number }
   | { type: 'call.asked' | 'call.returned' | 'call.lost'; call: number };
 
 export type ToolEvent =
@@ -43,9 +58,11 @@ export type ToolEvent =
   | { type: 'checked'; needsApproval: boolean; isGuardedRepeat: boolean }
   | { type: 'started'; timeoutMs?: number }
   | { type: 'start.stopped' }
+  /** The tool has no `execute`, and its result is asked for. `until` is the stored deadline. */
+  | { type: 'result.requested'; until?: number }
   | { type: 'reconciled'; repeatable: boolean; notRun: boolean; mayStillRun: boolean }
   | ({ type: 'answered' } & CallOutcome)
-  | { type: 'ask' | 'asked' | 'go' | 'abort' | 'tool.elapsed' | 'approval.elapsed' };
+  | { type: 'ask' | 'asked' | 'go' | 'abort' | 'tool.elapsed' | 'approval.elapsed' | 'result.elapsed' };
 
 interface Acting {
   self: AnyActorRef;
@@ -58,7 +75,7 @@ export const actorIdOf = (call: number): string => String(call);
 const callOf = (self: AnyActorRef): number => Number(self.id);
 
 const work =
-  (type: 'check' | 'ask' | 'expire' | 'reconcile') =>
+  (type: 'check' | 'ask' | 'expire' | 'reconcile' | 'receive') =>
   ({ self }: Acting): void =>
     perform(self, { type, call: callOf(self) });
 
@@ -75,8 +92,22 @@ const deadline =
     perform(self, { type: 'timer', timer: 'approval', op, call: callOf(self), ms, until });
   };
 
+const resultDeadline =
+  (op: TimerEffect['op']) =>
+  ({ self, event }: Acting): void => {
+    const until = event.type === 'result.requested' ? event.until : undefined;
+    perform(self, { type: 'timer', timer: 'result', op, call: callOf(self), until });
+  };
+
 const report = (status: CallStatus) => ({ type: 'report', params: { status } }) as const;
 const because = (why: Refusal) => ({ type: 'noteRefusal', params: { why } }) as const;
+
+const onEndOfWait = {
+  'call.responded': 'receiving',
+  'call.expired': { target: 'refusing', actions: [because('timeout'), report('answering')] },
+} as const;
+// The wait can be over before the chart has heard that it began.
+const onResultFromOutside = { 'result.requested': 'awaiting-result', ...onEndOfWait } as const;
 
 export const toolMachine = setup({
   types: {
@@ -87,12 +118,14 @@ export const toolMachine = setup({
   },
   guards: {
     wasAnswered: ({ context }) => context.resume?.at === 'answered',
+    wasAborted: ({ context }) => context.resume?.at === 'aborted',
     wasStarted: ({ context }) => context.resume?.at === 'started',
     wasApproved: ({ context }) => context.resume?.at === 'approved',
     wasDenied: ({ context }) => context.resume?.at === 'denied',
     wasAsked: ({ context }) => context.resume?.at === 'asked',
     isRefused: ({ context }) => context.refusal !== undefined,
     needsApproval: ({ event }) => event.type === 'checked' && (event.needsApproval || event.isGuardedRepeat),
+    isEdited: ({ event }) => event.type === 'call.decided' && event.edited === true,
     isApproved: ({ event }) => event.type === 'call.decided' && event.approved,
     allDecided: ({ event }) => event.type === 'call.decided' && event.pending === 0,
     isRepeatable: ({ event }) => event.type === 'reconciled' && event.repeatable,
@@ -112,6 +145,7 @@ export const toolMachine = setup({
     commitStart: ({ self, context: { approved = false } }) =>
       perform(self, { type: 'start', call: callOf(self), mayRepeat: approved }),
     reconcile: work('reconcile'),
+    receive: work('receive'),
     execute: ({ self, context: { timeoutMs } }) =>
       perform(self, { type: 'execute', call: callOf(self), timed: timeoutMs !== undefined }),
     refuse: ({ self, context: { refusal = 'skipped' } }) =>
@@ -122,17 +156,23 @@ export const toolMachine = setup({
     stopTimeout: timeout('stop'),
     startDeadline: deadline('start'),
     stopDeadline: deadline('stop'),
+    startResultDeadline: resultDeadline('start'),
+    stopResultDeadline: resultDeadline('stop'),
   },
 }).createMachine({
   id: 'tool',
   context: ({ input }) => input,
   initial: 'new',
-  on: { 'call.returned': { actions: 'stopTimeout' } },
+  on: {
+    'call.returned': { actions: 'stopTimeout' },
+    'call.aborted': { target: '.refusing', actions: ['stopTimeout', because('aborted'), report('answering')] },
+  },
   states: {
     new: {
       description: 'Start at the beginning, or where an interrupted run left off.',
       always: [
         { guard: 'wasAnswered', target: 'done' },
+        { guard: 'wasAborted', target: 'refusing', actions: because('aborted') },
         { guard: 'wasStarted', target: 'recovering' },
         { guard: 'wasDenied', target: 'refusing', actions: because('denied') },
         { guard: 'wasApproved', target: 'ready', actions: 'noteApproval' },
@@ -146,6 +186,8 @@ export const toolMachine = setup({
       entry: 'check',
       on: {
         checked: [{ guard: 'needsApproval', target: 'held' }, { target: 'ready' }],
+        // The next call is not checked before this one has its result.
+        'call.aborted': { target: 'refusing', actions: because('aborted') },
         answered: 'done',
         abort: 'done',
       },
@@ -162,6 +204,8 @@ export const toolMachine = setup({
       on: {
         asked: { actions: report('waiting') },
         'call.decided': [
+          // The edit has passed its own preflight. From here on the call is the edited one.
+          { guard: 'isEdited', target: 'ready', actions: 'noteApproval' },
           { guard: 'isApproved', target: 'ready', actions: 'noteApproval' },
           { target: 'refusing', actions: [because('denied'), report('asking')] },
         ],
@@ -190,6 +234,7 @@ export const toolMachine = setup({
       on: {
         answered: { target: 'done', actions: 'stopTimeout' },
         'call.asked': 'blocked',
+        ...onResultFromOutside,
         'call.lost': { target: 'recovering', actions: 'stopTimeout' },
         'tool.elapsed': { target: 'refusing', actions: because('timeout') },
       },
@@ -208,6 +253,17 @@ export const toolMachine = setup({
         answered: { target: 'done', actions: 'stopTimeout' },
       },
     },
+    'awaiting-result': {
+      description: 'The tool has no execute. Wait for respond(), with no slot and no process.',
+      entry: ['startResultDeadline', report('outside')],
+      exit: 'stopResultDeadline',
+      on: { ...onEndOfWait, 'result.elapsed': { actions: 'expire' }, abort: 'done' },
+    },
+    receiving: {
+      description: 'Pass the response through afterToolCall, and tell the workflow.',
+      entry: ['receive', report('answering')],
+      on: { answered: 'done' },
+    },
     recovering: {
       description: 'It started and left no result. Run it again only if that is known to be safe.',
       entry: 'reconcile',
@@ -217,6 +273,7 @@ export const toolMachine = setup({
           { guard: 'neverRan', target: 'ready' },
           { target: 'refusing', actions: because('unknown') },
         ],
+        ...onResultFromOutside,
         answered: 'done',
         abort: 'done',
       },
@@ -224,7 +281,7 @@ export const toolMachine = setup({
     refusing: {
       description: "Answer with an error in the tool's place.",
       entry: 'refuse',
-      on: { answered: 'done' },
+      on: { answered: 'done', 'call.aborted': {} },
     },
     done: {
       type: 'final',

@@ -53,8 +53,10 @@ export { tool, toolResult } from './kernel/tools/tool.ts';
 export type {
   Decision,
   Reconciled,
+  RunnableTool,
   Tool,
   ToolContext,
+  ToolRequest,
   ToolResult,
   ToolResultFields,
   WrappedResult,

@@ -1,6 +1,7 @@
 // Closing a stored conversation: start what was approved here, let running tools finish, and leave the rest in the log.
 
 import type { ConversationData } from '../kernel/handle/conversation-data.ts';
+import { awaitsResult } from '../kernel/records/run-data.ts';
 import { alarm } from '../kernel/run/timers.ts';
 import { closedError } from './errors.ts';
 import type { Journal } from './journal.ts';
@@ -13,7 +14,7 @@ const START_WAIT_MS = 5_000;
 const LEAST_WAIT_MS = 1_000;
 
 const hasRunningCall = ({ run }: ConversationData): boolean =>
-  run?.calls.some(({ starts, result }) => starts > 0 && !result) === true;
+  run?.calls.some((call) => call.starts > 0 && !call.result && !awaitsResult(call)) === true;
 
 export async function closeStored(runner: StoredRunner, journal: Journal, graceMs: number): Promise<void> {
   const { local, view } = runner;

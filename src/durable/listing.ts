@@ -2,8 +2,10 @@
 
 import { describe } from '../kernel/errors.ts';
 import { ConversationData } from '../kernel/handle/conversation-data.ts';
-import type { LogRecord } from '../kernel/handle/log-records.ts';
+import { isRunRecord, type LogRecord } from '../kernel/handle/log-records.ts';
 import { checkKeys } from '../kernel/options/settings.ts';
+import { waitsForPerson } from '../kernel/records/interventions.ts';
+import { apply, pendingApprovals } from '../kernel/records/run-data.ts';
 import { decode } from './format.ts';
 import type { ConversationInfo, ConversationStatus, ConversationStore, ListOptions, LogSummary } from './store.ts';
 
@@ -36,7 +38,23 @@ export function summaryAfter(data: ConversationData, records: readonly LogRecord
   }
   let status: LogSummary['status'] = isOpen ? 'running' : 'idle';
   if (isOpen && !isAborted && waiting > 0) status = ofTools.size > 0 ? 'tool-waiting' : 'waiting';
+  if (isOpen && !isAborted && data.run && dependsOnCalls(data, records)) status = statusByCalls(data, records);
   return typeof title === 'string' ? { status, title: title.slice(0, MAX_TITLE_LENGTH) } : { status };
+}
+
+/** Counting approvals is not enough where a call waits for its result, or has been aborted. */
+function dependsOnCalls({ run, awaitedCalls, abortedCalls }: ConversationData, records: readonly LogRecord[]): boolean {
+  if (records.some((record) => record.type === 'call_abort' || (record.type === 'tool_start' && record.awaited)))
+    return true;
+  const hasHadAny = awaitedCalls.size > 0 || abortedCalls.size > 0;
+  return hasHadAny && run?.calls.some(({ awaited, aborted }) => awaited ?? aborted) === true;
+}
+
+function statusByCalls(data: ConversationData, records: readonly LogRecord[]): LogSummary['status'] {
+  const run = data.copyRunData();
+  for (const record of records) if (isRunRecord(record)) apply(run, record);
+  if (waitsForPerson(run)) return 'waiting';
+  return pendingApprovals(run).some(({ fromTool }) => fromTool) ? 'tool-waiting' : 'running';
 }
 
 /** For a log of format 1, which has no summary. It reads back only as far as the start or end of the last run. */

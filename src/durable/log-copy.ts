@@ -20,6 +20,8 @@ export const claimsRun = ({ type }: LogRecord): boolean => type === 'run_start' 
 const MOVES_WAIT = new Set<LogRecord['type']>([
   'approval_request',
   'approval_decision',
+  'call_response',
+  'call_abort',
   'abort',
   'tool_start',
   'tool_result',

@@ -8,7 +8,7 @@ import type { LogRecord } from '../kernel/handle/log-records.ts';
 import type { Launch } from '../kernel/handle/parts.ts';
 import type { View } from '../kernel/handle/view.ts';
 import type { RunResult } from '../kernel/records/result.ts';
-import type { RunData } from '../kernel/records/run-data.ts';
+import { pendingResults, type RunData } from '../kernel/records/run-data.ts';
 import { answer } from '../kernel/run/controls.ts';
 import type { Pending } from '../kernel/run/pending.ts';
 import type { Run } from '../kernel/run/run.ts';
@@ -102,8 +102,9 @@ export class OwnershipHost {
   /** With `onApproval` there is somebody to ask, and a deadline that has passed is a denial to be carried out. */
   #canOnlyWait(): boolean {
     const { journal, local } = this.#setup;
-    if (!journal.data.waitsForPerson || local.settings.policy.hasApprover) return false;
-    for (const { deadline = Infinity } of journal.data.pendingApprovals.values())
+    const { run, waitsForPerson, pendingApprovals } = journal.data;
+    if (!run || !waitsForPerson || (local.settings.policy.hasApprover && pendingApprovals.size > 0)) return false;
+    for (const { deadline = Infinity } of [...pendingApprovals.values(), ...pendingResults(run)])
       if (deadline < Date.now()) return false;
     return true;
   }

@@ -1,6 +1,7 @@
 // How each of a run's records goes to the log: on what condition, and whether the run waits for it.
 
 import type { ConversationData } from '../kernel/handle/conversation-data.ts';
+import { isIntervention, isOpenTo } from '../kernel/records/interventions.ts';
 import type { AgentRecord } from '../kernel/records/records.ts';
 import type { RunData } from '../kernel/records/run-data.ts';
 import type { Run } from '../kernel/run/run.ts';
@@ -15,10 +16,10 @@ const WAIT_AFTER_OUTAGE_MS = 2.5 * LONGEST_PAUSE_MS;
 
 type Condition = (data: ConversationData) => boolean;
 
-/** What must hold for records that race with any process: a decision, queued input, and a step of the workflow. */
+/** What must hold for records that race with any process: an intervention, queued input, and a step of the workflow. */
 export function conditionFor(records: readonly AgentRecord[]): Condition | undefined {
   const last = records.at(-1);
-  if (last?.type === 'approval_decision') return (data) => data.pendingApprovals.has(last.approvalId);
+  if (last && isIntervention(last)) return (data) => isOpenTo(data.run, last);
   const tickets = records.flatMap((record) => (record.type === 'message' && record.ticketId) || []);
   const [step] = records.flatMap((record) => ('workflow' in record && record.workflow) || []);
   if (tickets.length === 0 && !step) return undefined;
@@ -42,8 +43,8 @@ export function writeForRun(journal: Journal, records: readonly AgentRecord[], r
   const last = records.at(-1) as AgentRecord;
   const condition = conditionFor(records);
   const write: JournalWrite = { records: onlyIf(records, condition), lease: 'need', run };
-  // Any process may decide, so a decision is stored even if the lease has gone.
-  if (last.type === 'approval_decision') return journal.write({ ...write, lease: 'keep' });
+  // Any process may intervene, so that is stored even if the lease has gone.
+  if (isIntervention(last)) return journal.write({ ...write, lease: 'keep' });
   if (last.type === 'tool_start') return writeToolStart(journal, write, run);
   // With a lease that may have run out, even a request to the model waits for the store's word.
   if (condition || !journal.isLeaseFresh || !records.every(({ type }) => LIGHT.has(type))) return journal.write(write);

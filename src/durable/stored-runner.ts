@@ -2,11 +2,12 @@
 // the log while another process does.
 
 import type { OpenRun } from '../../machines/agent.ts';
+import { answerLeft, canVet } from '../kernel/handle/answers.ts';
 import type { RunSummary } from '../kernel/handle/conversation-data.ts';
 import type { Driver } from '../kernel/handle/driver.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 import { LocalRunner } from '../kernel/handle/local-runner.ts';
-import { isRunRecord, type LogRecord } from '../kernel/handle/log-records.ts';
+import { isRunRecord, type LogRecord, type RecordOf } from '../kernel/handle/log-records.ts';
 import type { Cause, Launch, Runner } from '../kernel/handle/parts.ts';
 import { resultOrThrow, settledFrom } from '../kernel/handle/results.ts';
 import type { Status } from '../kernel/handle/state.ts';
@@ -14,12 +15,13 @@ import { View } from '../kernel/handle/view.ts';
 import { workflowRecords } from '../kernel/handle/workflow-events.ts';
 import type { Config, Settings } from '../kernel/options/settings.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
+import { isIntervention } from '../kernel/records/interventions.ts';
 import type { RunRecord } from '../kernel/records/records.ts';
 import type { RunResult } from '../kernel/records/result.ts';
 import { Pending } from '../kernel/run/pending.ts';
 import type { Run } from '../kernel/run/run.ts';
 import type { CompiledSchema } from '../kernel/schema/schema.ts';
-import { passOn } from '../kernel/work/approval.ts';
+import { takeIn } from '../kernel/work/intervene.ts';
 import { LeaseLost } from './errors.ts';
 import type { Journal } from './journal.ts';
 import { LiveSharing, type Role } from './live-sharing.ts';
@@ -163,11 +165,15 @@ export class StoredRunner implements Runner {
   async actOn(cause: Cause): Promise<void> {
     const owner = this.#owner;
     owner.duties.add(cause);
-    if (cause.type === 'decision') this.decidedHere.add(cause.approvalId);
+    if (cause.type === 'decision' && cause.approvalId) this.decidedHere.add(cause.approvalId);
     if (owner.actor.getSnapshot().context.failures > 0) owner.tell('duty.added');
     // A run that is under way here hears of it by itself.
     if (!this.local.isBusy || owner.is('resting')) this.#look();
     await owner.claiming;
+  }
+
+  nextLook(): Promise<void> {
+    return this.#polling.next();
   }
 
   /** Also waits for a run in another process. */
@@ -224,7 +230,7 @@ export class StoredRunner implements Runner {
     const { local } = this;
     const run = local.run as Run;
     // A client on Temporal has left events that no worker has given to the workflow yet.
-    if (journal.data.untoldEvents.size > 0)
+    if (journal.data.left.events.length > 0)
       journal.write({ records: (data) => workflowRecords(data, local.settings) }).catch(() => {});
     this.#commits = new RunCommits({ journal, local, runner: this }, run);
     if (run.data.runId !== undefined) this.#driven = run;
@@ -263,6 +269,7 @@ export class StoredRunner implements Runner {
     if (run && record.type === 'workflow_event') return run.apply([record]);
     if (run && isRunRecord(record)) return this.#hearOfDriven(run, record);
     this.view.hear(record, events, run !== undefined);
+    if (run && record.type === 'request_left') this.#answerLeft(run, record);
     if (run && !run.cancelled && (record.type === 'abort' || record.type === 'stop')) this.#interrupt(record.type);
   }
 
@@ -277,18 +284,17 @@ export class StoredRunner implements Runner {
   /** Another process has written a record of the run that is open here. */
   #hearOfDriven(run: Run, record: RunRecord): void {
     const { data, copy } = this.#journal;
-    // Whoever gives a resting run the decision that it waited for is about to take it.
+    // Whoever gives a resting run what it waited for is about to take it.
     const movesRestingRun = copy.heldSince === undefined && !data.waitsForPerson;
     if (record.type === 'tool_adrift') run.apply([record]);
-    else if (record.type === 'approval_decision' && !movesRestingRun) void this.#passDecision(run, record);
+    else if (isIntervention(record) && !movesRestingRun) void takeIn(run, record);
     else this.#owner.tell('overtaken');
   }
 
-  async #passDecision(run: Run, record: RunRecord & { type: 'approval_decision' }): Promise<void> {
-    // The request may be in the log, and not yet in the run's own data.
-    if (!Object.hasOwn(run.data.approvals, record.approvalId)) await run.commits.none();
-    run.apply([record]);
-    passOn(run, record.approvalId);
+  /** Another handle has left an edit or a result. That of a running tool's request can be checked only here. */
+  #answerLeft(run: Run, { id, request }: RecordOf<'request_left'>): void {
+    if (request.verb !== 'send' && canVet(run, request))
+      answerLeft(this.#journal, run, id, request).catch(this.#setup.settings.report);
   }
 
   #noteProgress(wrote: boolean): void {

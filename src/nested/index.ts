@@ -1,16 +1,29 @@
 // An agent as a tool of another agent.
 
 import { Agent } from '../kernel/handle/agent.ts';
+import { partsOf } from '../kernel/handle/parts.ts';
 import { RunError } from '../kernel/errors.ts';
-import { stringify } from '../kernel/json.ts';
+import { stringify, type Json } from '../kernel/json.ts';
 import { NO_USAGE, textBlock, type ContentBlock, type Usage } from '../kernel/messages/messages.ts';
 import { addModelUsage, minus, UNNAMED, type UsageByModel } from '../kernel/messages/usage.ts';
 import type { AgentOptions } from '../kernel/options/options.ts';
+import type { ApprovalRequest } from '../kernel/records/events.ts';
 import type { RunResult } from '../kernel/records/result.ts';
+import type { Run } from '../kernel/run/run.ts';
 import { compileSchema, type Schema } from '../kernel/schema/schema.ts';
 import { ownOptions, resolveConfig, resolveSettings } from '../kernel/options/settings.ts';
 import { REFUSALS } from '../kernel/tools/tool-output.ts';
-import { checkTool, toolResult, type Tool, type ToolContext, type WrappedResult } from '../kernel/tools/tool.ts';
+import {
+  checkTool,
+  refuseToolsWithoutExecute,
+  toolResult,
+  type RunnableTool,
+  type Tool,
+  type ToolContext,
+  type WrappedResult,
+} from '../kernel/tools/tool.ts';
+import { decide } from '../kernel/work/approval.ts';
+import { vetEdit } from '../kernel/work/vet.ts';
 
 type Task = { prompt: string };
 type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';
@@ -26,7 +39,7 @@ export interface AgentToolOptions<Context = unknown, Name extends string = strin
 /** The `details` of a nested agent's result. */
 type Report = WrappedResult<Pick<RunResult<unknown>, 'reason' | 'usage'>>;
 
-export interface AgentTool<Context = unknown, Name extends string = string, Deps = unknown> extends Tool<
+export interface AgentTool<Context = unknown, Name extends string = string, Deps = unknown> extends RunnableTool<
   Task,
   Context,
   Name,
@@ -71,6 +84,7 @@ export function agentTool<Context = unknown, Name extends string = string, Deps 
   checkTool(definition);
   resolveSettings(agent as AgentOptions);
   resolveConfig(agent);
+  refuseToolsWithoutExecute(agent.tools, `the nested agent "${name}"`);
   if (output) compileSchema(output, `The output schema of tool "${name}"`);
   if (!Number.isInteger(maxDepth) || maxDepth < 1)
     throw new RangeError(`Tool "${name}" needs a maxDepth that is a whole number above 0.`);
@@ -113,6 +127,8 @@ async function runChild<Context>(
   const options = childOptions(definition, call);
   if (!options) throw new Error('No agent was started: agents are nested as deep as allowed. Do the task yourself.');
   if (!prompt.trim()) throw new Error('No agent was started: the prompt is empty.');
+  // The list may have grown since the tool was made.
+  refuseToolsWithoutExecute(options.tools, `the nested agent "${definition.name}"`);
 
   // Tokens are passed up as they are spent, since a parent that aborts may not wait for the child's result.
   let passedUp: UsageByModel = {};
@@ -122,7 +138,7 @@ async function runChild<Context>(
   };
   const passingUsageUp = (tool: Tool<unknown, Context>): Tool<unknown, Context> =>
     withExecute(tool, (args, context) =>
-      tool.execute(args, {
+      tool.execute?.(args, {
         ...context,
         addUsage(usage, model) {
           context.addUsage(usage, model);
@@ -136,13 +152,7 @@ async function runChild<Context>(
   const child: Agent<Context> = new Agent({
     ...options,
     tools: options.tools?.map(passingUsageUp),
-    onApproval: async (request) => {
-      if (options.onApproval) return options.onApproval(request);
-      const { approved, reason } = await call.requestApproval({ toolName: request.toolName, args: request.args });
-      // The hook can only say yes or no, and the child's model should learn why.
-      if (!approved) await child.deny(request.approvalId, reason);
-      return approved;
-    },
+    onApproval: (request) => (options.onApproval ? options.onApproval(request) : askParent(child, request, call)),
   });
   child.subscribe((event) => {
     if (event.type === 'message_end' && event.message.role === 'assistant')
@@ -161,6 +171,21 @@ async function runChild<Context>(
     if (error instanceof RunError) return reportOfChild(error.result, abandoned);
     throw error;
   }
+}
+
+/** The child's own schema, hooks and workflow judge an edit, before the parent stores it. */
+async function askParent(
+  child: object,
+  request: ApprovalRequest,
+  call: Pick<ToolContext, 'requestApproval'>,
+): Promise<boolean> {
+  const { approvalId, toolName, args, toolCallId, childToolCallId = toolCallId } = request;
+  const run = partsOf(child)?.runner.local?.run as Run;
+  const checkEdit = async (edit: Json): Promise<Json> => (await vetEdit(run, approvalId, edit)).args ?? args;
+  const decision = await call.requestApproval({ toolName, args, childToolCallId, checkEdit });
+  // The hook can only say yes or no, and the child needs the edit, or the reason.
+  await decide(run, approvalId, decision);
+  return decision.approved;
 }
 
 // The copy inherits from the tool, so that one that is an instance of a class keeps its methods.

@@ -22,7 +22,8 @@ export const workflowIdOf = (id: string): string => `loopchart:${id}`;
 /** Something that happened in the log, as an event for the agent chart. */
 export interface Notice {
   seq: number;
-  event: AgentChartEvent;
+  /** `left` is not for the chart: it asks for `vet`. */
+  event: AgentChartEvent | { type: 'left' };
 }
 
 /** The notices that the workflow had not heard, up to entry `seq`. */
@@ -42,6 +43,8 @@ export interface Loaded {
   mark: string;
   queues: Queues;
   run?: { owed: Owed; wantsOutput: boolean; resume: ResumePoint; stop: boolean; abort: boolean };
+  /** A client has left an edit or a result to be checked. */
+  mustVet?: boolean;
   /** A process outside Temporal drives the open run, and its lease lasts this much longer. */
   rivalMs?: number;
 }
@@ -79,5 +82,7 @@ export interface Outcome extends News {
 
 export interface Activities extends Record<TaskType, (task: Task) => Promise<Outcome>> {
   load(id: string): Promise<Loaded>;
+  /** Checks the edits and results that clients have left, and stores those that pass. */
+  vet(id: string, seq: number): Promise<News>;
   read(id: string, seq: number): Promise<News & { mark: string }>;
 }

@@ -4,17 +4,31 @@
 import type { Agent, AgentOptions } from 'loopchart';
 import { scriptedModel, type ScriptStep } from 'loopchart/testing';
 import { describe, onTestFinished } from 'vitest';
+import { abortCallBehaviours } from './behaviours-abort-call.ts';
 import { approvalBehaviours } from './behaviours-approvals.ts';
+import { editBehaviours } from './behaviours-edits.ts';
 import { endingBehaviours } from './behaviours-endings.ts';
 import { outcomeBehaviours } from './behaviours-outcomes.ts';
 import { queueBehaviours } from './behaviours-queues.ts';
 import { replyBehaviours } from './behaviours-replies.ts';
+import { resultBehaviours } from './behaviours-results.ts';
 import { workflowBehaviours } from './behaviours-workflow.ts';
 import { turnBehaviours } from './behaviours-turns.ts';
 import { assertValidRequest } from './contract.ts';
 import { watch } from './script.ts';
 
-type Verb = 'prompt' | 'continue' | 'steer' | 'followUp' | 'abort' | 'stop' | 'approve' | 'deny' | 'waitForIdle';
+type Verb =
+  | 'prompt'
+  | 'continue'
+  | 'steer'
+  | 'followUp'
+  | 'abort'
+  | 'stop'
+  | 'approve'
+  | 'deny'
+  | 'respond'
+  | 'abortCall'
+  | 'waitForIdle';
 
 /** Any verb may answer with a promise, and so may `state`. `state` is read after `agent_end` or a suspension only. */
 export type Handle = Pick<Agent, 'subscribe'> & {
@@ -28,6 +42,8 @@ export type Open = (options: AgentOptions) => Promise<Handle | Agent>;
 export interface Lacks {
   configure?: true;
   reset?: true;
+  /** Its `respond` takes only JSON. */
+  toolResult?: true;
 }
 
 const starter =
@@ -57,6 +73,15 @@ export function behaviours(open: Open, lacks: Lacks = {}): void {
   });
   describe('approvals', () => {
     approvalBehaviours(start);
+  });
+  describe('people: edited approvals', () => {
+    editBehaviours(start);
+  });
+  describe('people: results from outside', () => {
+    resultBehaviours(start, lacks);
+  });
+  describe('people: abortCall', () => {
+    abortCallBehaviours(start);
   });
   describe('outcomes', () => {
     outcomeBehaviours(start);

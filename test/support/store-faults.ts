@@ -2,6 +2,7 @@
 
 import { openConversation, readLog, storeConformance } from 'loopchart/durable';
 import { expect, test } from 'vitest';
+import { drivePeople, peopleOptions, verifyPeople } from './people-scenario.ts';
 import { driveRefunds, refundOptions, verifyRefunds } from './refund-scenario.ts';
 import { indexTests } from './store-index.ts';
 import { verifyWorkflow, workflowOptions } from './workflow-scenario.ts';
@@ -68,6 +69,27 @@ export function storeTests(getStore) {
     }
     expect(verdicts.length).toBeGreaterThan(15);
     expect(verdicts).toContainEqual({ hasUnknownOutcome: true });
+  });
+
+  test('an edit, a response and an abortCall survive a crash before and after every write', async () => {
+    const store = getStore();
+    let point = 0;
+    for (let crashed = true; crashed; point++) {
+      const paid = [];
+      const accepted = [];
+      const options = { id: `people-${point}-${Math.random()}`, ...peopleOptions(paid) };
+      let moments = 0;
+      const first = mortal(store, () => moments++ === point);
+      const victim = await openConversation({ ...options, store: first.store, onError() {} });
+      crashed = await Promise.race([first.died.then(() => true), drivePeople(victim, accepted).then(() => false)]);
+      if (!crashed) await victim.close();
+      await expireLease(store, options.id);
+      const agent = await openConversation({ ...options, store });
+      await drivePeople(agent, accepted);
+      verifyPeople(agent, await readLog(store, options.id), paid, accepted);
+      await agent.close();
+    }
+    expect(point).toBeGreaterThan(20);
   });
 
   test.each([false, true])('survives a crash before and after every write (insistent model: %s)', async (insistent) => {

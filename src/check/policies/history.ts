@@ -60,7 +60,8 @@ function partsOf(messages: readonly AgentMessage[]): (UserWords | RecordedCall[]
 function valueOf(answer: ToolResultMessage): Json | undefined {
   const { details, returned, started } = answer;
   if (details !== undefined || returned === 'toolResult') return details;
-  const text = textOf(answer);
+  // The note on an edit is the loop's, and not the tool's.
+  const text = textOf(answer.edited ? { ...answer, content: answer.content.slice(0, -1) } : answer);
   // A result without `started` does not say what its tool returned, so there all that is JSON is parsed.
   if (started && !returned) return text;
   if (started && !text) return undefined;

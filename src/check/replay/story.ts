@@ -100,6 +100,7 @@ export function tellStep(step: PathStep, data: RunData | undefined, countsTokens
         grace: 'The grace period runs out.',
         tool: `${name} times out.`,
         approval: `The approval of ${name} times out.`,
+        result: `The wait for the result of ${name} times out.`,
       }[step.timer];
     case 'queue':
       return `The user sends a ${INPUT[step.queue]}${step.text === undefined ? '.' : `: ${quoted(step.text)}`}`;

@@ -7,10 +7,11 @@ import { NO_USAGE, seal, type AgentMessage, type AssistantMessage } from '../mes
 import { minus, type UsageByModel } from '../messages/usage.ts';
 import { carriedPastReset, copyCarried, nothingCarried, type Carried } from '../records/carried.ts';
 import type { AgentEvent, ApprovalRequest } from '../records/events.ts';
-import type { KeptByReset, QueuedInput, RunRecord } from '../records/records.ts';
-import { apply, applyStep, newRunData, type RunData } from '../records/run-data.ts';
-import type { ApplicationEvent } from '../workflow/types.ts';
+import { isIntervention, isOpenTo, waitsForPerson } from '../records/interventions.ts';
+import type { GivenAnswer, KeptByReset, QueuedInput, RunRecord } from '../records/records.ts';
+import { apply, applyStep, awaitsResult, newRunData, type RunData } from '../records/run-data.ts';
 import { LeftCalls } from './left-calls.ts';
+import { LeftRequests } from './left-requests.ts';
 import { endingEventOf, type FirstRecord, type LogRecord, type RecordOf } from './log-records.ts';
 import { MessageTree, type TreeNode } from './message-tree.ts';
 import { usageAfter } from './usage.ts';
@@ -38,9 +39,7 @@ export class ConversationData {
   /** The ids of the messages that the loop wrote itself, to have an answer corrected. */
   readonly corrections = new Set<unknown>();
   #leftCalls = new LeftCalls();
-  /** By id: the events that wait for a process with the workflow's machine, and why it refused others. */
-  readonly untoldEvents = new Map<string, ApplicationEvent>();
-  readonly refusedEvents = new Map<string, string>();
+  readonly left = new LeftRequests();
 
   /** The input that waits, oldest first. */
   readonly queued = new Map<string, QueuedInput>();
@@ -64,6 +63,9 @@ export class ConversationData {
   readonly approvalsOfTools = new Set<string>();
   /** The ids of the approvals that have been decided. */
   readonly decided = new Set<string>();
+  /** The ids of the calls that have waited for `respond()`, or do, and of those that `abortCall()` has ended. */
+  readonly awaitedCalls = new Set<string>();
+  readonly abortedCalls = new Set<string>();
 
   get messages(): AgentMessage[] {
     return this.tree.messages;
@@ -79,9 +81,26 @@ export class ConversationData {
     return parked;
   }
 
-  /** The open run needs nothing but a decision, and no process to wait for it. */
+  /** The open run needs nothing but a decision or a result, and no process to wait for it. */
   get waitsForPerson(): boolean {
-    return !this.asked.abort && this.pendingApprovals.size > 0 && this.approvalsOfTools.size === 0;
+    return this.run !== undefined && !this.asked.abort && waitsForPerson(this.run);
+  }
+
+  /** The status of a run that `waitsForPerson`. */
+  get waitingStatus(): 'awaiting-approval' | 'awaiting-result' | undefined {
+    if (!this.waitsForPerson) return undefined;
+    return this.pendingApprovals.size > 0 ? 'awaiting-approval' : 'awaiting-result';
+  }
+
+  /** An approval or a result has been asked for, and not given. */
+  get hasOpenRequests(): boolean {
+    return this.pendingApprovals.size > 0 || this.run?.calls.some(awaitsResult) === true;
+  }
+
+  /** The request that this answers is open. */
+  awaits(answer: GivenAnswer): boolean {
+    if (answer.verb === 'approve') return this.pendingApprovals.has(answer.approvalId);
+    return this.run?.calls.some((call) => call.toolCall.id === answer.toolCallId && awaitsResult(call)) === true;
   }
 
   /** Input with this id has been given before, or a message has it. */
@@ -130,14 +149,12 @@ export class ConversationData {
       case 'app_note':
         this.#note(record);
         return true;
-      case 'event_left':
-        this.untoldEvents.set(record.id, record.event);
+      case 'request_left':
+        this.left.waiting.set(record.id, record.request);
         return true;
-      case 'event_refused':
-        this.refusedEvents.set(record.id, record.error);
-        return this.untoldEvents.delete(record.id);
+      case 'request_answered':
+        return this.left.close(record);
       case 'workflow_event':
-        this.untoldEvents.delete(record.id ?? '');
         if (this.run) apply(this.run, record, emit);
         else applyStep(this.carried, record.workflow, emit, { sent: record.event });
         break;
@@ -148,7 +165,9 @@ export class ConversationData {
         this.#reset(record);
         break;
       default:
+        if (isIntervention(record) && !isOpenTo(this.run, record)) return false;
         this.#applyToRun(record, emit);
+        this.left.keepOnly((answer) => this.awaits(answer));
     }
     this.revision++;
     return true;
@@ -168,7 +187,8 @@ export class ConversationData {
     this.latestRun = undefined;
     this.#leftCalls = new LeftCalls();
     for (const ids of [this.queued, this.waking, this.#unparked, this.#takenBy]) ids.clear();
-    for (const ids of [this.decided, this.corrections, this.untoldEvents]) ids.clear();
+    for (const ids of [this.decided, this.awaitedCalls, this.abortedCalls, this.corrections, this.left.waiting])
+      ids.clear();
   }
 
   #switchTo(end: TreeNode | undefined): void {
@@ -260,15 +280,26 @@ export class ConversationData {
         if (record.request.fromTool) this.approvalsOfTools.add(record.request.approvalId);
         break;
       case 'approval_decision':
-        this.pendingApprovals.delete(record.approvalId);
-        this.approvalsOfTools.delete(record.approvalId);
-        this.decided.add(record.approvalId);
+        this.#closeApproval(record.approvalId);
+        break;
+      case 'tool_start':
+        if (record.awaited) this.awaitedCalls.add(record.toolCallId);
+        break;
+      case 'call_abort':
+        this.abortedCalls.add(record.toolCallId);
+        for (const id of this.pendingApprovals.keys()) if (run.approvals[id]?.decision) this.#closeApproval(id);
         break;
       case 'run_end':
         this.#endRun(run, latestRun, record);
         break;
       default:
     }
+  }
+
+  #closeApproval(id: string): void {
+    this.pendingApprovals.delete(id);
+    this.approvalsOfTools.delete(id);
+    this.decided.add(id);
   }
 
   #endRun(run: RunData, summary: RunSummary, record: RecordOf<'run_end'>): void {

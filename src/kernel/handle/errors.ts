@@ -1,5 +1,7 @@
 // Why a handle refuses a verb.
 
+import type { Status } from './state.ts';
+
 export type ConversationErrorCode =
   /** A run is open, here or in another process. */
   | 'busy'
@@ -15,6 +17,10 @@ export type ConversationErrorCode =
   | 'nothing_to_do'
   /** The id is that of another conversation, or of a message that no run answers. */
   | 'id_taken'
+  /** The arguments given to `approve` did not pass the schema, `beforeToolCall` or the workflow. */
+  | 'edit_refused'
+  /** The value given to `respond` does not fit the tool's `resultSchema`. */
+  | 'invalid_result'
   /** The conversation was started with another `context`. */
   | 'wrong_context'
   /** The store has failed, or not answered, for as long as it is waited for. */
@@ -32,9 +38,14 @@ export class ConversationError extends Error {
   }
 }
 
-export function busyError(verb: string, waitsForApproval: boolean): ConversationError {
+const WAITS: Partial<Record<Status, string>> = {
+  'awaiting-approval': ' This run waits for approve(), deny() or abort().',
+  'awaiting-result': ' This run waits for respond(), abortCall() or abort().',
+};
+
+export function busyError(verb: string, status?: Status): ConversationError {
   const advice = 'Add input with steer() or followUp(), or await waitForIdle() first.';
-  const wait = waitsForApproval ? ' This run waits for approve(), deny() or abort().' : '';
+  const wait = (status && WAITS[status]) ?? '';
   return new ConversationError('busy', `${verb}() cannot be called during a run. ${advice}${wait}`);
 }
 

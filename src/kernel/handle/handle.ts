@@ -6,14 +6,15 @@ import { shield } from '../errors.ts';
 import type { Json } from '../json.ts';
 import type { Input } from '../messages/messages.ts';
 import type {
+  ApproveOptions,
   CompactOptions,
   DecisionOptions,
   ForkOptions,
   PromptOptions,
   QueueOptions,
+  RespondOptions,
   RunOptions,
 } from '../options/options.ts';
-import { checkKeys } from '../options/settings.ts';
 import type { AgentEvent, Listener } from '../records/events.ts';
 import type { RunResult } from '../records/result.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
@@ -23,7 +24,7 @@ import type { Ticket } from './inbox.ts';
 import type { Branch } from './message-tree.ts';
 import { keepParts, type Parts } from './parts.ts';
 import type { HandleState } from './state.ts';
-import { decideApproval } from './verbs/decide.ts';
+import { abortCall, approve, deny, respond } from './verbs/intervene.ts';
 import { askToEnd } from './verbs/end.ts';
 import { fork, goBack } from './verbs/go-back.ts';
 import { Launcher } from './verbs/launch.ts';
@@ -91,9 +92,10 @@ export class Handle<Context = unknown> {
     return askToEnd(this.#parts, 'stop');
   }
 
-  async approve(approvalId: string, options: DecisionOptions = {}, ...extra: []): Promise<DecisionOutcome> {
-    checkDecision('approve', options, extra);
-    return decideApproval(this.#parts, approvalId, { approved: true });
+  /** With `args`, those run in place of the request's. Rejects, and leaves the request open, if they may not. */
+  async approve(approvalId: string, options: ApproveOptions = {}, ...extra: []): Promise<DecisionOutcome> {
+    refuseExtra('approve', extra);
+    return approve(this.#parts, approvalId, options);
   }
 
   async deny(
@@ -102,9 +104,18 @@ export class Handle<Context = unknown> {
     options: DecisionOptions = {},
     ...extra: []
   ): Promise<DecisionOutcome> {
-    checkDecision('deny', options, extra);
-    if (typeof (reason ?? '') !== 'string') throw new TypeError('The reason for deny() must be a string.');
-    return decideApproval(this.#parts, approvalId, { approved: false, ...(typeof reason === 'string' && { reason }) });
+    refuseExtra('deny', extra);
+    return deny(this.#parts, approvalId, reason, options);
+  }
+
+  /** Gives a call to a tool without `execute` its result. Rejects, and the call waits on, if it fails `resultSchema`. */
+  async respond(toolCallId: string, value: unknown, options: RespondOptions = {}): Promise<DecisionOutcome> {
+    return respond(this.#parts, toolCallId, value, options);
+  }
+
+  /** Ends one call with an error result, and lets the run go on. `unknown` if no call with that id is still open. */
+  async abortCall(toolCallId: string): Promise<DecisionOutcome> {
+    return abortCall(this.#parts, toolCallId);
   }
 
   /** Waits until no run is open or the open one is suspended, and gives the latest result. Never rejects. */
@@ -203,7 +214,6 @@ export class Handle<Context = unknown> {
 export interface AgentHandle<Context = unknown> extends Pick<Handle<Context>, keyof Handle<Context>> {}
 
 // What a caller means by an argument that is ignored, such as other arguments for the call, would not be what runs.
-function checkDecision(verb: string, options: unknown, extra: unknown[]): void {
-  checkKeys(options, []);
+function refuseExtra(verb: string, extra: unknown[]): void {
   if (extra.length > 0) throw new TypeError(`${verb}() was given more arguments than it takes.`);
 }

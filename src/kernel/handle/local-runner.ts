@@ -14,7 +14,7 @@ import { resultOf, type RunResult } from '../records/result.ts';
 import type { RunData } from '../records/run-data.ts';
 import { RunHost } from '../run/host.ts';
 import type { Probe } from '../run/probe.ts';
-import { Run, type RunEnvironment } from '../run/run.ts';
+import { Run, undrivenRun, type RunEnvironment } from '../run/run.ts';
 import { systemClock, type Clock } from '../run/timers.ts';
 import type { ConversationData } from './conversation-data.ts';
 import type { Driver, Gate } from './driver.ts';
@@ -105,16 +105,16 @@ export class LocalRunner implements Runner {
 
   get status(): Status {
     const status = this.#chartStatus;
-    return status === 'interrupted' && this.#setup.data.waitsForPerson ? 'awaiting-approval' : status;
+    return status === 'interrupted' ? (this.#setup.data.waitingStatus ?? status) : status;
   }
 
   get isBusy(): boolean {
     return this.#host !== undefined || this.#request !== undefined;
   }
 
-  /** The open run can only wait for a person, and no decision is on its way. */
+  /** The open run can only wait for a person, and no decision or result is on its way. */
   get isSuspended(): boolean {
-    return this.#runSnapshot()?.matches({ 'awaiting-approval': 'suspended' }) === true && this.run?.deciding.size === 0;
+    return this.#runSnapshot()?.hasTag('suspended') === true && this.run?.intervening.size === 0;
   }
 
   readonly newId = (): string => this.#setup.driver.newId?.() ?? randomId();
@@ -129,7 +129,7 @@ export class LocalRunner implements Runner {
   }
 
   busyError(verb: string): Error {
-    return busyError(verb, this.status === 'awaiting-approval');
+    return busyError(verb, this.status);
   }
 
   start(launch: Launch): Promise<RunResult<unknown>> {
@@ -174,12 +174,22 @@ export class LocalRunner implements Runner {
   }
 
   async waitForIdle(): Promise<RunResult<unknown> | undefined> {
-    while (this.#host && !this.isSuspended) await new Promise<void>((resolve) => this.#idlers.push(resolve));
+    while (this.#host && (!this.isSuspended || this.run?.vetting.none()))
+      await new Promise<void>((resolve) => this.#idlers.push(resolve));
     if (this.run) return resultOf(this.run.data, { reason: 'suspended' });
     const { latestRun, waitsForPerson } = this.#setup.data;
     if (!latestRun || (!latestRun.ending && !waitsForPerson)) return undefined;
     const isAsLogged = this.latest?.runId === latestRun.runId && this.latest.result.reason === latestRun.ending?.reason;
     return isAsLogged ? this.latest?.result : (await settledFrom(latestRun)).result;
+  }
+
+  /** For checking an edit or a result: the run that is open here, or else a copy of the log's, which nothing drives. */
+  runToVetOn(): Run {
+    if (this.run && this.ownsRun && this.run.data.runId === this.#setup.data.run?.runId) return this.run;
+    return undrivenRun(
+      { settings: this.settings, config: this.config, clock: this.clock },
+      this.#setup.data.copyRunData(),
+    );
   }
 
   /** Has `waitForIdle` look again. */

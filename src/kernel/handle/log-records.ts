@@ -34,8 +34,8 @@ const OUTSIDE_RUNS = new Set<string>([
   'app_note',
   'reset',
   'switch',
-  'event_left',
-  'event_refused',
+  'request_left',
+  'request_answered',
   'workflow_event',
 ]);
 

@@ -55,8 +55,9 @@ export interface Launch extends RunStart {
 /** Something that a verb stores, and that a run has to act on. */
 export type Cause =
   | { type: 'input'; id: string }
-  | { type: 'decision'; approvalId: string }
-  | { type: 'abort' | 'event' };
+  /** On an approval, or else a call's result or abort. */
+  | { type: 'decision'; approvalId?: string }
+  | { type: 'abort' | 'left' };
 
 /** Gets runs driven: by this process, or by a Temporal worker. */
 export interface Runner {

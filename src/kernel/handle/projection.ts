@@ -3,7 +3,8 @@
 import { copy, freeze } from '../json.ts';
 import type { AgentMessage, AssistantMessage, HistoryMessage } from '../messages/messages.ts';
 import type { Delta } from '../model/reply.ts';
-import type { AgentEvent, ApprovalRequest } from '../records/events.ts';
+import type { AgentEvent, ApprovalRequest, ResultRequest } from '../records/events.ts';
+import { pendingResults } from '../records/run-data.ts';
 import type { ConversationData } from './conversation-data.ts';
 
 export class Projection {
@@ -15,10 +16,12 @@ export class Projection {
   readonly #messages: AgentMessage[];
   readonly #calls = new Set<string>();
   readonly #approvals = new Map<string, ApprovalRequest>();
+  readonly #results = new Map<string, ResultRequest>();
   // Each list is copied when it is read after a change, so an event costs the same however long the history is.
   #readMessages: (() => readonly HistoryMessage[]) | undefined;
   #callList: readonly string[] | undefined;
   #approvalList: readonly ApprovalRequest[] | undefined;
+  #resultList: readonly ResultRequest[] | undefined;
 
   /** Starts where the events of all the records in `data` would have led. */
   constructor(data: ConversationData) {
@@ -29,6 +32,7 @@ export class Projection {
     this.#reply = data.replyOpening && { opening: data.replyOpening, blocks: [] };
     for (const { open, toolCall } of run?.calls ?? []) if (open) this.#calls.add(toolCall.id);
     for (const [id, request] of data.pendingApprovals) this.#approvals.set(id, freeze(copy(request)));
+    for (const request of run ? pendingResults(run) : []) this.#results.set(request.toolCallId, freeze(request));
   }
 
   get isReplying(): boolean {
@@ -51,6 +55,10 @@ export class Projection {
 
   get pendingApprovals(): readonly ApprovalRequest[] {
     return (this.#approvalList ??= Object.freeze([...this.#approvals.values()]));
+  }
+
+  get pendingResults(): readonly ResultRequest[] {
+    return (this.#resultList ??= Object.freeze([...this.#results.values()]));
   }
 
   /** The words so far of a reply that another process is receiving. */
@@ -113,6 +121,16 @@ export class Projection {
       case 'approval_end':
         this.#approvals.delete(event.approvalId);
         this.#approvalList = undefined;
+        break;
+      case 'result_request': {
+        const { type: _, ...request } = event;
+        this.#results.set(event.toolCallId, freeze(copy(request)));
+        this.#resultList = undefined;
+        break;
+      }
+      case 'result_end':
+        this.#results.delete(event.toolCallId);
+        this.#resultList = undefined;
         break;
       case 'agent_end':
         this.runStart = undefined;

@@ -3,7 +3,7 @@
 import type { Json } from '../json.ts';
 import type { AssistantMessage, HistoryMessage } from '../messages/messages.ts';
 import type { Model, ThinkingLevel } from '../model/model.ts';
-import type { ApprovalRequest } from '../records/events.ts';
+import type { ApprovalRequest, ResultRequest } from '../records/events.ts';
 import type { QueuedInput } from '../records/records.ts';
 import type { Tool } from '../tools/tool.ts';
 import type { WorkflowView } from '../workflow/types.ts';
@@ -11,7 +11,8 @@ import type { UsageByModel } from '../messages/usage.ts';
 
 /**
  * The key of the run chart's state while a run is open here, and else that of the agent chart's. A run that waits for
- * an approval is `awaiting-approval` on every handle. On Temporal, any other open run is `running`.
+ * an approval is `awaiting-approval` on every handle, and one that waits only for `respond()` is `awaiting-result`.
+ * On Temporal, any other open run is `running`.
  */
 export type Status =
   | 'idle'
@@ -28,6 +29,7 @@ export type Status =
   | 'tool-preflight'
   | 'awaiting-approval'
   | 'tool-batch'
+  | 'awaiting-result'
   | 'tool-results'
   | 'turn-end'
   | 'follow-up-check'
@@ -57,6 +59,8 @@ export interface HandleState<Context = unknown> extends Partial<ConfiguredState<
   /** The ids of the calls that have started and not ended. */
   readonly pendingToolCalls: readonly string[];
   readonly pendingApprovals: readonly ApprovalRequest[];
+  /** The calls that wait for `respond()`. */
+  readonly pendingResults: readonly ResultRequest[];
   readonly queued: readonly QueuedInput[];
   /** Why the latest run failed. */
   readonly errorMessage: string | undefined;

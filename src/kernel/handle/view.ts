@@ -68,6 +68,7 @@ export class View {
       streamingMessage: isStreaming && projection.isReplying ? replySoFar() : undefined,
       pendingToolCalls: projection.pendingToolCalls,
       pendingApprovals: projection.pendingApprovals,
+      pendingResults: projection.pendingResults,
       queued: this.inbox.list,
       errorMessage: projection.errorMessage,
       notes: this.#data.notes,

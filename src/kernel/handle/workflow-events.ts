@@ -10,6 +10,12 @@ import type { ConversationData } from './conversation-data.ts';
 export const NO_WORKFLOW = 'send() needs a workflow to send to. Give the agent the option "workflow".';
 export const HISTORY_CHANGED: ApplicationEvent = { type: 'history.changed' };
 
+export const leftEvent = (id: string, event: ApplicationEvent): AgentRecord => ({
+  type: 'request_left',
+  id,
+  request: { verb: 'send', event },
+});
+
 /**
  * Gives a function that gives `state.workflow`. Without `settings` there is no machine here, and it shows what is stored.
  * Both throw if the machine cannot start, or no longer has the stored state.
@@ -34,12 +40,15 @@ export function workflowRecords(data: ConversationData, settings: Settings, even
   const { workflow, options } = settings;
   const stepper = workflow && new Stepper(workflow, data.carried.workflow, data.context ?? options.context);
   const records: AgentRecord[] = [];
-  for (const [id, left] of data.untoldEvents)
+  for (const [id, left] of data.left.events)
     try {
       if (!stepper) throw new Error(NO_WORKFLOW);
-      records.push({ type: 'workflow_event', id, event: left, workflow: stepper.send(left) });
+      records.push(
+        { type: 'workflow_event', event: left, workflow: stepper.send(left) },
+        { type: 'request_answered', id },
+      );
     } catch (error) {
-      records.push({ type: 'event_refused', id, error: describe(error) });
+      records.push({ type: 'request_answered', id, error: describe(error) });
     }
   if (stepper && event) records.push({ type: 'workflow_event', event, workflow: stepper.send(event) });
   return records;

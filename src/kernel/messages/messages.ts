@@ -118,6 +118,10 @@ export interface ToolResultMessage extends Partial<Stamp> {
   executedArgs?: Json;
   /** The call started with an approval. */
   approved?: true;
+  /** Its approval was denied, or timed out. */
+  denied?: true;
+  /** The approver edited its arguments. The last block of `content` tells the model so, and is not the tool's. */
+  edited?: true;
   /** It ran under the idempotency key of an earlier call. */
   repeat?: true;
   /** How many of its batch's calls had run to their end when it started, if any had. */

@@ -192,8 +192,20 @@ export interface ForkOptions {
   before?: string;
 }
 
-/** For `approve` and `deny`. */
-export type DecisionOptions = Record<string, never>;
+export interface DecisionOptions {
+  /** Who decided. It is kept in the log. */
+  by?: string;
+}
+
+export interface ApproveOptions extends DecisionOptions {
+  /** Arguments to run in place of the request's: all of them, as the model would write them. */
+  args?: unknown;
+}
+
+export interface RespondOptions extends DecisionOptions {
+  /** The value says what went wrong. It is not held to `resultSchema`. */
+  isError?: boolean;
+}
 
 export interface QueueOptions extends InputOptions {
   /** False leaves an idle agent idle. */

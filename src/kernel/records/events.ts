@@ -5,6 +5,7 @@ import type { Failure } from '../errors.ts';
 import type { Json } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { ReplyEvent } from '../model/reply.ts';
+import type { Decision } from '../tools/tool.ts';
 import type { ApplicationEvent, WorkflowTransition, WorkflowView } from '../workflow/types.ts';
 
 export interface ApprovalRequest {
@@ -18,6 +19,18 @@ export interface ApprovalRequest {
   deadline?: number;
   /** A running tool asks, and not a call that waits to start. */
   fromTool?: true;
+  /** For a nested agent's request: the id of that agent's own call. */
+  childToolCallId?: string;
+}
+
+/** A call to a tool without `execute`, which waits for `respond()`. */
+export interface ResultRequest {
+  toolCallId: string;
+  toolName: string;
+  /** The validated arguments, as JSON. */
+  args: Json;
+  /** In milliseconds since the epoch. */
+  deadline?: number;
 }
 
 interface OfCall {
@@ -35,7 +48,8 @@ export type RefusalCause =
   | 'cut'
   | 'repeated'
   | 'afterAbandoned'
-  | 'skipped';
+  | 'skipped'
+  | 'aborted';
 
 interface CallEnd extends OfCall {
   isError: boolean;
@@ -95,7 +109,10 @@ export type AgentEvent =
   | ({ type: 'tool_execution_update'; update: unknown } & OfCall)
   | ({ type: 'tool_execution_end' } & CallEnd)
   | ({ type: 'approval_request' } & ApprovalRequest)
-  | ({ type: 'approval_end'; approvalId: string; approved: boolean; reason?: string } & OfCall)
+  | ({ type: 'approval_end'; approvalId: string } & Decision & OfCall)
+  | ({ type: 'result_request' } & ResultRequest)
+  /** The call waits no more. Its `tool_execution_end` follows. */
+  | ({ type: 'result_end'; how: 'responded' | 'timedOut' | 'aborted'; by?: string } & OfCall)
   | ({ type: 'workflow_change' } & WorkflowChange)
   | { type: 'turn_end'; message: AssistantMessage; toolResults: ToolResultMessage[] }
   | ({ type: 'agent_end'; messages: AgentMessage[]; usage: Usage; error?: Failure } & Ending);

@@ -54,9 +54,10 @@ export function owedBy(messages: readonly AgentMessage[]): Owed {
 }
 
 function callResumePoint(data: RunData, call: number): CallResumePoint {
-  const { result, terminate = false, abandoned = false, starts } = callAt(data, call);
+  const { result, terminate = false, abandoned = false, starts, aborted } = callAt(data, call);
   const approval = approvalOf(data, call);
   if (result) return { at: 'answered', terminate, abandoned };
+  if (aborted) return { at: 'aborted' };
   if (starts > 0) return { at: 'started' };
   if (approval?.decision) return { at: approval.decision.approved ? 'approved' : 'denied' };
   return approval ? { at: 'asked', deadline: approval.request.deadline } : { at: 'new' };

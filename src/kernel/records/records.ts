@@ -7,9 +7,9 @@ import type { Failure } from '../errors.ts';
 import type { Carried, RepeatGuard } from './carried.ts';
 import type { ApprovalRequest, CompactionOutcome, CompactionStart, RefusalCause } from './events.ts';
 import type { Json, JsonObject } from '../json.ts';
-import type { AgentMessage, AssistantMessage, ToolResultMessage, Usage } from '../messages/messages.ts';
+import type { AgentMessage, AssistantMessage, ContentBlock, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { ToolChoice } from '../model/model.ts';
-import type { Decision } from '../tools/tool.ts';
+import type { Decision, ToolResultFields } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
 import type { ApplicationEvent, WorkflowTransition } from '../workflow/types.ts';
 
@@ -26,11 +26,23 @@ interface OfInput extends Stepped {
 /** An event for the workflow that no other record causes. It needs no open run. */
 export interface WorkflowEventRecord {
   type: 'workflow_event';
-  /** That of the `event_left` record that it answers. */
-  id?: string;
   event: ApplicationEvent;
   workflow: WorkflowStep;
 }
+
+/** What `respond` was given, as JSON: a value, or else the fields of a `toolResult` or of an error. */
+export interface OutsideResult {
+  value?: Json;
+  fields?: ToolResultFields<Json>;
+}
+
+/** An edit or a result that has yet to be checked. */
+export type GivenAnswer = { by?: string } & (
+  | { verb: 'approve'; approvalId: string; args: Json }
+  | { verb: 'respond'; toolCallId: string; response: OutsideResult }
+);
+
+export type LeftRequest = GivenAnswer | { verb: 'send'; event: ApplicationEvent };
 
 /** `call` is a position in the latest reply's calls. */
 export type RunRecord =
@@ -64,7 +76,15 @@ export type RunRecord =
       idempotencyKey: string;
       args?: Json;
       repeats?: RepeatGuard;
+      /** The tool has no `execute`, so the call now waits for `respond()`. */
+      awaited?: { deadline?: number };
     } & Stepped)
+  /** Ends that wait. Without a `response`, its deadline has passed. */
+  | { type: 'call_response'; call: number; toolCallId: string; response?: OutsideResult; by?: string }
+  /** `abortCall()`. It also denies the call's open approvals, and ends its wait for a result. */
+  | { type: 'call_abort'; call: number; toolCallId: string }
+  /** A tool's last update, for another process that is about to close its aborted run. */
+  | { type: 'call_update'; call: number; content: ContentBlock[] }
   | ({
       type: 'tool_result';
       call: number;
@@ -97,9 +117,9 @@ export type AgentRecord =
   | { type: 'unqueued'; id: string }
   /** The history now ends just before the message with one id, or at that with another. */
   | ({ type: 'switch' } & ({ before: string } | { upTo: string }))
-  /** An event for the workflow, from a handle that does not have its machine. Whoever has answers it. */
-  | { type: 'event_left'; id: string; event: ApplicationEvent }
-  | { type: 'event_refused'; id: string; error: string }
+  /** From a handle that lacks the code to check it. A process that has that code answers, along with what it stores. */
+  | { type: 'request_left'; id: string; request: LeftRequest }
+  | { type: 'request_answered'; id: string; outcome?: 'accepted' | 'duplicate'; error?: string }
   /** Without a value, it removes the note. */
   | { type: 'app_note'; key: string; value?: Json }
   | { type: 'reset'; kept?: KeptByReset };

@@ -2,10 +2,10 @@
 
 import type { Ending, Limit, StopCause } from '../../../machines/run-context.ts';
 import type { Failure } from '../errors.ts';
-import type { ApprovalRequest } from './events.ts';
+import type { ApprovalRequest, ResultRequest } from './events.ts';
 import { copy } from '../json.ts';
 import { textOf, type AgentMessage, type Usage } from '../messages/messages.ts';
-import { pendingApprovals, type RunData } from './run-data.ts';
+import { pendingApprovals, pendingResults, type RunData } from './run-data.ts';
 
 interface Outcome {
   /** The messages that this run added. */
@@ -38,7 +38,7 @@ export type RunResult<Output = undefined> =
   | (Unfinished & { reason: 'aborted' })
   | (Unfinished & { reason: 'refused'; refusal?: string })
   | (Unfinished & { reason: 'limit'; limit: Limit })
-  | (Unfinished & { reason: 'suspended'; pendingApprovals: ApprovalRequest[] })
+  | (Unfinished & { reason: 'suspended'; pendingApprovals: ApprovalRequest[]; pendingResults: ResultRequest[] })
   | FailedResult;
 
 /** The run's last reply, with the paused ones that it continues. */
@@ -65,7 +65,13 @@ export function resultOf(
   if (reason === 'limit') return { reason, limit, ...unfinished };
   if (reason === 'stopped') return { reason, stoppedBy, ...unfinished };
   if (reason === 'refused') return { reason, refusal: data.reply?.refusal, ...unfinished };
-  if (reason === 'suspended') return { reason, pendingApprovals: copy(pendingApprovals(data)), ...unfinished };
+  if (reason === 'suspended')
+    return {
+      reason,
+      pendingApprovals: copy(pendingApprovals(data)),
+      pendingResults: pendingResults(data),
+      ...unfinished,
+    };
   if (reason === 'error')
     return { reason, error: data.failure ?? { code: 'internal', message: 'The run failed.' }, ...unfinished };
   return { reason, ...unfinished };

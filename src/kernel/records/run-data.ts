@@ -4,11 +4,18 @@
 import type { Failure } from '../errors.ts';
 import { addRepeatGuard, nothingCarried, removeRepeatGuard, signaturesOf } from './carried.ts';
 import type { Carried, RepeatGuard } from './carried.ts';
-import type { AgentEvent, ApprovalRequest, CompactionStart } from './events.ts';
+import type { AgentEvent, ApprovalRequest, CompactionStart, ResultRequest } from './events.ts';
 import { copy, freeze, type Json, type JsonObject } from '../json.ts';
 import { addUsage, callsOf, isUnfinished, NO_USAGE, seal } from '../messages/messages.ts';
-import type { AgentMessage, AssistantMessage, ToolCall, ToolResultMessage, Usage } from '../messages/messages.ts';
-import type { RunRecord, WorkflowEventRecord } from './records.ts';
+import type {
+  AgentMessage,
+  AssistantMessage,
+  ContentBlock,
+  ToolCall,
+  ToolResultMessage,
+  Usage,
+} from '../messages/messages.ts';
+import type { OutsideResult, RunRecord, WorkflowEventRecord } from './records.ts';
 import type { ToolChoice } from '../model/model.ts';
 import type { Decision } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
@@ -18,6 +25,8 @@ export interface CallData {
   open?: boolean;
   /** The arguments as they passed preflight, if a hook or a person has seen them. */
   bound?: Json;
+  /** The arguments that the approver gave in place of the model's. `bound` is what they came to. */
+  edit?: Json;
   /** The approval that lets the call start. */
   approvalId?: string;
   /** The guard that an earlier, identical call left. */
@@ -34,6 +43,14 @@ export interface CallData {
   idempotencyKey?: string;
   /** Its tool may be running still, in a process that no longer drives the run. */
   mayStillRun?: boolean;
+  /** It started as a call to a tool without `execute`. */
+  awaited?: { deadline?: number };
+  response?: OutsideResult;
+  /** No response came before the deadline. */
+  expired?: true;
+  /** `abortCall()` has ended it, though it may not have its result yet. */
+  aborted?: true;
+  lastUpdate?: ContentBlock[];
   result?: ToolResultMessage;
   terminate?: boolean;
   abandoned?: boolean;
@@ -122,6 +139,24 @@ export function pendingApprovals(data: RunData, call?: number): ApprovalRequest[
   });
 }
 
+/** The call that is asked to run: the model's, or the approver's edit of it. */
+export const askedCall = ({ toolCall, edit }: CallData): ToolCall =>
+  edit === undefined ? toolCall : { ...toolCall, arguments: edit as ToolCall['arguments'] };
+
+/** The arguments that a call has started with, as JSON. */
+export const startedArgs = ({ toolCall, executedArgs }: CallData): Json => executedArgs ?? toolCall.arguments;
+
+export const awaitsResult = ({ awaited, response, expired, aborted, result }: CallData): boolean =>
+  awaited !== undefined && !response && !expired && !aborted && !result;
+
+function resultRequestOf(call: CallData): ResultRequest {
+  const { id: toolCallId, name: toolName } = call.toolCall;
+  const deadline = call.awaited?.deadline;
+  return { toolCallId, toolName, args: copy(startedArgs(call)), ...(deadline !== undefined && { deadline }) };
+}
+
+export const pendingResults = (data: RunData): ResultRequest[] => data.calls.filter(awaitsResult).map(resultRequestOf);
+
 export const resultsOf = (data: RunData): ToolResultMessage[] => data.calls.flatMap(({ result }) => result ?? []);
 
 type Emit = (event: AgentEvent) => void;
@@ -161,19 +196,61 @@ function startCall(data: RunData, record: Extract<RunRecord, { type: 'tool_start
   call.executedArgs = record.args;
   call.repeats ??= record.repeats;
   call.startedAfter ??= data.finished;
-  const { id: toolCallId, name: toolName, arguments: written } = call.toolCall;
-  emit?.({ type: 'tool_run_start', toolCallId, toolName, args: copy(record.args ?? written) });
+  if (record.awaited) call.awaited = record.awaited;
+  const { id: toolCallId, name: toolName } = call.toolCall;
+  emit?.({ type: 'tool_run_start', toolCallId, toolName, args: copy(startedArgs(call)) });
+  if (awaitsResult(call)) emit?.({ type: 'result_request', ...resultRequestOf(call) });
+}
+
+function decideApproval(data: RunData, approvalId: string, decision: Decision, emit?: Emit): void {
+  const approval = data.approvals[approvalId];
+  if (!approval || approval.decision) return;
+  approval.decision = decision;
+  const call = callAt(data, approval.call);
+  call.undecided = call.undecided?.filter((id) => id !== approvalId);
+  // An edited call is another call, so it repeats nothing that the model's did.
+  if (decision.args !== undefined && approvalId === call.approvalId)
+    Object.assign(call, { edit: freeze(decision.rawArgs), bound: decision.args, repeats: undefined });
+  const { toolCallId, toolName } = approval.request;
+  emit?.({ type: 'approval_end', approvalId, toolCallId, toolName, ...copy(decision) });
+}
+
+const endOfWait = ({ toolCall }: CallData, how: 'responded' | 'timedOut' | 'aborted', by?: string): AgentEvent => ({
+  type: 'result_end',
+  toolCallId: toolCall.id,
+  toolName: toolCall.name,
+  how,
+  ...(by !== undefined && { by }),
+});
+
+function respondToCall(data: RunData, record: Extract<RunRecord, { type: 'call_response' }>, emit?: Emit): void {
+  const call = data.calls[record.call];
+  if (call?.toolCall.id !== record.toolCallId || !awaitsResult(call)) return;
+  if (record.response) call.response = record.response;
+  else call.expired = true;
+  emit?.(endOfWait(call, record.response ? 'responded' : 'timedOut', record.by));
+}
+
+function abortCall(data: RunData, record: Extract<RunRecord, { type: 'call_abort' }>, emit?: Emit): void {
+  const call = data.calls[record.call];
+  if (call?.toolCall.id !== record.toolCallId || call.result) return;
+  if (awaitsResult(call)) emit?.(endOfWait(call, 'aborted'));
+  call.aborted = true;
+  for (const approvalId of call.undecided ?? [])
+    decideApproval(data, approvalId, { approved: false, reason: 'The call was aborted.' }, emit);
 }
 
 function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_result' }>, emit?: Emit): void {
   const { result, terminate, abandoned, refusal, forbiddenBy, rewritten } = record;
-  const call = Object.assign(callAt(data, record.call), { open: false, result: seal(result), terminate, abandoned });
+  const call = callAt(data, record.call);
+  if (awaitsResult(call)) emit?.(endOfWait(call, 'aborted'));
+  Object.assign(call, { open: false, result: seal(result), terminate, abandoned });
   const started = result.started ?? call.starts > 0;
   if (started) data.finished++;
   if (record.usage) data.usage = addUsage(data.usage, record.usage);
   if (started && call.repeats) removeRepeatGuard(data.carried, call.repeats);
   if (abandoned) {
-    const signatures = signaturesOf(call.toolCall, call.executedArgs ?? call.bound);
+    const signatures = signaturesOf(askedCall(call), call.executedArgs ?? call.bound);
     const all = new Set([...signatures, ...(call.repeats?.signatures ?? [])]);
     addRepeatGuard(data.carried, { signatures: [...all], idempotencyKey: call.idempotencyKey });
   }
@@ -238,6 +315,7 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
       for (const call of data.calls) if (call.open) emit?.(opening(call));
       for (const { call, request, decision } of Object.values(data.approvals))
         if (!decision && callAt(data, call).starts === 0) emit?.({ type: 'approval_request', ...copy(request) });
+      for (const request of pendingResults(data)) emit?.({ type: 'result_request', ...request });
       return;
 
     case 'turn_start':
@@ -322,14 +400,18 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
 
     case 'approval_decision': {
       const { type: _, approvalId, ...decision } = record;
-      const approval = data.approvals[approvalId];
-      if (!approval || approval.decision) return;
-      approval.decision = decision;
-      const call = callAt(data, approval.call);
-      call.undecided = call.undecided?.filter((id) => id !== approvalId);
-      const { toolCallId, toolName } = approval.request;
-      return emit?.({ type: 'approval_end', approvalId, toolCallId, toolName, ...decision });
+      return decideApproval(data, approvalId, decision, emit);
     }
+
+    case 'call_response':
+      return respondToCall(data, record, emit);
+
+    case 'call_abort':
+      return abortCall(data, record, emit);
+
+    case 'call_update':
+      callAt(data, record.call).lastUpdate = record.content;
+      return;
 
     case 'tool_start':
       return startCall(data, record, emit);

@@ -15,7 +15,7 @@ import { commitEach } from '../records/records.ts';
 import type { RunResult } from '../records/result.ts';
 import { newRunData } from '../records/run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
-import { toolsBelow, type Tool } from '../tools/tool.ts';
+import { refuseToolsWithoutExecute, toolsBelow, type Tool } from '../tools/tool.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
 import {
   checkToolChoice,
@@ -69,6 +69,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
   const { commit } = options;
   const config = resolveConfig(options);
   checkToolChoice(toolChoice, config.definitions);
+  refuseToolsWithoutExecute(config.tools, 'runLoop');
   const asking = config.tools.find(mayAsk);
   if (asking && !options.onApproval)
     throw new TypeError(

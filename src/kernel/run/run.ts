@@ -17,7 +17,7 @@ import { apply, type RunData } from '../records/run-data.ts';
 import type { CompiledSchema } from '../schema/schema.ts';
 import type { Config, Settings } from '../options/settings.ts';
 import type { Clock } from './timers.ts';
-import type { Decision } from '../tools/tool.ts';
+import type { Decision, ToolRequest } from '../tools/tool.ts';
 
 /** Queued input, by ticket id. A message leaves its queue at the `message_end` that names its ticket. */
 export interface Queues {
@@ -64,13 +64,24 @@ export interface LiveCall {
   answering?: Promise<unknown>;
   /** The commit of the latest approval that the tool asked for. */
   asking?: Promise<unknown>;
+  /** Settles once its start is committed, or has come to nothing. */
+  starting?: Promise<unknown>;
   executing?: boolean;
+  /** What the tool last gave to `update`. */
+  lastUpdate?: unknown;
+  /** It has timed out or been aborted, so what its tool still does counts for nothing. */
+  isGivenUp?: boolean;
   /** The latest agent that the tool started. */
   child?: object;
   /** The tool has returned, and afterToolCall has not. */
   returned?: { outcome: 'unknown' | 'withheld' };
   usage?: Usage;
   usageByModel?: UsageByModel;
+}
+
+/** A running tool that waits for a decision. */
+interface Asker extends Pick<ToolRequest, 'checkEdit'> {
+  resolve(decision: Decision): void;
 }
 
 export class Run {
@@ -87,9 +98,12 @@ export class Run {
   /** What the summary that is being written has cost so far. */
   summaryUsage = NO_USAGE;
 
-  /** Decisions that are being committed, and the running tools that wait for one. */
-  readonly deciding = new Map<string, Promise<unknown>>();
-  readonly askers = new Map<string, (decision: Decision) => void>();
+  /** By call: the decision, result or abort that is being committed. */
+  readonly intervening = new Map<number, Promise<unknown>>();
+  /** Edits and results that are being checked. */
+  readonly vetting = new Pending();
+  /** By approval id. */
+  readonly askers = new Map<string, Asker>();
   asked = 0;
   readonly listeners = new Pending();
   readonly commits = new Pending();
@@ -158,7 +172,7 @@ export class Run {
     this.#controller?.abort();
     for (const call of this.live) call?.controller?.abort();
     for (const cancel of this.onCancel) cancel();
-    for (const resolve of this.askers.values()) resolve({ approved: false, reason: 'The run was aborted.' });
+    for (const asker of this.askers.values()) asker.resolve({ approved: false, reason: 'The run was aborted.' });
   }
 
   /** No further step may be taken. Ask after the last `await` before the step. */
@@ -240,4 +254,13 @@ export class Run {
     const promise = this.env.sink(event);
     if (promise && !this.abandoned) this.listeners.add(this.named(`a listener of ${event.type}`, () => promise));
   }
+}
+
+/** A run that is only asked about its calls. It has no input and no listeners, and nothing may be written through it. */
+export function undrivenRun(
+  setup: Pick<RunEnvironment, 'settings' | 'clock'> & { config: Config },
+  data: RunData,
+): Run {
+  const queues: Queues = { peek: () => ({ steering: [], followUp: [] }), claim: () => undefined };
+  return new Run({ ...setup, config: () => setup.config, queues, sink: () => {} }, data);
 }

@@ -33,6 +33,30 @@ export function alarm(deadline: () => number, ring: () => void, clock = systemCl
   return () => cancel();
 }
 
+/** What `promise` gives, or undefined if it takes longer than `ms`. If the run is cancelled first, only the promise counts. */
+export function within<T>(ms: number, promise: Promise<T>, run: Timed): Promise<T | undefined> {
+  const until = run.now() + ms;
+  return new Promise((resolve, reject) => {
+    const stopAlarm = alarm(
+      () => until,
+      () => resolve(undefined),
+      run.env.clock,
+    );
+    run.onCancel.add(stopAlarm);
+    promise.then(resolve, reject).finally(() => {
+      stopAlarm();
+      run.onCancel.delete(stopAlarm);
+    });
+  });
+}
+
+/** What `within` needs of a run. */
+interface Timed {
+  now(): number;
+  env: { clock?: Clock };
+  onCancel: Set<() => void>;
+}
+
 interface Timer {
   until: number;
   cancel(): void;

@@ -7,10 +7,26 @@ import { compileSchema, type CompiledSchema, type Infer, type Schema } from '../
 export interface Decision {
   approved: boolean;
   reason?: string;
+  /** Who decided. */
+  by?: string;
+  /** If the approver edited the arguments: those that may run, as they were validated. */
+  args?: Json;
+  /** The edit as it was given. */
+  rawArgs?: Json;
+}
+
+/** What a running tool asks to have approved. */
+export interface ToolRequest {
+  toolName: string;
+  args: unknown;
+  /** The id of the call that is to be approved, if the tool runs an agent that made it. */
+  childToolCallId?: string;
+  /** Lets the approver edit `args`. It gives the arguments that may run, or throws to refuse the edit. */
+  checkEdit?: (args: Json) => unknown;
 }
 
 export interface ToolContext<Context = unknown, Deps = unknown> {
-  /** Fires on abort and on this call's timeout. */
+  /** Fires on `abort()`, on `abortCall()` and on this call's timeout. */
   readonly signal: AbortSignal;
   readonly toolCallId: string;
   /** Stays the same when the call is run again after a timeout or a crash. */
@@ -18,10 +34,10 @@ export interface ToolContext<Context = unknown, Deps = unknown> {
   readonly context: Context;
   /** The agent's `deps`. */
   readonly deps: Deps;
-  /** Reports progress as a `tool_execution_update` event. Ignored once the call has its result. */
+  /** Reports progress as a `tool_execution_update` event. A call that is given up keeps the last in its result. */
   readonly update: (update: unknown) => void;
   /** Asks for an approval while the tool runs. The tool's timeout pauses meanwhile. */
-  readonly requestApproval: (request: { toolName: string; args: unknown }) => Promise<Decision>;
+  readonly requestApproval: (request: ToolRequest) => Promise<Decision>;
   /** Counts tokens that the tool spent towards the run's usage and its limit, and in `state.usage` under `model`. */
   readonly addUsage: (usage: Partial<Usage>, model?: string) => void;
   /** What is left of the run's `limits.tokens`. */
@@ -58,6 +74,8 @@ export interface Tool<
   readonly description: string;
   /** Describes an object. Leave it out for a tool with no arguments. */
   readonly parameters?: Schema;
+  /** For a tool without `execute`: what `respond()` must give. */
+  readonly resultSchema?: Schema;
   /** One sequential call makes its whole batch sequential. */
   readonly executionMode?: 'parallel' | 'sequential';
   readonly needsApproval?: boolean | Policy<Args, Context, Deps>;
@@ -70,14 +88,27 @@ export interface Tool<
   readonly '~context'?: (context: Context) => void;
   /** The same for `deps`. */
   readonly '~deps'?: (deps: Deps) => void;
-  /** Returns a string, any JSON value, or `toolResult(...)`. */
-  execute(args: Args, context: ToolContext<Context, Deps>): Result;
+  /** Returns a string, any JSON value, or `toolResult(...)`. Without it, the result comes from `respond()`. */
+  execute?(args: Args, context: ToolContext<Context, Deps>): Result;
   /** After a crash, finds out what became of a call that had started. */
   reconcile?(args: Args, context: ToolContext<Context, Deps>): Reconciled | Promise<Reconciled>;
 }
 
 /** A tool, whatever it needs of `context` and `deps`. */
 export type AnyTool = Tool<unknown, never, string, unknown, never>;
+
+/** A tool that has `execute`. */
+export interface RunnableTool<
+  Args = unknown,
+  Context = unknown,
+  Name extends string = string,
+  Result = unknown,
+  Deps = unknown,
+> extends Tool<Args, Context, Name, Result, Deps> {
+  execute(args: Args, context: ToolContext<Context, Deps>): Result;
+}
+
+type ArgsOf<S> = Infer<S, Record<string, unknown>>;
 
 export function tool<
   S extends Schema = object,
@@ -86,8 +117,23 @@ export function tool<
   Result = unknown,
   Deps = unknown,
 >(
-  definition: Tool<Infer<S, Record<string, unknown>>, Context, Name, Result, Deps> & { readonly parameters?: S },
-): Tool<Infer<S, Record<string, unknown>>, Context, Name, Result, Deps> {
+  definition: RunnableTool<ArgsOf<S>, Context, Name, Result, Deps> & { readonly parameters?: S },
+): RunnableTool<ArgsOf<S>, Context, Name, Result, Deps>;
+/** A tool without `execute`. Its result comes from outside, through `respond()`. */
+export function tool<
+  S extends Schema = object,
+  Context = unknown,
+  Name extends string = string,
+  R extends Schema = object,
+  Deps = unknown,
+>(
+  definition: Omit<Tool<ArgsOf<S>, Context, Name, unknown, Deps>, 'execute' | 'reconcile'> & {
+    readonly parameters?: S;
+    readonly resultSchema?: R;
+    readonly execute?: never;
+  },
+): Tool<ArgsOf<S>, Context, Name, Infer<R>, Deps>;
+export function tool(definition: AnyTool): AnyTool {
   checkTool(definition);
   return definition;
 }
@@ -115,6 +161,25 @@ const NO_PARAMETERS = { type: 'object', properties: {} };
 export const schemaOf = ({ name, parameters = NO_PARAMETERS }: AnyTool): CompiledSchema =>
   compileSchema(parameters, `The parameters of tool "${name}"`);
 
+export const resultSchemaOf = ({ name, resultSchema }: AnyTool): CompiledSchema | undefined =>
+  resultSchema && compileSchema(resultSchema, `The resultSchema of tool "${name}"`);
+
+const EXECUTE_NAMES = ['run', 'exec', 'handler', 'handle', 'func', 'fn', 'call', 'invoke', 'callback'];
+// An ArkType schema is a function.
+const MAY_BE_FUNCTIONS = new Set(['needsApproval', 'parameters', 'resultSchema']);
+
+const strayFunctionIn = (definition: object): string | undefined =>
+  Object.entries(definition).find(([key, value]) => typeof value === 'function' && !MAY_BE_FUNCTIONS.has(key))?.[0];
+
+/** For those that cannot suspend. `who` is the subject of a sentence. */
+export function refuseToolsWithoutExecute(tools: readonly AnyTool[] = [], who: string): void {
+  const found = tools.find(({ execute }) => !execute);
+  if (found)
+    throw new TypeError(
+      `Tool "${found.name}" has no execute, and ${who} cannot suspend to wait for respond(). Give the tool to an Agent.`,
+    );
+}
+
 export function checkTool(definition: AnyTool): void {
   if (!isObject(definition)) throw new TypeError('A tool must be an object. Make one with tool({ ... }).');
   const { name, description, executionMode = 'parallel', needsApproval = false, timeoutMs = 1 } = definition;
@@ -126,7 +191,19 @@ export function checkTool(definition: AnyTool): void {
     if (!ok) throw new TypeError(`Tool "${name}" needs ${what}.`);
   };
   need(typeof description === 'string', 'a description');
-  need(typeof definition.execute === 'function', 'an execute function');
+  if ('execute' in definition) {
+    need(
+      typeof definition.execute === 'function',
+      'an execute that is a function. Leave it out if respond() gives the result',
+    );
+    need(definition.resultSchema === undefined, 'an execute or a resultSchema, and not both');
+  } else {
+    // A misspelt execute would silently leave every call waiting.
+    const misspelt = EXECUTE_NAMES.find((key) => key in definition) ?? strayFunctionIn(definition);
+    need(!misspelt, `an execute function in place of "${misspelt}". A tool without one gets its result from respond()`);
+    need(!('outputSchema' in definition), 'the schema of its result in "resultSchema", not in "outputSchema"');
+    resultSchemaOf(definition);
+  }
   need(
     executionMode === 'parallel' || executionMode === 'sequential',
     'an executionMode of "parallel" or "sequential"',

@@ -3,16 +3,16 @@
 import type { RefusalCause } from '../records/events.ts';
 import { copy } from '../json.ts';
 import { isCounted } from '../records/carried.ts';
-import { textOf, type ToolResultMessage } from '../messages/messages.ts';
+import { textBlock, textOf, type ContentBlock, type ToolResultMessage } from '../messages/messages.ts';
 import type { RunRecord } from '../records/records.ts';
-import { approvalOf, callAt, pendingApprovals, type CallData } from '../records/run-data.ts';
+import { callAt, pendingApprovals, type CallData } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
-import { capText, errorResult, REFUSALS, type ReturnForm } from '../tools/tool-output.ts';
+import { capText, errorResult, type ReturnForm } from '../tools/tool-output.ts';
 import type { ToolResult } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
 import type { Forbidden } from '../workflow/workflow.ts';
 import { liveCall, toolOf } from './call.ts';
-import type { Answer, Handler } from './handler.ts';
+import type { Answer } from './handler.ts';
 import { writeSteps } from './workflow.ts';
 
 /** How a call ended. With neither `refusal` nor `outcome`, its tool succeeded or failed as `result` says. */
@@ -21,6 +21,8 @@ export interface CallEnding {
   refusal?: RefusalCause;
   forbiddenBy?: Forbidden['forbiddenBy'];
   outcome?: ToolResultMessage['outcome'];
+  /** `afterToolCall` changed the result, or failed. */
+  rewritten?: true;
   /** What the workflow is told of: the arguments as `execute` got them, and the form of what it returned. */
   ran?: { args: unknown; returned: ReturnForm };
 }
@@ -36,7 +38,7 @@ export const unknownOutcome = (text: string): CallEnding => ({ result: errorResu
 
 /** What a result keeps of how its call ran, so that a history can be audited. */
 function howItRan(call: CallData, { refusal, outcome, result, ran: how }: CallEnding): Partial<ToolResultMessage> {
-  if (refusal) return { started: false };
+  if (refusal) return refusal === 'denied' ? { started: false, denied: true } : { started: false };
   const { executedArgs, approvalId, repeats, startedAfter } = call;
   const ran: Partial<ToolResultMessage> = { started: true };
   if (executedArgs !== undefined) ran.executedArgs = executedArgs;
@@ -48,12 +50,19 @@ function howItRan(call: CallData, { refusal, outcome, result, ran: how }: CallEn
   return ran;
 }
 
+/** It is capped by itself, so that no result can crowd it out. */
+function noteOnEdit(run: Run, { edit }: CallData): ContentBlock {
+  const note = `\n[The user edited this call before approving it. Its arguments were replaced by: ${JSON.stringify(edit)}]`;
+  return capText([textBlock(note)], run.env.settings.toolResultChars)[0] as ContentBlock;
+}
+
 /** The records that give a call its result. They also open it, and close its approvals, where that is still to do. */
 export function answerRecords(run: Run, call: number, ending: CallEnding, workflow?: WorkflowStep): RunRecord[] {
   const data = callAt(run.data, call);
   const { toolCall, open } = data;
   const { terminate, ...result } = ending.result;
   const content = capText(result.content, run.env.settings.toolResultChars);
+  const isEdited = data.edit !== undefined;
   const records: RunRecord[] = open ? [] : [{ type: 'call_open', call }];
   for (const { approvalId } of pendingApprovals(run.data, call))
     records.push({ type: 'approval_decision', approvalId, approved: false, reason: 'The call ended first.' });
@@ -65,13 +74,15 @@ export function answerRecords(run: Run, call: number, ending: CallEnding, workfl
       toolCallId: toolCall.id,
       toolName: toolCall.name,
       ...result,
-      content,
+      content: isEdited ? [...content, noteOnEdit(run, data)] : content,
+      ...(isEdited && { edited: true }),
       ...howItRan(data, ending),
     },
     terminate,
     abandoned: ending.outcome === 'unknown' && !toolOf(run, data)?.repeatable,
     refusal: ending.refusal,
     forbiddenBy: ending.forbiddenBy,
+    rewritten: ending.rewritten,
     workflow,
     usage: run.live[call]?.usage,
     usageByModel: run.live[call]?.usageByModel,
@@ -111,18 +122,3 @@ export async function answer(run: Run, call: number, ending: CallEnding): Promis
   if (!data.result) await (live.answering ??= live.asking ? live.asking.then(write) : write());
   return { type: 'answered', terminate: data.terminate ?? false, abandoned: data.abandoned ?? false };
 }
-
-export const refuse: Handler<'refuse'> = async (run, { call, why }) => {
-  if (why === 'unknown') return answer(run, call, unknownOutcome(REFUSALS.unknown));
-  if (why === 'timeout') {
-    const answered = answer(run, call, unknownOutcome(REFUSALS.timeout));
-    const live = liveCall(run, call);
-    live.controller ??= new AbortController();
-    live.controller.abort(new DOMException('The tool timed out.', 'TimeoutError'));
-    return answered;
-  }
-  // A second start follows a first whose outcome nobody knows.
-  if (callAt(run.data, call).starts > 1) return answer(run, call, unknownOutcome(REFUSALS.aborted));
-  const reason = why === 'denied' && approvalOf(run.data, call)?.decision?.reason;
-  return answer(run, call, refused(why, REFUSALS[why] + (reason ? ` Reason: ${reason}` : '')));
-};

@@ -2,8 +2,9 @@
 
 import { describe } from '../errors.ts';
 import { sameJson, toJson, type Json } from '../json.ts';
+import type { ToolCall } from '../messages/messages.ts';
 import { signaturesOf, type RepeatGuard } from '../records/carried.ts';
-import { callAt, type CallData } from '../records/run-data.ts';
+import { askedCall, callAt, type CallData } from '../records/run-data.ts';
 import type { LiveCall, Run } from '../run/run.ts';
 import { schemaOf, type Tool } from '../tools/tool.ts';
 
@@ -11,10 +12,23 @@ export const liveCall = (run: Run, call: number): LiveCall => (run.live[call] ??
 
 export const toolOf = (run: Run, { toolCall }: CallData): Tool | undefined => run.config.toolsByName.get(toolCall.name);
 
+/** Each call has its own, so that a wide batch piles no listeners on one signal. Most tools never read it. */
+export function signalOf(run: Run, live: LiveCall): AbortSignal {
+  live.controller ??= new AbortController();
+  if (run.cancelled) live.controller.abort();
+  return live.controller.signal;
+}
+
+/**
+ * Work on the call must stop, and write nothing: the call is answered without it, and its position may be another's
+ * by now. Ask after each `await`.
+ */
+export const isCutShort = (run: Run, data: CallData): boolean => run.cancelled || data.aborted === true;
+
 export const timeoutOf = (run: Run, tool: Tool): number => tool.timeoutMs ?? run.env.settings.toolMs;
 
-/** `args` as JSON, unless they are what the model wrote, or cannot be stored. */
-export function changedArgs({ toolCall }: CallData, args: unknown): Json | undefined {
+/** `args` as JSON, unless they are those of `toolCall`, or cannot be stored. */
+export function changedArgs(toolCall: ToolCall, args: unknown): Json | undefined {
   if (sameJson(args, toolCall.arguments)) return undefined;
   try {
     const json = toJson(args);
@@ -28,7 +42,8 @@ export function changedArgs({ toolCall }: CallData, args: unknown): Json | undef
 export function repeatGuardOn(run: Run, data: CallData, args: unknown): RepeatGuard | undefined {
   const { repeatGuards } = run.data.carried;
   if (!repeatGuards || toolOf(run, data)?.repeatable) return undefined;
-  const guards = signaturesOf(data.toolCall, changedArgs(data, args)).map((signature) => repeatGuards[signature]);
+  const asked = askedCall(data);
+  const guards = signaturesOf(asked, changedArgs(asked, args)).map((signature) => repeatGuards[signature]);
   return guards.find((guard) => guard?.idempotencyKey) ?? guards.find(Boolean);
 }
 
@@ -41,7 +56,7 @@ const invalidArguments = (problem: string): Prepared => ({ problem, refusal: 'in
 /** Looks the tool up and validates the arguments, once in each process. */
 export async function prepare(run: Run, call: number): Promise<Prepared> {
   const data = callAt(run.data, call);
-  const { name, arguments: given, invalid } = data.toolCall;
+  const { name, arguments: given, invalid } = askedCall(data);
   const tool = toolOf(run, data);
   const live = liveCall(run, call);
   if (!tool) {

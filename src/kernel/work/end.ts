@@ -4,17 +4,20 @@ import type { Ending } from '../../../machines/run-context.ts';
 import { NO_USAGE, type AssistantMessage } from '../messages/messages.ts';
 import type { RunRecord } from '../records/records.ts';
 import { resultOf } from '../records/result.ts';
+import { callAt } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
-import { errorResult, REFUSALS } from '../tools/tool-output.ts';
-import { answerRecords, refused, unknownOutcome, type CallEnding } from './answer.ts';
+import { REFUSALS } from '../tools/tool-output.ts';
+import { answerRecords, refused, type CallEnding } from './answer.ts';
 import type { Handler } from './handler.ts';
-
-const WITHHELD = 'The tool ran, but its result is withheld: the run was aborted before afterToolCall had passed it.';
+import { givenUp, lastUpdateOf, withheld } from './refuse.ts';
 
 function endingOfOpen(run: Run, call: number): CallEnding {
-  const returned = run.live[call]?.returned;
-  if (returned) return { result: errorResult(WITHHELD), ...returned };
-  return run.data.calls[call]?.starts ? unknownOutcome(REFUSALS.aborted) : refused('skipped', REFUSALS.skipped);
+  const live = run.live[call] ?? {};
+  const { starts, lastUpdate } = callAt(run.data, call);
+  if (starts === 0) return refused('skipped', REFUSALS.skipped);
+  // There is no time left to ask afterToolCall, which may be there to redact.
+  const update = run.env.settings.options.afterToolCall ? [] : (lastUpdate ?? lastUpdateOf(live));
+  return withheld(live) ?? givenUp(REFUSALS.aborted, update);
 }
 
 function closingRecords(run: Run, ending: Ending): RunRecord[] {

@@ -1,39 +1,49 @@
-// Running a tool, or finding out what became of one that ran before a crash.
+// Getting a call's result: from its tool, from outside, or from `reconcile` after a crash.
 
 import { describe, describeWithCauses } from '../errors.ts';
+import { copy } from '../json.ts';
 import { addUsage, NO_USAGE } from '../messages/messages.ts';
 import { addModelUsage, UNNAMED } from '../messages/usage.ts';
-import { callAt, pendingApprovals } from '../records/run-data.ts';
+import { settledEvent } from '../records/interventions.ts';
+import { callAt, pendingApprovals, startedArgs, type CallData } from '../records/run-data.ts';
 import { inScope } from '../run/scopes.ts';
-import type { Run } from '../run/run.ts';
-import { alarm } from '../run/timers.ts';
-import { errorResult, fromFields, fromValue, REFUSALS } from '../tools/tool-output.ts';
-import { isToolResult, type Reconciled, type ToolContext } from '../tools/tool.ts';
+import type { LiveCall, Run } from '../run/run.ts';
+import { within } from '../run/timers.ts';
+import { errorResult, fromValue, REFUSALS } from '../tools/tool-output.ts';
+import { isToolResult, toolResult, type ToolContext } from '../tools/tool.ts';
+import { afterHook } from './after-hook.ts';
 import { askFromTool } from './approval.ts';
-import { answer, refuse, refused, type CallEnding } from './answer.ts';
-import { liveCall, prepare, timeoutOf } from './call.ts';
-import type { Handler } from './handler.ts';
+import { answer, refused, type CallEnding } from './answer.ts';
+import { isCutShort, liveCall, prepare, signalOf, timeoutOf } from './call.ts';
+import type { Answer, Handler } from './handler.ts';
+import { givenUp, lastUpdateOf, refuse } from './refuse.ts';
 import { copyArgs } from './workflow.ts';
+
+/** What the tool does still counts. */
+const isOpen = (run: Run, data: CallData, live: LiveCall): boolean =>
+  !data.result && !data.aborted && !live.isGivenUp && !live.answering && !live.returned && !run.closed;
 
 function toolContext(run: Run, call: number): ToolContext {
   const data = callAt(run.data, call);
   const live = liveCall(run, call);
   const { id: toolCallId, name: toolName } = data.toolCall;
-  const isOpen = (): boolean => !data.result && !live.answering && !live.returned && !run.closed;
   return {
-    // Each call has its own, so that a wide batch piles no listeners on one signal. Most tools never read it.
     get signal() {
-      live.controller ??= new AbortController();
-      if (run.cancelled) live.controller.abort();
-      return live.controller.signal;
+      return signalOf(run, live);
     },
     toolCallId,
     idempotencyKey: data.idempotencyKey ?? '',
     context: run.env.settings.options.context,
     deps: run.env.settings.options.deps,
-    update: (update) => void (isOpen() && run.emit({ type: 'tool_execution_update', toolCallId, toolName, update })),
+    update(update) {
+      if (!isOpen(run, data, live)) return;
+      live.lastUpdate = update;
+      run.emit({ type: 'tool_execution_update', toolCallId, toolName, update });
+    },
     requestApproval: async (request) =>
-      isOpen() && !run.cancelled ? askFromTool(run, call, request) : { approved: false, reason: 'The call has ended.' },
+      isOpen(run, data, live) && !run.cancelled
+        ? askFromTool(run, call, request)
+        : { approved: false, reason: 'The call has ended.' },
     addUsage(usage, model) {
       live.usage = addUsage(live.usage ?? NO_USAGE, usage);
       live.usageByModel = addModelUsage(live.usageByModel, typeof model === 'string' ? model : UNNAMED, usage);
@@ -59,9 +69,25 @@ function endingOf(value: unknown, args: unknown): CallEnding {
   return { result, ran: { args, returned: wrapped ? 'toolResult' : plain } };
 }
 
+/** Where a call that gets its result from outside stands. The wait is in the log, so a crash does not end it. */
+const whereItStands = (data: CallData, call: number): Answer =>
+  settledEvent(data, call) ?? { type: 'result.requested', until: data.awaited?.deadline };
+
+/** Answers with what the tool gave, once `afterToolCall` has passed it. */
+async function finish(run: Run, call: number, args: unknown, given: CallEnding): Promise<Answer> {
+  if (!run.env.settings.options.afterToolCall) return answer(run, call, given);
+  const data = callAt(run.data, call);
+  const live = liveCall(run, call);
+  live.returned = { outcome: given.outcome ?? 'withheld' };
+  const ending = await afterHook(run, { data, args, signal: () => signalOf(run, live) }, given);
+  return data.result || data.aborted ? undefined : answer(run, call, ending);
+}
+
 export const execute: Handler<'execute'> = async (run, { call, timed }) => {
   const data = callAt(run.data, call);
+  if (data.awaited) return run.halted ? undefined : whereItStands(data, call);
   const prepared = await prepare(run, call);
+  if (data.aborted) return undefined;
   if (run.halted) return refuse(run, { type: 'refuse', call, why: 'skipped' });
   if (prepared.problem !== undefined) return answer(run, call, refused(prepared.refusal, prepared.problem));
   const live = liveCall(run, call);
@@ -71,54 +97,38 @@ export const execute: Handler<'execute'> = async (run, { call, timed }) => {
   live.executing = true;
   try {
     const value = await inScope(run.data.runId, context.toolCallId, () =>
-      prepared.tool.execute(prepared.args, context),
+      prepared.tool.execute?.(prepared.args, context),
     );
     ending = endingOf(value, args);
   } catch (error) {
-    const text = run.cancelled ? `${REFUSALS.aborted} (${describe(error)})` : describeWithCauses(error);
-    ending = { result: errorResult(text), ran: { args, returned: 'json' } };
+    ending = run.cancelled
+      ? givenUp(`${REFUSALS.aborted} (${describe(error)})`, lastUpdateOf(live))
+      : { result: errorResult(describeWithCauses(error)), ran: { args, returned: 'json' } };
   }
   // A tool that gives up on its signal cannot say whether its request got through.
   if (run.cancelled && ending.result.isError) ending.outcome = 'unknown';
   live.executing = false;
   // It timed out or was abandoned, and the run may be on another turn by now.
-  if (data.result || live.answering || run.closed) return undefined;
-  live.returned = { outcome: ending.outcome ?? 'withheld' };
+  if (!isOpen(run, data, live)) return undefined;
   if (timed) run.notify({ type: 'call.returned', call });
-  ending = await afterHook(run, call, { args: prepared.args, ending }, context);
-  return data.result ? undefined : answer(run, call, ending);
+  return finish(run, call, prepared.args, ending);
 };
 
-async function afterHook(
-  run: Run,
-  call: number,
-  { args, ending }: { args: unknown; ending: CallEnding },
-  context: ToolContext,
-): Promise<CallEnding> {
-  const { options } = run.env.settings;
-  if (!options.afterToolCall) return ending;
-  const { toolCall } = callAt(run.data, call);
-  const hadFailed = ending.result.isError;
-  const withheld = ending.outcome ?? 'withheld';
-  try {
-    const fields = { toolCall, args, result: ending.result };
-    const hook = () => options.afterToolCall?.(run.hookContext(fields, () => context.signal));
-    const changes = await run.named('afterToolCall', hook, toolCall.id);
-    if (changes && 'abandoned' in changes) throw new TypeError('only a tool can say "abandoned".');
-    const given = Object.entries(changes ?? {}).filter(([, value]) => value !== undefined);
-    const result = fromFields({ ...ending.result, ...Object.fromEntries(given) });
-    // An error in place of a success hides the result. It does not undo the call.
-    return { ...ending, result, outcome: result.isError && !hadFailed ? withheld : ending.outcome };
-  } catch (error) {
-    // The hook may be there to redact, so the result that it has not passed is withheld.
-    const text = `The tool ran, but its result is withheld: afterToolCall failed: ${describe(error)}`;
-    return { result: errorResult(text), outcome: withheld };
-  }
-}
+export const receive: Handler<'receive'> = async (run, { call }) => {
+  const data = callAt(run.data, call);
+  const prepared = await prepare(run, call);
+  if (data.aborted || run.closed) return undefined;
+  // The result is in, so it counts even if the tool has been taken away or changed since.
+  const args = prepared.problem === undefined ? prepared.args : copy(startedArgs(data));
+  const { value, fields } = data.response ?? {};
+  return finish(run, call, args, endingOf(fields ? toolResult(fields) : value, keptArgs(run, args)));
+};
 
 export const reconcile: Handler<'reconcile'> = async (run, { call }) => {
+  const data = callAt(run.data, call);
   await run.listeners.none();
   if (run.halted) return undefined;
+  if (data.awaited || data.aborted) return whereItStands(data, call);
   // The tool that asked for these is gone.
   for (const request of pendingApprovals(run.data, call))
     await run.write({
@@ -127,40 +137,23 @@ export const reconcile: Handler<'reconcile'> = async (run, { call }) => {
       approved: false,
       reason: 'The call was interrupted.',
     });
+  if (data.aborted) return undefined;
   const prepared = await prepare(run, call);
-  if (run.cancelled) return undefined;
+  if (isCutShort(run, data)) return undefined;
   if (prepared.problem !== undefined)
     return { type: 'reconciled', repeatable: false, notRun: false, mayStillRun: false };
 
   const { tool, args } = prepared;
   const context = toolContext(run, call);
   const startedWith = keptArgs(run, args);
-  const until = run.now() + timeoutOf(run, tool);
-  let stopAlarm: (() => void) | undefined;
-  const found = await new Promise<Reconciled | undefined>((resolve, reject) => {
-    stopAlarm = alarm(
-      () => until,
-      () => resolve(undefined),
-      run.env.clock,
-    );
-    run.onCancel.add(stopAlarm);
-    Promise.resolve(run.named('reconcile', () => tool.reconcile?.(args, context), context.toolCallId)).then(
-      resolve,
-      reject,
-    );
-  }).catch(run.env.settings.report);
-  stopAlarm?.();
-  if (found?.outcome === 'done')
-    return answer(
-      run,
-      call,
-      await afterHook(run, call, { args, ending: endingOf(found.result, startedWith) }, context),
-    );
-  const { mayStillRun = false } = callAt(run.data, call);
+  const ask = async () => run.named('reconcile', () => tool.reconcile?.(args, context), context.toolCallId);
+  const found = await within(timeoutOf(run, tool), ask(), run).catch(run.env.settings.report);
+  if (data.aborted) return undefined;
+  if (found?.outcome === 'done') return finish(run, call, args, endingOf(found.result, startedWith));
   return {
     type: 'reconciled',
     repeatable: tool.repeatable === true,
     notRun: found?.outcome === 'not-run',
-    mayStillRun,
+    mayStillRun: data.mayStillRun ?? false,
   };
 };

@@ -4,12 +4,12 @@
 import type { Work } from '../../../machines/effects.ts';
 import type { Run } from '../run/run.ts';
 import { ask, expire, settle } from './approval.ts';
-import { refuse } from './answer.ts';
 import type { Answer, Handler } from './handler.ts';
 import { check } from './preflight.ts';
 import { compact } from './compact.ts';
 import { end } from './end.ts';
-import { execute, reconcile } from './execute.ts';
+import { execute, receive, reconcile } from './execute.ts';
+import { refuse } from './refuse.ts';
 import { start } from './start.ts';
 import { checkOutput, correct } from './output.ts';
 import { request, retry } from './request.ts';
@@ -31,6 +31,7 @@ const HANDLERS: { [T in Work['type']]: Handler<T> } = {
   start,
   execute,
   reconcile,
+  receive,
   refuse,
   deliver,
   endTurn,

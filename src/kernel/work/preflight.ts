@@ -3,25 +3,27 @@
 import { describe } from '../errors.ts';
 import { isObject, toJson } from '../json.ts';
 import { isCounted } from '../records/carried.ts';
+import type { ToolCall } from '../messages/messages.ts';
 import type { RunRecord } from '../records/records.ts';
 import { callAt } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
-import { isForbidden, NOT_OFFERED, type Workflow } from '../workflow/workflow.ts';
+import { isForbidden, NOT_OFFERED, type Forbidden, type Workflow } from '../workflow/workflow.ts';
 import { answer, forbidden, refused, type CallEnding } from './answer.ts';
-import { prepare, repeatGuardOn } from './call.ts';
+import { isCutShort, liveCall, prepare, repeatGuardOn, signalOf } from './call.ts';
 import type { Handler } from './handler.ts';
 import { askWorkflow, copyArgs, stepperOf } from './workflow.ts';
 
 /** Why `beforeToolCall` blocks a call, if it does. */
-async function askHook(run: Run, call: number, args: unknown): Promise<string | undefined> {
+export async function askHook(run: Run, call: number, toolCall: ToolCall, args: unknown): Promise<string | undefined> {
+  const live = liveCall(run, call);
   const fields = {
-    toolCall: callAt(run.data, call).toolCall,
+    toolCall,
     args,
     get messages() {
       return run.history;
     },
   };
-  const hook = () => run.env.settings.options.beforeToolCall?.(run.hookContext(fields));
+  const hook = () => run.env.settings.options.beforeToolCall?.(run.hookContext(fields, () => signalOf(run, live)));
   const verdict: unknown = await run.named('beforeToolCall', hook, fields.toolCall.id);
   if (isObject(verdict) && verdict.block) return describe(verdict.reason || 'This call was blocked.');
   // A misspelt block must not let the call through. `false` is none, because `condition && { block: true }` gives it.
@@ -43,7 +45,7 @@ function notOffered(run: Run, workflow: Workflow, call: number): CallEnding | un
 }
 
 /** Tries a call alone against the workflow's present state, and changes nothing. */
-export function tryOnWorkflow(run: Run, call: number, args: unknown): CallEnding | undefined {
+export function tryOnWorkflow(run: Run, call: number, args: unknown): Forbidden | undefined {
   const { workflow } = run.env.settings;
   if (!workflow) return undefined;
   const { name } = callAt(run.data, call).toolCall;
@@ -53,7 +55,7 @@ export function tryOnWorkflow(run: Run, call: number, args: unknown): CallEnding
     call,
     phase: 'preflight',
   });
-  return isForbidden(answer) ? forbidden(answer) : undefined;
+  return isForbidden(answer) ? answer : undefined;
 }
 
 export const check: Handler<'check'> = async (run, { call }) => {
@@ -61,13 +63,15 @@ export const check: Handler<'check'> = async (run, { call }) => {
   const { options, workflow } = run.env.settings;
   await run.listeners.none();
   if (run.halted) return undefined;
-  if (!data.open) await run.write({ type: 'call_open', call });
+  if (!data.open && !data.aborted) await run.write({ type: 'call_open', call });
   await run.listeners.none();
   if (run.halted) return undefined;
+  // The abort may have come before the call had an actor to hear it.
+  if (data.aborted) return { type: 'call.aborted', call };
   const unavailable = workflow && askWorkflow(() => notOffered(run, workflow, call));
   if (unavailable) return answer(run, call, unavailable);
   const prepared = await prepare(run, call);
-  if (run.cancelled) return undefined;
+  if (isCutShort(run, data)) return undefined;
   if (prepared.problem !== undefined) return answer(run, call, refused(prepared.refusal, prepared.problem));
 
   const { tool, args } = prepared;
@@ -75,21 +79,22 @@ export const check: Handler<'check'> = async (run, { call }) => {
   let bound: Extract<RunRecord, { type: 'call_bound' }> | undefined;
   try {
     if (options.beforeToolCall) {
-      const blocked = await askHook(run, call, args);
-      if (run.cancelled) return undefined;
+      const blocked = await askHook(run, call, data.toolCall, args);
+      if (isCutShort(run, data)) return undefined;
       if (blocked !== undefined) return answer(run, call, refused('blocked', blocked));
     }
     const repeats = repeatGuardOn(run, data, args);
     const refusal = isCounted(repeats) ? undefined : tryOnWorkflow(run, call, args);
-    if (refusal) return answer(run, call, refusal);
+    if (refusal) return answer(run, call, forbidden(refusal));
     if (typeof needsApproval === 'function') {
       const policy = needsApproval.bind(tool, args, { context: options.context, deps: options.deps });
       needsApproval = Boolean(await run.named('needsApproval', policy, data.toolCall.id));
     }
+    if (data.aborted) return undefined;
     if (options.beforeToolCall || needsApproval || repeats)
       bound = { type: 'call_bound', call, args: toJson(args), repeats };
   } catch (error) {
-    if (run.cancelled) return undefined;
+    if (isCutShort(run, data)) return undefined;
     const text = `This call was not run: its permission check failed: ${describe(error)}`;
     return answer(run, call, refused('blocked', text));
   }

@@ -9,13 +9,13 @@ import type { Run } from '../run/run.ts';
 import type { Stepper } from '../workflow/steps.ts';
 import { isForbidden } from '../workflow/workflow.ts';
 import { answer, forbidden, refused, type CallEnding } from './answer.ts';
-import { changedArgs, prepare, repeatGuardOn, timeoutOf } from './call.ts';
+import { changedArgs, liveCall, prepare, repeatGuardOn, timeoutOf } from './call.ts';
 import type { Answer, Handler } from './handler.ts';
 import { askWorkflow, copyArgs, writeSteps } from './workflow.ts';
 
 /** What to commit and what to tell the chart, or else the result that refuses the call. */
 interface Plan {
-  record?: RunRecord;
+  record?: Extract<RunRecord, { type: 'tool_start' }>;
   answer?: Answer;
   refusal?: CallEnding;
 }
@@ -25,6 +25,7 @@ async function plan(run: Run, { call, mayRepeat }: Extract<Work, { type: 'start'
   const data = callAt(run.data, call);
   const prepared = await prepare(run, call);
   if (run.halted || run.fatal) return {};
+  if (data.aborted) return { answer: { type: 'call.aborted', call } };
   if (prepared.problem !== undefined) return { refusal: refused(prepared.refusal, prepared.problem) };
 
   const { tool, args } = prepared;
@@ -36,23 +37,26 @@ async function plan(run: Run, { call, mayRepeat }: Extract<Work, { type: 'start'
       ? askWorkflow(() => stepper.call({ name: tool.name, args: copyArgs(args), call, phase: 'start' }))
       : undefined;
   if (workflow && isForbidden(workflow)) return { refusal: forbidden(workflow) };
+  const timeoutMs = finite(timeoutOf(run, tool));
+  // No process need wait for a result from outside, so its time limit is stored.
+  const awaited = tool.execute ? undefined : { deadline: timeoutMs && run.now() + timeoutMs };
   return {
     record: {
       type: 'tool_start',
       call,
       toolCallId: data.toolCall.id,
       idempotencyKey: data.idempotencyKey ?? repeats?.idempotencyKey ?? `${runId}-${turns}-${call}`,
-      args: changedArgs(data, args),
+      args: changedArgs(data.toolCall, args),
+      awaited,
       repeats,
       workflow,
     },
-    answer: { type: 'started', timeoutMs: finite(timeoutOf(run, tool)) },
+    answer: { type: 'started', timeoutMs: awaited ? undefined : timeoutMs },
   };
 }
 
-export const start: Handler<'start'> = async (run, work) => {
+async function commitStart(run: Run, work: Extract<Work, { type: 'start' }>): Promise<Plan> {
   const { workflow } = run.env.settings;
-  await run.listeners.none();
   let planned: Plan = {};
   if (workflow)
     await writeSteps(run, workflow, async (_tell, stepper) => {
@@ -63,7 +67,17 @@ export const start: Handler<'start'> = async (run, work) => {
     planned = await plan(run, work);
     if (planned.record) await run.write(planned.record);
   }
-  // Those who heard of the start come before the tool.
+  return planned;
+}
+
+export const start: Handler<'start'> = async (run, work) => {
+  const { call } = work;
+  const data = callAt(run.data, call);
   await run.listeners.none();
-  return planned.refusal ? answer(run, work.call, planned.refusal) : planned.answer;
+  if (data.aborted) return { type: 'call.aborted', call };
+  const planned = await (liveCall(run, call).starting = commitStart(run, work));
+  // Those who heard of the start come before the tool. One that waits for a person must not hold up a deadline.
+  if (!planned.record?.awaited) await run.listeners.none();
+  if (data.aborted) return { type: 'call.aborted', call };
+  return planned.refusal ? answer(run, call, planned.refusal) : planned.answer;
 };

@@ -61,6 +61,8 @@ export const admit: Handler<'admit'> = async (run, { tickets }) => {
 };
 
 export const deliver: Handler<'deliver'> = async (run, { upTo }) => {
+  // Whatever is still being checked is for a call that has its result.
+  run.vetting.forget();
   if (run.data.delivered < upTo) await run.write({ type: 'results', upTo });
   return { type: 'delivered' };
 };

@@ -75,9 +75,10 @@ export class RemoteRunner implements Runner {
   }
 
   get status(): Status {
-    const { runStart, pendingApprovals } = this.view.projection;
+    const { runStart, pendingApprovals, pendingResults } = this.view.projection;
     if (runStart === undefined) return 'idle';
-    return pendingApprovals.length > 0 ? 'awaiting-approval' : 'running';
+    if (pendingApprovals.length > 0) return 'awaiting-approval';
+    return pendingResults.length > 0 && this.#data.waitsForPerson ? 'awaiting-result' : 'running';
   }
 
   get ownsRun(): boolean {
@@ -97,7 +98,7 @@ export class RemoteRunner implements Runner {
   }
 
   busyError(verb: string): Error {
-    return busyError(verb, this.#data.pendingApprovals.size > 0);
+    return busyError(verb, this.status);
   }
 
   start(launch: Launch): Promise<RunResult<unknown>> {
@@ -164,7 +165,7 @@ export class RemoteRunner implements Runner {
       return undefined;
     }
     const { latestRun } = data;
-    if (!latestRun || (data.run && data.pendingApprovals.size === 0)) return undefined;
+    if (!latestRun || (data.run && !data.hasOpenRequests)) return undefined;
     const output = latestRun.runId === this.#launch?.runId ? this.#launch.output : undefined;
     return (await settledFrom(latestRun, output)).result;
   }
@@ -237,6 +238,9 @@ export class RemoteRunner implements Runner {
       case 'approval_decision':
         if (view.projection.pendingApprovals.some(({ deadline = Infinity }) => deadline <= Date.now()))
           view.listening.forget();
+        break;
+      case 'call_response':
+        if (!record.response) view.listening.forget();
         break;
       case 'run_end':
         this.#unwatchSignal?.();

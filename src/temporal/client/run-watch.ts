@@ -53,7 +53,7 @@ export class RunWatch {
   /** Rejects if the conversation is deleted, or its store stays down. */
   async until(isDone: () => boolean): Promise<'done' | 'closed' | 'suspended' | 'orphaned'> {
     const { journal, link, view, requests } = this.#setup;
-    const mayWaitForPerson = (): boolean => journal.data.pendingApprovals.size > 0;
+    const mayWaitForPerson = (): boolean => journal.data.hasOpenRequests;
     let waitMs = FIRST_LOOK_MS;
     let looksWithoutWorkflow = 0;
     let isQuiet = false;

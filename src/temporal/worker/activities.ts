@@ -5,10 +5,12 @@ import type { Context } from '@temporalio/activity';
 import type { Work } from '../../../machines/effects.ts';
 import { within } from '../../durable/patience.ts';
 import { onlyIf } from '../../durable/run-writes.ts';
-import { callHook, Fatal } from '../../kernel/errors.ts';
+import { callHook, describe, Fatal } from '../../kernel/errors.ts';
+import { answerLeft, canVet } from '../../kernel/handle/answers.ts';
 import { workflowRecords } from '../../kernel/handle/workflow-events.ts';
 import { owedBy, resumePoint } from '../../kernel/records/facts.ts';
 import type { Config, Settings } from '../../kernel/options/settings.ts';
+import { undrivenRun } from '../../kernel/run/run.ts';
 import { NUDGE, workflowIdOf, type Activities, type Loaded, type News, type Outcome, type Task } from '../protocol.ts';
 import { FencedRun } from './fenced-run.ts';
 import type { Replica, Replicas } from './replicas.ts';
@@ -27,7 +29,16 @@ export interface WorkerSetup {
 }
 
 /** The work that reads the model or the tools. */
-const CONFIGURED: readonly Work['type'][] = ['request', 'compact', 'check', 'start', 'execute', 'reconcile', 'refuse'];
+const CONFIGURED: readonly Work['type'][] = [
+  'request',
+  'compact',
+  'check',
+  'start',
+  'execute',
+  'receive',
+  'reconcile',
+  'refuse',
+];
 
 /** How long a worker that has lost only Temporal gets to say that its tool is still running. */
 const STILL_RUNNING_MS = 1_000;
@@ -50,6 +61,7 @@ export function activitiesFor(setup: WorkerSetup): Activities {
         await tellWorkflow(setup, replica);
         return { ...newsOf(replica, seq), mark: replica.progress.mark };
       }),
+    vet: (id, seq) => withHeartbeat(setup, () => withReplica(setup, id, (replica) => vetLeft(setup, replica, seq))),
     begin: work,
     admit: work,
     request: work,
@@ -60,6 +72,7 @@ export function activitiesFor(setup: WorkerSetup): Activities {
     expire: work,
     start: work,
     execute: work,
+    receive: work,
     reconcile: work,
     refuse: work,
     deliver: work,
@@ -87,21 +100,28 @@ async function withReplica<T>(setup: WorkerSetup, id: string, task: (replica: Re
   }
 }
 
-async function perform(setup: WorkerSetup, task: Task): Promise<Outcome> {
+async function withHeartbeat<T>(setup: WorkerSetup, work: () => Promise<T>): Promise<T> {
   const activity = setup.activity();
   const { heartbeatTimeoutMs } = activity.info;
   const beat = heartbeatTimeoutMs ? setInterval(() => activity.heartbeat(), heartbeatTimeoutMs / 6) : undefined;
   try {
-    return await withReplica(setup, task.id, async (replica) => {
+    return await work();
+  } finally {
+    clearInterval(beat);
+  }
+}
+
+function perform(setup: WorkerSetup, task: Task): Promise<Outcome> {
+  const activity = setup.activity();
+  return withHeartbeat(setup, () =>
+    withReplica(setup, task.id, async (replica) => {
       let done: Omit<Outcome, keyof News> | undefined;
       while (!done) done = isInStep(replica, task) ? await attempt(setup, replica, task) : {};
       // A hook may take long and write nothing, and what was sent meanwhile counts from now.
       if (!activity.info.isLocal && task.work.type === 'endTurn') await replica.journal.refresh({ once: true });
       return { ...done, ...newsOf(replica, task.seq) };
-    });
-  } finally {
-    clearInterval(beat);
-  }
+    }),
+  );
 }
 
 const contextOf = ({ settings }: WorkerSetup, { data }: Replica): unknown =>
@@ -109,9 +129,9 @@ const contextOf = ({ settings }: WorkerSetup, { data }: Replica): unknown =>
 
 /** Gives the user's workflow the events that clients have left for it. */
 async function tellWorkflow({ settings }: WorkerSetup, { data, journal }: Replica): Promise<void> {
-  if (data.untoldEvents.size === 0) return;
+  if (data.left.events.length === 0) return;
   await journal.write({
-    records: () => (data.untoldEvents.size > 0 ? workflowRecords(data, settings) : undefined),
+    records: () => (data.left.events.length > 0 ? workflowRecords(data, settings) : undefined),
     once: true,
   });
 }
@@ -119,6 +139,24 @@ async function tellWorkflow({ settings }: WorkerSetup, { data, journal }: Replic
 const configOf = async (setup: WorkerSetup, replica: Replica): Promise<Config> =>
   (await callHook('configure', () => setup.configFor?.(replica.journal.copy.id, contextOf(setup, replica)))) ??
   setup.config;
+
+/** An edit of a running tool's request is left to the task that runs the tool. */
+async function vetLeft(setup: WorkerSetup, replica: Replica, seq: number): Promise<News> {
+  const { data, journal } = replica;
+  const settings = { ...setup.settings, options: { ...setup.settings.options, context: contextOf(setup, replica) } };
+  const config = await configOf(setup, replica).catch(describe);
+  const answers = data.left.answers.map(async ([id, answer]) => {
+    const run = undrivenRun(
+      { settings, config: typeof config === 'string' ? setup.config : config },
+      data.copyRunData(),
+    );
+    if (!canVet(run, answer)) return;
+    if (typeof config === 'string') await journal.write({ records: [{ type: 'request_answered', id, error: config }] });
+    else await answerLeft(journal, run, id, answer);
+  });
+  await Promise.all(answers);
+  return newsOf(replica, seq);
+}
 
 function hookedWork({ settings: { options }, configFor }: WorkerSetup, { tools }: Config): Work['type'][] {
   const hasPolicy = tools.some(({ needsApproval }) => typeof needsApproval === 'function');
@@ -164,7 +202,11 @@ async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
   const resume = resumePoint(run, settings, config);
   // Without the conversation's own tools, nothing says that its calls may run together.
   if (!configured && resume.reply) resume.reply.sequential = true;
-  return { ...loaded, run: { owed, wantsOutput: run.outputSchema !== undefined, resume, ...asked } };
+  return {
+    ...loaded,
+    mustVet: data.left.answers.length > 0,
+    run: { owed, wantsOutput: run.outputSchema !== undefined, resume, ...asked },
+  };
 }
 
 /** Local activities are done again when their workflow task is lost, by which time the log may be further on. */

@@ -8,11 +8,16 @@ import { finite } from '../../kernel/options/settings.ts';
 import { callAt } from '../../kernel/records/run-data.ts';
 import { answer, liveControls, route } from '../../kernel/run/controls.ts';
 import type { Run } from '../../kernel/run/run.ts';
+import { capText } from '../../kernel/tools/tool-output.ts';
 import { liveCall, timeoutOf, toolOf } from '../../kernel/work/call.ts';
 import { doWork, type Answer } from '../../kernel/work/index.ts';
+import { lastUpdateOf } from '../../kernel/work/refuse.ts';
 import type { Task } from '../protocol.ts';
 
 type CallTask = Pick<Task, 'mayRepeat' | 'isStarted'> & { call: number };
+
+/** No worker waits for a result from outside: the workflow does. */
+const ENDS_TASK = new Set(['answered', 'failed', 'result.requested', 'call.responded', 'call.expired']);
 
 const nothing = (): void => {};
 
@@ -30,8 +35,11 @@ export function executeCall(run: Run, task: CallTask, nudge: () => void): Promis
     async function perform(work: Work, actor: AnyActorRef): Promise<void> {
       await Promise.resolve();
       const result = await (work.type === 'start' ? start(run, task) : doWork(run, work));
-      if (result?.type === 'started') run.onCancel.add(() => storeUsage(run, call));
-      if (result?.type === 'answered' || result?.type === 'failed') finish(result);
+      if (result?.type === 'started') {
+        run.onCancel.add(() => storeUsage(run, call));
+        run.onCancel.add(() => storeLastUpdate(run, call));
+      }
+      if (result && ENDS_TASK.has(result.type)) finish(result);
       else if (result) answer(actor, result);
       // A tool that has timed out gives no answer when it returns, and its refusal is on its way.
       else if (run.halted) finish(undefined);
@@ -83,4 +91,12 @@ function storeUsage(run: Run, call: number): void {
   live.usageByModel = undefined;
   // A write that fails cuts the task short by itself.
   run.write({ type: 'note', key: 'temporal.usage', value: null, usage, usageByModel })?.catch(() => {});
+}
+
+/** Nor has that task seen the tool's updates. What `afterToolCall` has not passed stays out of the log. */
+function storeLastUpdate(run: Run, call: number): void {
+  const live = liveCall(run, call);
+  const content = capText(lastUpdateOf(live), run.env.settings.toolResultChars);
+  if (content.length === 0 || live.answering || run.closed || run.env.settings.options.afterToolCall) return;
+  run.write({ type: 'call_update', call, content })?.catch(() => {});
 }

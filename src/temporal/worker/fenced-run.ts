@@ -3,6 +3,7 @@
 
 import type { Work } from '../../../machines/effects.ts';
 import type { Author } from '../../durable/log-copy.ts';
+import { answerLeft } from '../../kernel/handle/answers.ts';
 import type { LogRecord } from '../../kernel/handle/log-records.ts';
 import { randomId } from '../../kernel/json.ts';
 import { conditionFor, onlyIf, stillRunningIn, writeToolStart } from '../../durable/run-writes.ts';
@@ -11,7 +12,7 @@ import type { RunRecord } from '../../kernel/records/records.ts';
 import { applyStep, approvalOf } from '../../kernel/records/run-data.ts';
 import { Run } from '../../kernel/run/run.ts';
 import type { Config, Settings } from '../../kernel/options/settings.ts';
-import { passOn } from '../../kernel/work/approval.ts';
+import { takeIn } from '../../kernel/work/intervene.ts';
 import { LiveSender } from '../../durable/live-sender.ts';
 import type { Replica } from './replicas.ts';
 
@@ -117,14 +118,20 @@ export class FencedRun {
     // The records that close a run are right only for the log that they were made from.
     else if (this.#seen !== seen || this.#work.type === 'end') this.interrupt('overtaken');
     else if (record.type === 'abort') run.cancel();
-    else if (record.type === 'approval_decision' && run.askers.has(record.approvalId)) void this.#passOn(record);
+    else if (this.#work.type === 'execute') this.#hearWhileExecuting(record, this.#work.call);
   }
 
-  async #passOn(record: Extract<RunRecord, { type: 'approval_decision' }>): Promise<void> {
-    // The request may be in the log and not yet in the run's data.
-    await this.run.commits.none();
-    this.run.apply([record]);
-    passOn(this.run, record.approvalId);
+  /** What is meant for the running tool reaches it here, and not through the workflow. */
+  #hearWhileExecuting(record: LogRecord, call: number): void {
+    const { run } = this;
+    if (record.type === 'call_abort' && record.call === call) void takeIn(run, record);
+    if (record.type === 'approval_decision' && run.askers.has(record.approvalId)) void takeIn(run, record);
+    if (
+      record.type === 'request_left' &&
+      record.request.verb === 'approve' &&
+      run.askers.has(record.request.approvalId)
+    )
+      answerLeft(this.#replica.journal, run, record.id, record.request).catch(run.env.settings.report);
   }
 
   async #commit(records: RunRecord[]): Promise<boolean> {

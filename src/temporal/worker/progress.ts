@@ -4,7 +4,7 @@ import type { Queues } from '../../../machines/agent.ts';
 import type { Queue } from '../../../machines/run-context.ts';
 import type { ConversationData } from '../../kernel/handle/conversation-data.ts';
 import type { LogRecord } from '../../kernel/handle/log-records.ts';
-import { decidedEvent } from '../../kernel/work/approval.ts';
+import { eventOf } from '../../kernel/records/interventions.ts';
 import type { Notice } from '../protocol.ts';
 
 /** Only work that runs alone writes these, so the workflow always knows which was the latest. */
@@ -69,7 +69,11 @@ export class Progress {
       case 'approval_request':
         return run?.calls[record.call]?.starts ? { type: 'call.asked', call: record.call } : undefined;
       case 'approval_decision':
-        return run && decidedEvent(run, record.approvalId);
+      case 'call_response':
+      case 'call_abort':
+        return run && eventOf(run, record);
+      case 'request_left':
+        return record.request.verb === 'send' ? undefined : { type: 'left' };
       default:
         return undefined;
     }

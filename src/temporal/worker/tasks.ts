@@ -33,8 +33,10 @@ export async function doTask(run: Run, task: Task, delivery: Delivery): Promise<
   if (work.type === 'ask' && consult) return awaitDecision(run, work);
   if (work.type === 'start') return start(run, work, starts);
   if (work.type !== 'execute') return doWork(run, work);
-  // An earlier delivery of this task has begun to run the tool.
   const call = callAt(run.data, work.call);
+  if (call.aborted) return doWork(run, { type: 'refuse', call: work.call, why: 'aborted' });
+  if (call.awaited) return doWork(run, work);
+  // An earlier delivery of this task has begun to run the tool.
   if (call.starts !== starts || (task.isStarted && call.takenAt === starts))
     return { type: 'call.lost', call: work.call };
   return executeCall(run, { ...task, call: work.call }, delivery.nudge);

@@ -2,7 +2,7 @@
 
 import { CancellationScope, condition, isCancellation, upsertMemo } from '@temporalio/workflow';
 import { createActor, type Actor, type AnyActorRef, type AnyMachineSnapshot } from 'xstate';
-import { agentMachine } from '../../../machines/agent.ts';
+import { agentMachine, type AgentChartEvent } from '../../../machines/agent.ts';
 import { supplyEffects, type Work } from '../../../machines/effects.ts';
 import { ticketsIn } from '../../../machines/tickets.ts';
 import { statusOf, type Status } from '../../kernel/handle/state.ts';
@@ -28,6 +28,9 @@ export class WorkflowHost {
   readonly #starts = new Map<number, number>();
   /** The calls of this step that a person has approved. */
   readonly #mayRepeat = new Set<number>();
+  /** The calls that are with a worker, which hears of an abort by itself. The chart is told once the task is back. */
+  readonly #executing = new Set<number>();
+  readonly #abortedOnWorker = new Set<number>();
   #startsUnderWay = 0;
   #inOrder: Promise<unknown> = Promise.resolve();
   #localCount = 0;
@@ -72,6 +75,7 @@ export class WorkflowHost {
     actor.send({ type: 'restored', openRun: run ? 'interrupted' : 'none', queues });
     if (run) actor.send({ type: 'run', owed: run.owed, wantsOutput: run.wantsOutput, resume: run.resume });
     for (const type of ['stop', 'abort'] as const) if (run?.[type]) actor.send({ type });
+    if (this.#loaded.mustVet) this.#vet();
 
     const isCalled = (): boolean => this.#isOver() || this.#nudged || this.#cancelled;
     let pollMs = FIRST_POLL_MS;
@@ -105,7 +109,7 @@ export class WorkflowHost {
   }
 
   #isSuspended(): boolean {
-    return this.#localCount === 0 && this.#run?.matches({ 'awaiting-approval': 'suspended' }) === true;
+    return this.#localCount === 0 && this.#abortedOnWorker.size === 0 && this.#run?.hasTag('suspended') === true;
   }
 
   #isOver(): boolean {
@@ -115,14 +119,15 @@ export class WorkflowHost {
     return !this.#run || (this.#refusedMark === this.#mark && this.#activities.size === 0);
   }
 
+  readonly #fail = (error: unknown): void => {
+    this.#failure ??= { error };
+  };
+
   #makeControls(): Controls & LiveControls {
-    const doWork = (work: Work, actor: AnyActorRef): Promise<void> =>
-      this.#do(work, actor).catch((error: unknown) => {
-        this.#failure ??= { error };
-      });
+    const doWork = (work: Work, actor: AnyActorRef): Promise<void> => this.#do(work, actor).catch(this.#fail);
     return {
       // A tool's timeout is kept by its worker, so that the wait for one does not count: here it is never started.
-      ...liveControls(doWork, (actor, event) => this.#send(actor, event)),
+      ...liveControls(doWork, (actor, event) => this.#send(actor, event as Answer)),
       cancel: () => {
         for (const scope of this.#activities) scope.cancel();
       },
@@ -152,6 +157,7 @@ export class WorkflowHost {
         return this.#execute(work, actor);
       case 'request':
       case 'compact':
+      case 'receive':
       case 'reconcile':
         return this.#doRemotely(work, actor);
       case 'ask':
@@ -185,10 +191,20 @@ export class WorkflowHost {
   async #execute(work: Extract<Work, { type: 'execute' }>, actor: AnyActorRef): Promise<void> {
     const { call } = work;
     const starts = this.#starts.get(call) ?? 0;
-    if (!this.#loaded.policy.hasWorkflow)
-      return this.#doRemotely(work, actor, { starts, mayRepeat: this.#mayRepeat.has(call) });
-    await condition(() => this.#startsUnderWay === 0 || this.#leaving);
-    if (!this.#leaving) await this.#doRemotely(work, actor, { starts: starts + 1, isStarted: true });
+    const { hasWorkflow } = this.#loaded.policy;
+    const details = hasWorkflow
+      ? { starts: starts + 1, isStarted: true }
+      : { starts, mayRepeat: this.#mayRepeat.has(call) };
+    this.#executing.add(call);
+    if (hasWorkflow) await condition(() => this.#startsUnderWay === 0 || this.#leaving);
+    if (!this.#leaving) await this.#doRemotely(work, actor, details);
+    this.#executing.delete(call);
+    if (this.#abortedOnWorker.delete(call)) this.#send(actor, { type: 'call.aborted', call });
+  }
+
+  #vet(): void {
+    const vetted = this.#cancellable(() => this.#remote.vet(this.#id, this.#seq));
+    vetted.then((news) => news && this.#hear(news)).catch(this.#fail);
   }
 
   /** Between a batch and the end of its turn, the log has all that the charts know. */
@@ -228,13 +244,18 @@ export class WorkflowHost {
 
   async #doRemotely(work: Task['work'], actor: AnyActorRef, details?: Details): Promise<void> {
     const task = this.#task(work, details);
+    const outcome = await this.#cancellable(() => this.#remote[work.type](task));
+    if (outcome) this.#take(task, outcome, actor);
+  }
+
+  /** Gives undefined if the run's abort cancels the activity. */
+  #cancellable<T>(activity: () => Promise<T>): Promise<T | undefined> {
     const scope = new CancellationScope();
     this.#activities.add(scope);
-    const outcome = await scope
-      .run(() => this.#remote[work.type](task))
+    return scope
+      .run(activity)
       .catch((error: unknown) => (isCancellation(error) ? undefined : Promise.reject(error)))
       .finally(() => this.#activities.delete(scope));
-    if (outcome) this.#take(task, outcome, actor);
   }
 
   #task(work: Task['work'], details?: Details): Task {
@@ -256,10 +277,14 @@ export class WorkflowHost {
   #hear({ seq, notices }: News): void {
     const unheard = notices.filter((notice) => notice.seq > this.#seq);
     this.#seq = Math.max(this.#seq, seq);
-    for (const { event } of unheard) this.#send(this.#actor, event);
+    for (const { event } of unheard) {
+      if (event.type === 'left') this.#vet();
+      else if (event.type === 'call.aborted' && this.#executing.has(event.call)) this.#abortedOnWorker.add(event.call);
+      else this.#send(this.#actor, event);
+    }
   }
 
-  #send(actor: AnyActorRef, event: { type: string } | undefined): void {
+  #send(actor: AnyActorRef, event: Answer | AgentChartEvent): void {
     if (!this.#leaving) answer(actor, event);
   }
 }

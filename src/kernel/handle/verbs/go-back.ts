@@ -8,7 +8,7 @@ import { ConversationError } from '../errors.ts';
 import type { FirstRecord, LogRecord } from '../log-records.ts';
 import type { Place } from '../message-tree.ts';
 import type { Parts } from '../parts.ts';
-import { HISTORY_CHANGED, workflowRecords } from '../workflow-events.ts';
+import { HISTORY_CHANGED, leftEvent, workflowRecords } from '../workflow-events.ts';
 import { writeBetweenRuns } from './write.ts';
 
 /** The last message of the history that would end at `place`, or undefined for the empty history. */
@@ -28,13 +28,13 @@ function endAt(data: ConversationData, place: Place) {
 function tellWorkflow({ runner, newId }: Parts, data: ConversationData): LogRecord[] {
   if (runner.local) return workflowRecords(data, runner.local.settings, HISTORY_CHANGED);
   // The next worker to read the log tells it, before anything else.
-  return data.carried.workflow ? [{ type: 'event_left', id: newId(), event: HISTORY_CHANGED }] : [];
+  return data.carried.workflow ? [leftEvent(newId(), HISTORY_CHANGED)] : [];
 }
 
 /** `placeIn` is asked on the newest data. */
 export async function goBack(parts: Parts, verb: string, placeIn: (data: ConversationData) => Place): Promise<void> {
   await goBackNow(parts, verb, placeIn);
-  if (parts.log.data.untoldEvents.size > 0) await parts.runner.actOn?.({ type: 'event' });
+  if (parts.log.data.left.events.length > 0) await parts.runner.actOn?.({ type: 'left' });
 }
 
 /** The same, but on a plain Agent it has happened, or thrown, when it returns. */
@@ -67,7 +67,7 @@ export async function fork(parts: Parts, options: ForkOptions): Promise<object> 
     const first: FirstRecord = data.firstRecordOfFork(end);
     const forked = new ConversationData();
     forked.apply(first);
-    const untold = [...data.untoldEvents].map(([left, event]) => ({ type: 'event_left', id: left, event }) as const);
+    const untold = data.left.events.map(([left, event]) => leftEvent(left, event));
     for (const record of untold) forked.apply(record);
     const told = end === data.tree.last ? [] : tellWorkflow(parts, forked);
     records = [first, ...untold, ...told];

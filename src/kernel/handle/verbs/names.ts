@@ -18,6 +18,8 @@ export const VERBS = {
   stop: [],
   approve: ['approvalId', 'options'],
   deny: ['approvalId', 'reason', 'options'],
+  respond: ['toolCallId', 'value', 'options'],
+  abortCall: ['toolCallId'],
   waitForIdle: [],
   reset: [],
   send: ['event'],

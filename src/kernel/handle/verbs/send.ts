@@ -7,6 +7,7 @@ import type { ApplicationEvent } from '../../workflow/types.ts';
 import type { LocalRunner } from '../local-runner.ts';
 import type { Parts } from '../parts.ts';
 import { NO_WORKFLOW, workflowRecords } from '../workflow-events.ts';
+import { leave } from './leave.ts';
 import { refuseIfClosed, track } from './write.ts';
 
 export function sendEvent(parts: Parts, given: unknown): Promise<void> {
@@ -35,20 +36,8 @@ async function sendHere({ log, view }: Parts, local: LocalRunner, event: Applica
 
 /** On Temporal only the workers have the machine. */
 async function leaveForWorker(parts: Parts, event: ApplicationEvent): Promise<void> {
-  const { log, runner } = parts;
-  const id = parts.newId();
-  const cause = { type: 'event' } as const;
-  const written = log.write({ records: [{ type: 'event_left', id, event }], after: runner.prepare?.(cause) });
-  await track(
-    parts,
-    written.then(() => runner.actOn?.(cause)),
-  );
-  while (log.data.untoldEvents.has(id)) {
-    refuseIfClosed(parts);
-    await runner.nextLook?.();
-  }
-  const refusal = log.data.refusedEvents.get(id);
-  if (refusal !== undefined) throw new Error(refusal);
+  const answered = await leave(parts, { verb: 'send', event });
+  if (answered?.error !== undefined) throw new Error(answered.error);
 }
 
 export async function writeNote(parts: Parts, key: string, given: unknown): Promise<void> {
