@@ -1,4 +1,4 @@
-// What durability costs: CPU and bytes for each turn beside LangGraph, and the time to reopen a long conversation.
+// What durability costs: CPU and bytes for each turn beside pi-durable and LangGraph, and the time to reopen a long conversation.
 
 import { mkdtempSync, rmSync } from 'node:fs';
 import { inProcess, startServer } from './harness/processes.js';

@@ -13,6 +13,8 @@ export const CONTENDERS = {
   },
   'loopchart-workflow': { title: 'loopchart with a workflow', wires: ALL, workloads: ['long-run'] },
   pi: { title: 'Pi', wires: ALL, peer: true },
+  // Only in the durability benchmark.
+  'pi-durable': { title: 'pi-durable', wires: [] },
   'ai-sdk': { title: 'AI SDK', wires: COMMON, peer: true },
   'openai-agents': { title: 'OpenAI Agents', wires: COMMON, peer: true },
   langgraph: { title: 'LangGraph', wires: COMMON, peer: true },

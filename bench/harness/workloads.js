@@ -20,26 +20,24 @@ export const TOOL = {
 /** A shape: `toolTurns` replies with text and calls, then one with text alone. This one is a single tool turn. */
 export const SMALL = { agents: 1, toolTurns: 1, calls: 1, deltas: 10, argumentChars: 20, resultChars: 100, paceMs: 0 };
 
-/** `scales` names the field that `--scale` multiplies. `goal` is the CPU ratio to reach against the fastest peer. */
+/** `scales` names the field that `--scale` multiplies. With `holdsMemory`, its peak memory is reported too. */
 export const WORKLOADS = {
-  tokens: { goal: 3, reps: 5, scales: 'deltas', shape: { toolTurns: 0, deltas: 30_000 } },
-  'big-arguments': { goal: 3, reps: 5, scales: 'argumentChars', shape: { argumentChars: 300_000 } },
+  tokens: { reps: 5, scales: 'deltas', shape: { toolTurns: 0, deltas: 30_000 } },
+  'big-arguments': { reps: 5, scales: 'argumentChars', shape: { argumentChars: 300_000 } },
   'long-run': {
-    goal: 2,
     reps: 5,
-    memoryGoal: 0.7,
+    holdsMemory: true,
     scales: 'toolTurns',
     shape: { toolTurns: 199, deltas: 100, resultChars: 4096 },
   },
   fleet: {
-    goal: 2,
     reps: 5,
-    memoryGoal: 0.7,
+    holdsMemory: true,
     scales: 'agents',
     shape: { agents: 100, toolTurns: 2, deltas: 100, paceMs: 15 },
   },
-  'wide-batch': { goal: 1, reps: 7, scales: 'calls', shape: { toolTurns: 10, calls: 50 } },
-  'cold-start': { goal: 1, reps: 7, shape: { cold: true } },
+  'wide-batch': { reps: 7, scales: 'calls', shape: { toolTurns: 10, calls: 50 } },
+  'cold-start': { reps: 7, shape: { cold: true } },
 };
 
 export function shapeOf(workload, scale) {

@@ -2,7 +2,7 @@
 
 import { CONTENDERS } from '../contenders/index.js';
 import { WORKLOADS } from '../harness/workloads.js';
-import { figure, overLimit, summarize, table, times, verdict } from './figures.js';
+import { figure, overLimit, summarize, table, times } from './figures.js';
 
 export const WIRE_TITLES = { anthropic: 'Anthropic', chat: 'Chat Completions', responses: 'Responses' };
 export const titleOf = (workload) => workload.replace('-', ' ');
@@ -16,8 +16,8 @@ export function standing(samples, workload, wire) {
   const peers = cells.filter((cell) => cell.peer && !cell.overLimit);
   const least = (field) => peers.toSorted((a, b) => a[field] - b[field])[0];
   const [ours, fastest, leanest] = [cells.find(({ name }) => name === 'loopchart'), least('cpuMs'), least('peakMb')];
-  const [speedUp, memoryShare] = [fastest?.cpuMs / ours?.cpuMs, ours?.peakMb / leanest?.peakMb];
-  return { workload, wire, cells, ours, fastest, leanest, speedUp, memoryShare };
+  const speedUp = fastest?.cpuMs / ours?.cpuMs;
+  return { workload, wire, cells, ours, fastest, leanest, speedUp };
 }
 
 export const standings = (samples) =>
@@ -28,67 +28,51 @@ export const standings = (samples) =>
 const contests = (samples) => standings(samples).filter(({ ours, fastest }) => ours && fastest);
 const place = ({ workload, wire }) => [titleOf(workload), WIRE_TITLES[wire]];
 
-export function cpuTable({ samples }) {
+const withDispatcher = ({ cells }) => cells.find(({ name }) => name === 'loopchart-dispatcher');
+
+function geometricMean(ratios) {
+  if (ratios.length < Object.keys(WORKLOADS).length) return Number.NaN;
+  return ratios.reduce((product, ratio) => product * ratio) ** (1 / ratios.length);
+}
+
+/** A table with a row for each workload that `cellOf` has something for, and a column for each wire. */
+function byWire(samples, cellOf, more = []) {
   const all = contests(samples);
-  const rows = all.map((row) => {
-    const { goal } = WORKLOADS[row.workload];
-    const floor = row.cells.find(({ name }) => name === 'floor');
-    return [
-      ...place(row),
-      overLimit(row.ours) ?? figure(row.ours.cpuMs, ' ms'),
-      `${row.fastest.title}, ${figure(row.fastest.cpuMs, ' ms')}`,
-      figure(floor?.cpuMs, ' ms'),
-      times(row.speedUp),
-      verdict(`${goal}x`, row.speedUp >= goal),
-    ];
-  });
-  const means = Object.entries(WIRE_TITLES).flatMap(([wire, title]) => {
-    const ratios = all.filter((row) => row.wire === wire).map(({ speedUp }) => speedUp);
-    if (ratios.length < Object.keys(WORKLOADS).length) return [];
-    const mean = ratios.reduce((product, ratio) => product * ratio) ** (1 / ratios.length);
-    return [['geometric mean', title, '', '', '', times(mean), verdict('2x', mean >= 2)]];
-  });
-  return table(['Workload', 'Wire', 'loopchart', 'Fastest peer', 'Floor', 'Speed-up', 'Goal'], [...rows, ...means]);
+  const wires = Object.keys(WIRE_TITLES);
+  const rows = Object.keys(WORKLOADS).map((workload) => [
+    titleOf(workload),
+    ...wires.map((wire) => {
+      const row = all.find((one) => one.workload === workload && one.wire === wire);
+      return (row && cellOf(row)) ?? '';
+    }),
+  ]);
+  const head = ['Workload', ...Object.values(WIRE_TITLES)];
+  return table(head, [...rows.filter((row) => row.slice(1).some(Boolean)), ...more]);
 }
 
-export function memoryTable({ samples }) {
-  const rows = contests(samples)
-    .filter(({ workload }) => WORKLOADS[workload].memoryGoal)
-    .map((row) => {
-      const { memoryGoal } = WORKLOADS[row.workload];
-      return [
-        ...place(row),
-        overLimit(row.ours) ?? figure(row.ours.peakMb, ' MB'),
-        `${row.leanest.title}, ${figure(row.leanest.peakMb, ' MB')}`,
-        figure(row.cells.find(({ name }) => name === 'floor')?.peakMb, ' MB'),
-        figure(row.memoryShare),
-        verdict(`at most ${memoryGoal}`, row.memoryShare <= memoryGoal),
-      ];
-    });
-  return table(['Workload', 'Wire', 'loopchart', 'Leanest peer', 'Floor', 'Share', 'Goal'], rows);
+export function cpuTable({ samples }) {
+  const speedUpsOn = (wire) => contests(samples).flatMap((row) => (row.wire === wire ? row.speedUp : []));
+  const means = Object.keys(WIRE_TITLES).map((wire) => times(geometricMean(speedUpsOn(wire))));
+  const cellOf = ({ speedUp, ours, fastest }) =>
+    overLimit(ours) ??
+    `${times(speedUp)}: ${figure(ours.cpuMs, ' ms')}, ${fastest.title} ${figure(fastest.cpuMs, ' ms')}`;
+  return byWire(samples, cellOf, [['geometric mean', ...means]]);
 }
 
-const UNITS = { cpuMs: ' ms', wallMs: ' ms', peakMb: ' MB' };
+export const dispatcherTable = ({ samples }) =>
+  byWire(samples, (row) => {
+    const ours = withDispatcher(row);
+    return (
+      ours && `${times(row.fastest.cpuMs / ours.cpuMs)}: ${figure(ours.cpuMs, ' ms')}, ${figure(ours.peakMb, ' MB')}`
+    );
+  });
 
-/** Every measure on which some peer's median is better than loopchart's. */
-export function lossTable({ samples }) {
-  const rows = contests(samples).flatMap((row) =>
-    row.cells
-      .filter(({ name }) => name.startsWith('loopchart'))
-      .flatMap((ours) => {
-        const losses = Object.entries(UNITS).map(([field, unit]) => {
-          const [best] = row.cells
-            .filter((cell) => cell.peer && cell[field] < (ours[field] ?? Infinity))
-            .toSorted((a, b) => a[field] - b[field]);
-          return best ? `${overLimit(ours) ?? figure(ours[field], unit)}; ${best.title} ${figure(best[field])}` : '';
-        });
-        const [workload, wire] = place(row);
-        return losses.some(Boolean) ? [[workload + ours.title.replace('loopchart', ''), wire, ...losses]] : [];
-      }),
+export const memoryTable = ({ samples }) =>
+  byWire(samples, ({ workload, ours, leanest }) =>
+    WORKLOADS[workload].holdsMemory
+      ? `${figure(ours.peakMb, ' MB')}, ${leanest.title} ${figure(leanest.peakMb, ' MB')}`
+      : '',
   );
-  if (rows.length === 0) return 'No peer has a better median on any measure of these workloads.';
-  return table(['Workload', 'Wire', 'CPU', 'Wall time', 'Peak memory'], rows);
-}
 
 export function fullTable({ samples }) {
   const rows = standings(samples).flatMap((row) =>

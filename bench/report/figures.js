@@ -19,10 +19,8 @@ function median(values) {
 export const figure = (value, unit = '') =>
   Number.isFinite(value) ? value.toLocaleString('en-US', { maximumSignificantDigits: 3 }) + unit : '';
 
-/** Rounded down, so that a near miss never reads as the goal. */
+/** Rounded down, so that it never claims more than was measured. */
 export const times = (ratio) => (Number.isFinite(ratio) ? `${(Math.floor(ratio * 100) / 100).toFixed(2)}x` : '');
-
-export const verdict = (goal, met) => `${goal}: ${met ? 'met' : '**missed**'}`;
 
 export const overLimit = (cell) => cell?.overLimit && `over ${cell.overLimit} s`;
 

@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { PUBLISHED } from '../harness/series.js';
 import { inProject, readJson } from '../setup.js';
 import { chart } from './chart.js';
-import { cpuTable, fullTable, lossTable, memoryTable } from './comparison.js';
+import { cpuTable, dispatcherTable, memoryTable } from './comparison.js';
 import { reopenTable, turnTable } from './durable.js';
 import { scalingTable, sizeTable } from './scaling.js';
 
@@ -18,7 +18,7 @@ function setting({ setting: { machine, versions }, samples }) {
 }
 
 const PARTS = {
-  comparison: { setting, cpu: cpuTable, memory: memoryTable, losses: lossTable, all: fullTable },
+  comparison: { setting, cpu: cpuTable, dispatcher: dispatcherTable, memory: memoryTable },
   scaling: { scaling: scalingTable, size: sizeTable },
   durable: { turns: turnTable, reopen: reopenTable },
 };

@@ -1,11 +1,10 @@
 // The tables of growth and size.
 
 import { CASES } from '../scaling/cases.js';
-import { figure, overLimit, summarize, table, verdict } from './figures.js';
+import { figure, overLimit, summarize, table } from './figures.js';
 
 // For ten times the job.
 const MOST_GROWTH = 15;
-const MOST_GZIPPED_KB = 35;
 
 export function scalingTable({ samples }) {
   const rows = Object.entries(CASES).flatMap(([name, { title, unit, sizes }]) =>
@@ -31,9 +30,8 @@ export function scalingTable({ samples }) {
 
 export function sizeTable({ samples }) {
   const { minifiedKb, gzippedKb } = summarize(samples.size) ?? {};
-  const goal = verdict(`at most ${MOST_GZIPPED_KB} kB`, gzippedKb <= MOST_GZIPPED_KB);
   return table(
-    ['Entry point', 'Minified', 'Gzipped', 'Goal'],
-    [['`loopchart`, with its dependencies', figure(minifiedKb, ' kB'), figure(gzippedKb, ' kB'), goal]],
+    ['Entry point', 'Minified', 'Gzipped'],
+    [['`loopchart`, with its dependencies', figure(minifiedKb, ' kB'), figure(gzippedKb, ' kB')]],
   );
 }

@@ -84,8 +84,19 @@ export function sameJson(a: unknown, b: unknown): boolean {
   );
 }
 
-export const randomId = (): string =>
-  Array.from(crypto.getRandomValues(new Uint32Array(3)), (part) => part.toString(36).padStart(7, '0')).join('');
+// Each message needs an id, and a call for random numbers costs far more than the numbers do.
+const randomPool = new Uint32Array(384);
+let randomUsed = randomPool.length;
+
+function randomPart(): string {
+  if (randomUsed === randomPool.length) {
+    crypto.getRandomValues(randomPool);
+    randomUsed = 0;
+  }
+  return (randomPool[randomUsed++] as number).toString(36).padStart(7, '0');
+}
+
+export const randomId = (): string => randomPart() + randomPart() + randomPart();
 
 const MAX_DEPTH = 100;
 
