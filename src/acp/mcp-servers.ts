@@ -21,7 +21,7 @@ export interface McpConnections {
 /** The SDK is an optional peer. */
 const loadClient = () =>
   import('@modelcontextprotocol/sdk/client/index.js').catch((cause: unknown) => {
-    throw new Error('MCP needs its SDK. Run: npm install @modelcontextprotocol/sdk', { cause });
+    throw new Error('MCP needs `npm install @modelcontextprotocol/sdk`', { cause });
   });
 
 export const canConnect = (): Promise<boolean> =>

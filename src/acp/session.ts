@@ -152,7 +152,7 @@ export class Session {
       if (turn.isCancelled) return undefined;
       return handle.continue();
     }
-    if (handle.state.status === 'interrupted') {
+    if (handle.state.status === 'interrupted' || handle.state.status === 'awaiting-result') {
       // To resume it would start its calls before the model has read what the user says now.
       await handle.abort();
       await handle.waitForIdle();
@@ -173,6 +173,8 @@ export class Session {
       if (turn.failure) throw turn.failure;
       if (!turn.isCancelled && !this.#setup.hasApprover)
         for (const request of result.pendingApprovals) this.#permissions.ask(request);
+      // Those of a loaded session were asked for before this process listened.
+      for (const { toolCallId } of result.pendingResults) this.#giveUpCall(toolCallId);
       await changed;
     }
   }
@@ -183,8 +185,14 @@ export class Session {
     const isAsking = this.#turn?.isCancelled === false && !this.#setup.hasApprover;
     if (event.type === 'approval_request' && isAsking) this.#permissions.ask(event);
     if (event.type === 'approval_end') this.#permissions.end(event.approvalId, event.approved);
+    if (event.type === 'result_request' && this.#turn) this.#giveUpCall(event.toolCallId);
     if (event.type === 'turn_end') this.#showContextUse();
     return this.#sender.sent();
+  }
+
+  /** The protocol has no way to get a result from the editor, so the call would wait for ever. */
+  #giveUpCall(toolCallId: string): void {
+    this.#handle.abortCall(toolCallId).catch((error: unknown) => this.#fail(error));
   }
 
   #showContextUse(): void {

@@ -3,7 +3,7 @@
 import { createRequire } from 'node:module';
 import { PassThrough } from 'node:stream';
 import { Validator } from '@cfworker/json-schema';
-import { ModelError, toolResult } from 'loopchart';
+import { ModelError, tool, toolResult } from 'loopchart';
 import { memoryStore } from 'loopchart/durable';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -190,6 +190,13 @@ describe.each([
     };
     expect([await editor.prompt(id, 'Go'), pay.runs]).toEqual(['end_turn', []]);
     await withdrawn.promise;
+  });
+
+  test('ends a call that waits for a result from outside, and goes on', async () => {
+    const tools = [tool({ name: 'ask', description: 'Asks the user' })];
+    const { editor, id } = await started([calls('ask'), 'Done'], { tools }, newStore());
+    expect(await editor.prompt(id, 'Go')).toBe('end_turn');
+    expect([editor.statusesOf('ask').at(-1), editor.textOf()]).toEqual(['failed', 'Done']);
   });
 
   test('leaves approvals to onApproval where there is one', async () => {
