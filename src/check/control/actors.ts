@@ -37,7 +37,9 @@ export class Actors {
   #events = 0;
 
   constructor(states: ActorStates, charts: ChartSteps, choices: Choices, around: Surroundings) {
-    [this.#charts, this.#choices, this.#around] = [charts, choices, around];
+    this.#charts = charts;
+    this.#choices = choices;
+    this.#around = around;
     for (const path in states) this.#live.set(path, { path, state: states[path] as ActorState });
   }
 
@@ -67,7 +69,10 @@ export class Actors {
   send(path: string, event: AnyEventObject): void {
     const actor = this.#live.get(path);
     if (!actor) return;
-    if (actor.mailbox) return void actor.mailbox.push(event);
+    if (actor.mailbox) {
+      actor.mailbox.push(event);
+      return;
+    }
     actor.mailbox = [event];
     for (const next of actor.mailbox) if (this.#live.get(path) === actor) this.#process(actor, next);
     actor.mailbox = undefined;
@@ -78,7 +83,8 @@ export class Actors {
     const { path } = actor;
     const step = this.#charts.step(actor.state, event);
     const outcome = this.#choices.pick(step.outcomes);
-    const { machine, snapshot } = (actor.state = outcome.next);
+    actor.state = outcome.next;
+    const { machine, snapshot } = actor.state;
     if (step.counters.size > 0) this.counted.push(outcome);
     if (snapshot?.status === 'error') this.#around.threw();
     const children = machine.implementations.actors as Record<string, AnyStateMachine>;

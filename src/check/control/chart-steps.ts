@@ -85,7 +85,8 @@ const isCounter = (key: unknown): key is Counter => COUNTERS.includes(key as Cou
 function carried({ step, seen }: Outcome, known: Counts): Counts | undefined {
   const after: Counts = {};
   for (const counter of step.counters) {
-    const [values = [], count] = [seen[counter], known[counter]];
+    const values = seen[counter] ?? [];
+    const count = known[counter];
     if (count === undefined) continue;
     const added = new Set(values.map(([from, to]) => to - from));
     if (values.every(([, to]) => to === 0)) after[counter] = 0;
@@ -104,7 +105,8 @@ export class ChartSteps {
   #outcomes = 0;
 
   constructor({ limits }: Policy, coverage: Coverage) {
-    [this.#limits, this.#coverage] = [limits, coverage];
+    this.#limits = limits;
+    this.#coverage = coverage;
   }
 
   /** An actor that is yet to start. Its first event is `{ type: 'start', input }`. */
@@ -144,7 +146,9 @@ export class ChartSteps {
   #probes(step: ChartStep, known: Counts): Probe[] {
     const { compared } = step;
     for (;;) {
-      const [noticed, choices, probes] = [step.counters.size + compared.size, new Choices(), [] as Probe[]];
+      const noticed = step.counters.size + compared.size;
+      const choices = new Choices();
+      const probes: Probe[] = [];
       const open = [...step.counters].filter((counter) => known[counter] === undefined);
       const values = open.map((counter) => {
         const limit = this.#limits[counter] as number;
@@ -186,7 +190,9 @@ export class ChartSteps {
     const parent = createActor(this.#noteTaker(), {
       inspect: (seen) => this.#coverage.note(seen),
     }).start();
-    supplyEffects(parent, (effect) => void this.#outputs.push({ effect }));
+    supplyEffects(parent, (effect) => {
+      this.#outputs.push({ effect });
+    });
     const snapshot = from.snapshot && { ...from.snapshot, context: context ?? old };
     const outputs: Output[] = (this.#outputs = []);
     const actor = createActor(this.#isolate(from.machine).logic, {

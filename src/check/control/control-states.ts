@@ -33,6 +33,8 @@ export interface Transition {
   readonly counted: readonly Outcome[];
   /** What it means to the past of a run, if anything. Many transitions share one. */
   readonly mark: Mark | undefined;
+  /** Equal for transitions with the same mark and findings. */
+  readonly meaning: string;
 }
 
 export interface Mark {
@@ -66,12 +68,15 @@ export class ControlStates {
   readonly #subject: Subject;
   readonly #charts: ChartSteps;
   readonly #controls = new Interner<ControlState>();
+  readonly #fields = new Interner<number>();
+  readonly #idsOfFields = new WeakMap<object, number>();
   readonly #marks = new Interner<Mark>();
   readonly #tasks = new Interner<Task>();
   readonly #reactions = new Interner<Reaction>();
 
   constructor(subject: Subject, charts: ChartSteps) {
-    [this.#subject, this.#charts] = [subject, charts];
+    this.#subject = subject;
+    this.#charts = charts;
     this.first = this.#control(UNSTARTED, {});
   }
 
@@ -121,18 +126,32 @@ export class ControlStates {
         changes.push('forget');
       }
       const { counted } = actors;
-      const [endsRun, input] = [opensLaterRun({ changes }) || changes.includes('forget'), inputKindOf(move.step)];
+      const endsRun = opensLaterRun({ changes }) || changes.includes('forget');
+      const input = inputKindOf(move.step);
       const key =
         (counted.length > 0 || endsRun || input) && `${counted.map(({ id }) => id).join()} ${endsRun} ${input}`;
       const mark = key ? this.#marks.get(key, (id) => ({ id, counted, endsRun, input })) : undefined;
-      transitions.push({ move, to: this.#control(fields, actors.states), changes, findings, counted, mark });
+      const meaning = mark || findings.length > 0 ? `${mark?.id} ${findings.join()}` : '';
+      transitions.push({ move, to: this.#control(fields, actors.states), changes, findings, counted, mark, meaning });
     } while (choices.next());
     move.after.set(reaction, transitions);
     return transitions;
   }
 
+  #idOf(field: object): number {
+    let id = this.#idsOfFields.get(field);
+    if (id === undefined) {
+      id = this.#fields.get(JSON.stringify(field), Number);
+      this.#idsOfFields.set(field, id);
+    }
+    return id;
+  }
+
   #control(fields: Fields, actors: ActorStates): ControlState {
-    let key = JSON.stringify(Object.values(fields));
+    // A move replaces the few fields that it changes, so most have been named before.
+    let key = '';
+    for (const value of Object.values(fields))
+      key += `${typeof value === 'object' ? this.#idOf(value as object) : value} `;
     for (const path in actors) key += ` ${actors[path]?.id}`;
     return this.#controls.get(key, (id) => ({ id, actors, ...fields, moves: undefined, waiting: undefined }));
   }

@@ -9,15 +9,15 @@ import { CAUSES } from '../hooks/samples.ts';
 import { INPUT_TEXT, type ToolOutcome } from '../subject/steps.ts';
 import type { Subject } from '../subject/subject.ts';
 import { wordsOf, type HeardEvent } from '../watch/call-events.ts';
-import type { Candidates, Memories, Memory, Remembered } from './memories.ts';
+import type { Candidates, Memories, Memory, Parts, Remembered } from './memories.ts';
 import type { ObserverInput, ObserverStates } from './observers.ts';
 import type { Precision } from './precision.ts';
 import type { WorkflowInput, WorkflowOutcome, WorkflowStates } from './workflow-states.ts';
 
 /** A choice that the graph left open. */
 export type Binding =
-  /** `outcomes` has what each of the candidates returns. */
-  | { call: number; candidates: Candidates; outcomes?: ReadonlyMap<Profile, ToolOutcome> | undefined }
+  /** `outcomes` has what each of the candidates returns, in their order. */
+  | { call: number; candidates: Candidates; outcomes?: readonly ToolOutcome[] | undefined }
   | { text: string | undefined }
   | { event: ApplicationEvent }
   | { childCall: string };
@@ -25,7 +25,7 @@ export type Binding =
 export interface Split {
   readonly memory: Memory;
   readonly candidates: Candidates;
-  readonly outcomes: ReadonlyMap<Profile, ToolOutcome> | undefined;
+  readonly outcomes: readonly ToolOutcome[] | undefined;
 }
 
 export interface CallSetup {
@@ -49,13 +49,32 @@ interface Inputs {
 /** The key of `asked` that counts all calls. */
 const ANY_CALL = -1;
 
+export function partsFor(note: Note): Parts {
+  switch (note.type) {
+    case 'guard':
+    case 'count':
+      return { repeats: true };
+    case 'offer':
+    case 'try':
+    case 'take':
+      return { workflow: true };
+    case 'start':
+    case 'execute':
+      return { observer: true };
+    case 'answer':
+      return { observer: !note.isError, repeats: note.guard !== undefined };
+    default:
+      return { workflow: true, observer: true };
+  }
+}
+
 export class CallSteps {
   /** What was read that is only a sample. A proof may not rest on it. */
   readonly doubts = new Set<string>();
   /** The tools whose repeats have changed a memory, without being known to be repeats of anything. */
   readonly guessedRepeats = new Set<string>();
   readonly #setup: CallSetup;
-  readonly #inputs = new Map<string, Map<object, Inputs>>();
+  readonly #inputs = new Map<string, Map<unknown, Inputs>>();
 
   constructor(setup: CallSetup) {
     this.#setup = setup;
@@ -64,13 +83,18 @@ export class CallSteps {
   /** `endings` are those that the agent which the call runs can have here, if that is followed. */
   split(from: Memory, candidates: Candidates, note: CallNote, endings?: readonly string[]): Split[] {
     const { memories, groups } = this.#setup;
-    const found = new Map<Memory, Map<Profile, ToolOutcome | undefined>>();
+    const found: { memory: Memory; members: Profile[]; outcomes: ToolOutcome[] }[] = [];
     function add(to: Remembered | undefined, member: Profile, outcome?: ToolOutcome): void {
       if (!to) return;
       const memory = to === from ? from : memories.memory(to);
-      const members = found.get(memory) ?? new Map<Profile, ToolOutcome | undefined>();
-      found.set(memory, members);
-      if (!members.has(member)) members.set(member, outcome);
+      let same = found.find((one) => one.memory === memory);
+      if (!same) {
+        same = { memory, members: [], outcomes: [] };
+        found.push(same);
+      }
+      if (same.members.at(-1) === member) return;
+      same.members.push(member);
+      if (outcome) same.outcomes.push(outcome);
     }
     for (const member of candidates.members) {
       if (note.type !== 'outcome') {
@@ -84,10 +108,10 @@ export class CallSteps {
         add(this.#afterOutcome(from, member, profile, note), member, outcome);
       }
     }
-    return Array.from(found, ([memory, members]) => ({
+    return found.map(({ memory, members, outcomes }) => ({
       memory,
-      candidates: members.size === candidates.members.length ? candidates : memories.candidates([...members.keys()]),
-      outcomes: note.type === 'outcome' ? (members as Map<Profile, ToolOutcome>) : undefined,
+      candidates: members.length === candidates.members.length ? candidates : memories.candidates(members),
+      outcomes: note.type === 'outcome' ? outcomes : undefined,
     }));
   }
 
@@ -165,7 +189,11 @@ export class CallSteps {
         const found = new Map<Memory, string | undefined>();
         for (const given of [undefined, ...others]) {
           const text = given ?? usual;
-          const inputs = this.#newInputs([{ type: 'user.message', text }, { type: 'user', text }, sample]);
+          const inputs = this.#inputsOf('user', text, () => [
+            { type: 'user.message', text },
+            { type: 'user', text },
+            sample,
+          ]);
           const to = this.#take(from, inputs, note.effect);
           if (to && !found.has(memories.memory(to))) found.set(memories.memory(to), given);
         }
@@ -233,8 +261,8 @@ export class CallSteps {
     return { ...from, repeats: memories.repeats(guards, { ...asked, [key]: Math.min(count + 1, limit) }) };
   }
 
-  #inputsOf(kind: string, owner: object, events: () => Events): Inputs {
-    const ofKind = this.#inputs.get(kind) ?? new Map<object, Inputs>();
+  #inputsOf(kind: string, owner: unknown, events: () => Events): Inputs {
+    const ofKind = this.#inputs.get(kind) ?? new Map<unknown, Inputs>();
     let inputs = ofKind.get(owner);
     if (!inputs) {
       inputs = this.#newInputs(events());

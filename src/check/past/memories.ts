@@ -44,6 +44,8 @@ export interface Remembered {
   readonly repeats: Repeats;
 }
 
+export type Parts = Readonly<Partial<Record<keyof Remembered, boolean>>>;
+
 export interface Memory extends Remembered {
   readonly id: number;
 }
@@ -77,6 +79,15 @@ export class Memories {
       this.#budget.bytes += BYTES.memory;
     }
     return memory;
+  }
+
+  /** `base`, with some parts as `other` has them. */
+  withParts(base: Memory, other: Memory, parts: Parts): Memory {
+    const { workflow } = parts.workflow ? other : base;
+    const { observer } = parts.observer ? other : base;
+    const { repeats } = parts.repeats ? other : base;
+    if (workflow === base.workflow && observer === base.observer && repeats === base.repeats) return base;
+    return this.memory({ workflow, observer, repeats });
   }
 
   repeats(guards: readonly string[], asked: Repeats['asked']): Repeats {

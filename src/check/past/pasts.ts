@@ -2,7 +2,7 @@
 // what its precision names, so that a search pays for no more of the past than its question needs.
 
 import type { ChartSteps } from '../control/chart-steps.ts';
-import type { Mark, Transition } from '../control/control-states.ts';
+import type { Mark } from '../control/control-states.ts';
 import type { Setting } from '../data/consult.ts';
 import type { TaskResult } from '../data/data-states.ts';
 import type { CallGroup, CallGroups } from '../data/groups.ts';
@@ -12,8 +12,8 @@ import { Interner } from '../explore/interner.ts';
 import type { AutomatonState } from '../search/automaton.ts';
 import { listensTo } from '../subject/workflow-traits.ts';
 import type { CallView } from '../watch/view.ts';
-import { CallSteps, type Binding, type CallSetup, type Split } from './call-steps.ts';
-import { Memories, PAIR, type Candidates, type Memory, type OpenCalls } from './memories.ts';
+import { CallSteps, partsFor, type Binding, type CallSetup, type Split } from './call-steps.ts';
+import { Memories, PAIR, type Candidates, type Memory, type OpenCalls, type Parts } from './memories.ts';
 import type { ObserverInput, ObserverStates } from './observers.ts';
 import type { Precision } from './precision.ts';
 import { RunPasts, type RunChange, type RunPast } from './run-pasts.ts';
@@ -38,7 +38,14 @@ export interface Label {
   readonly id: number;
   readonly isReply: boolean;
   readonly run: RunChange | undefined;
-  readonly notes: readonly { readonly id: number; readonly note: Note }[];
+  readonly notes: readonly LabelledNote[];
+}
+
+interface LabelledNote {
+  readonly id: number;
+  readonly note: Note;
+  /** The parts of a memory that it can read or change. */
+  readonly parts: Parts;
 }
 
 /** All that the agent which a tool runs can do, as far as one observer can tell. */
@@ -60,12 +67,16 @@ export interface PastSetup extends Pick<CallSetup, 'avoidsSamples' | 'onWorkflow
   children: ReadonlyMap<string, ChildSummary>;
 }
 
-interface Way {
-  memory: Memory;
-  calls: OpenCalls;
-  bindings: readonly Binding[];
+interface EdgeTaken {
+  run: RunPast;
+  label: Label;
+  found: NextPast[];
 }
 
+type OtherSteps = ReturnType<CallSteps['afterOther']>;
+
+/** About so many calls can be sorted in the time of one state of a search. */
+const MEMBERS_PER_STATE = 8;
 const NONE: readonly never[] = [];
 const BYTES = { past: 170, split: 320 };
 
@@ -78,12 +89,12 @@ export class Pasts {
   readonly #whole: Candidates[];
   readonly #keeps: Record<Note['type'] | 'result' | 'failure' | 'succeed', boolean>;
   readonly #labels = new Interner<Label>();
-  readonly #labelsOfEdges = new Map<TaskResult | undefined, Map<Mark | undefined, Label>>();
   readonly #notes = new Interner<number>();
   /** By the id of a memory. */
   readonly #pasts: Map<number, Past>[] = [];
+  /** By the id of a note. */
   readonly #splits: Map<number, readonly Split[]>[] = [];
-  readonly #others: Map<number, ReturnType<CallSteps['afterOther']>>[] = [];
+  readonly #others: Map<number, OtherSteps>[] = [];
   #count = 0;
 
   constructor(setup: PastSetup) {
@@ -130,17 +141,7 @@ export class Pasts {
     return calls.candidates[call] ?? (this.#whole[group] as Candidates);
   }
 
-  labelOf(done: TaskResult | undefined, { mark }: Transition): Label {
-    const byMark = this.#labelsOfEdges.get(done) ?? new Map<Mark | undefined, Label>();
-    let label = byMark.get(mark);
-    if (!label) {
-      label = this.#label(done, mark);
-      this.#labelsOfEdges.set(done, byMark.set(mark, label));
-    }
-    return label;
-  }
-
-  #label(done: TaskResult | undefined, mark: Mark | undefined): Label {
+  labelOf(done: TaskResult | undefined, mark: Mark | undefined): Label {
     const isReply = (done?.change?.turns ?? 0) > 0;
     const run = this.runs.changeFor(done?.change, mark);
     const all: Note[] = [...(done?.notes ?? []), ...(mark?.endsRun ? [{ type: 'endRun' } as const] : [])];
@@ -151,7 +152,7 @@ export class Pasts {
       id,
       isReply,
       run,
-      notes: notes.map((note) => ({ id: idOf(note), note })),
+      notes: notes.map((note) => ({ id: idOf(note), note, parts: partsFor(note) })),
     }));
   }
 
@@ -172,65 +173,81 @@ export class Pasts {
     }
   }
 
-  /** The pasts after an edge. Undefined if `prepare` has to come first. */
-  after(past: Past, label: Label): readonly NextPast[] | undefined {
+  /** The pasts after an edge. Undefined if `prepare` has to come first. The choices are left out unless `binds`. */
+  after(past: Past, label: Label, binds = true): readonly NextPast[] | undefined {
     const run = label.run ? this.runs.after(past.run, label.run) : past.run;
     if (!run) return run === null ? NONE : undefined;
-    let ways: Way[] = [{ memory: past.memory, calls: past.calls, bindings: NONE }];
-    for (const { id, note } of label.notes) {
-      const later: Way[] = [];
-      for (const way of ways)
-        if ('call' in note) this.#afterCallNote(way, id, note, later);
-        else this.#afterOtherNote(way, id, note, later);
-      ways = later;
+    const found: NextPast[] = [];
+    this.#follow({ run, label, found }, 0, past.memory, past.calls, binds ? NONE : undefined);
+    return found;
+  }
+
+  /** Takes the label's notes from the one at `at` on, in every way that they can go. */
+  #follow(
+    edge: EdgeTaken,
+    at: number,
+    memory: Memory,
+    calls: OpenCalls,
+    bindings: readonly Binding[] | undefined,
+  ): void {
+    const entry = edge.label.notes[at];
+    if (!entry) {
+      edge.found.push({ past: this.past(edge.run, memory, calls), bindings: bindings ?? NONE });
+      return;
     }
-    return ways.map(({ memory, calls, bindings }) => ({ past: this.past(run, memory, calls), bindings }));
+    const { id, note } = entry;
+    if (!('call' in note)) {
+      for (const { memory: next, binding } of this.#othersOf(memory, id, note))
+        this.#follow(edge, at + 1, next, calls, bindings && binding ? [...bindings, binding] : bindings);
+      return;
+    }
+    const { call } = note;
+    for (const { memory: changed, candidates, outcomes } of this.#splitsOf(memory, calls, entry, note)) {
+      const next = this.#memories.withParts(memory, changed, entry.parts);
+      const open = this.#callsAfter(calls, note, candidates);
+      this.#follow(edge, at + 1, next, open, bindings && [...bindings, { call, candidates, outcomes }]);
+    }
   }
 
   async prepare(past: Past, label: Label): Promise<void> {
     if (label.run) await this.runs.prepare(past.run, label.run);
   }
 
-  #afterCallNote({ memory, calls, bindings }: Way, id: number, note: CallNote, later: Way[]): void {
+  #callsAfter(calls: OpenCalls, { type, call, group }: CallNote, candidates: Candidates): OpenCalls {
     const memories = this.#memories;
-    const { call } = note;
-    const before = calls.candidates[call] ?? (this.#whole[note.group] as Candidates);
-    const child = calls.children[call];
-    const splits =
-      child && note.type === 'outcome'
-        ? this.steps.split(memory, before, note, this.#endingsAt(child.tool, child.state))
-        : this.#splitsOf(memory, before, id, note);
-    for (const { memory: next, candidates, outcomes } of splits) {
-      const isWhole = note.type === 'answer' || candidates === this.#whole[note.group];
-      let open = memories.withCandidates(calls, call, isWhole ? undefined : candidates);
-      if (note.type === 'answer') open = memories.withChild(open, call, undefined);
-      if (note.type === 'execute') open = this.#withChildStarted(open, call, note.group);
-      later.push({ memory: next, calls: open, bindings: [...bindings, { call, candidates, outcomes }] });
-    }
+    if (type === 'answer') return memories.withChild(memories.withCandidates(calls, call, undefined), call, undefined);
+    const open = memories.withCandidates(calls, call, candidates === this.#whole[group] ? undefined : candidates);
+    return type === 'execute' ? this.#withChildStarted(open, call, group) : open;
   }
 
-  #splitsOf(memory: Memory, candidates: Candidates, id: number, note: CallNote): readonly Split[] {
-    const known = (this.#splits[memory.id] ??= new Map());
-    const key = id * PAIR + candidates.id;
+  /** They are worked out for the parts of the memory that the note touches, which many memories have in common. */
+  #splitsOf(whole: Memory, calls: OpenCalls, { id, parts }: LabelledNote, note: CallNote): readonly Split[] {
+    const memory = this.#memories.withParts(this.first.memory, whole, parts);
+    const candidates = calls.candidates[note.call] ?? (this.#whole[note.group] as Candidates);
+    const child = calls.children[note.call];
+    if (child && note.type === 'outcome')
+      return this.steps.split(memory, candidates, note, this.#endingsAt(child.tool, child.state));
+    const known = (this.#splits[id] ??= new Map());
+    const key = memory.id * PAIR + candidates.id;
     let splits = known.get(key);
     if (!splits) {
       splits = this.steps.split(memory, candidates, note);
       known.set(key, splits);
       this.setup.budget.bytes += BYTES.split * (splits.length + 0.3);
+      this.setup.budget.effort += candidates.members.length / MEMBERS_PER_STATE;
     }
     return splits;
   }
 
-  #afterOtherNote({ memory, calls, bindings }: Way, id: number, note: Exclude<Note, CallNote>, later: Way[]): void {
-    for (const { memory: next, binding } of this.#othersOf(memory, id, () => this.steps.afterOther(memory, note)))
-      later.push({ memory: next, calls, bindings: binding ? [...bindings, binding] : bindings });
-  }
-
-  #othersOf(memory: Memory, id: number, find: () => ReturnType<CallSteps['afterOther']>) {
-    const known = (this.#others[memory.id] ??= new Map());
-    const others = known.get(id) ?? find();
-    known.set(id, others);
-    return others as ReturnType<typeof find>;
+  /** Without a note: after the application's events. */
+  #othersOf(memory: Memory, id: number, note: Exclude<Note, CallNote> | undefined): OtherSteps {
+    const known = (this.#others[id + 1] ??= new Map());
+    let others = known.get(memory.id);
+    if (!others) {
+      others = note ? this.steps.afterOther(memory, note) : this.steps.afterEvents(memory, 'none');
+      known.set(memory.id, others);
+    }
+    return others;
   }
 
   #withChildStarted(calls: OpenCalls, call: number, group: number): OpenCalls {
@@ -252,7 +269,7 @@ export class Pasts {
     const hasEvents = workflow !== undefined && setting.subject.events.length > 0;
     if (!hasEvents && calls.children.length === 0) return NONE;
     const found: NextPast[] = [];
-    const events = hasEvents ? this.#othersOf(memory, -1, () => this.steps.afterEvents(memory, 'none')) : NONE;
+    const events = hasEvents ? this.#othersOf(memory, -1, undefined) : NONE;
     for (const { memory: next, binding } of events)
       found.push({ past: this.past(run, next, calls), bindings: [binding as Binding] });
     for (const [call, child] of calls.children.entries())

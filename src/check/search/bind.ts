@@ -11,14 +11,16 @@ import type { Hop } from './space.ts';
 
 interface Chosen {
   member: Profile;
-  outcomes: ReadonlyMap<Profile, ToolOutcome> | undefined;
+  /** One of these is the member's. */
+  outcomes: readonly ToolOutcome[] | undefined;
 }
 
 function outcomeOf(groups: CallGroups, chosen: Chosen | undefined, outcome: ToolOutcome): ToolOutcome {
   if (!chosen) return outcome;
   const { member, outcomes } = chosen;
   const isAlike = (own: ToolOutcome | undefined): boolean => !!own && groups.kindOf(own) === groups.kindOf(outcome);
-  return [outcomes?.get(member), ...member.outcomes.map((own) => own.outcome)].find(isAlike) ?? outcome;
+  const own = member.outcomes.map((one) => one.outcome);
+  return [own.find((one) => outcomes?.includes(one)), ...own].find(isAlike) ?? outcome;
 }
 
 function withCalls(groups: CallGroups, step: PathStep, calls: readonly (Chosen | undefined)[]): PathStep {

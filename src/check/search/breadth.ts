@@ -5,7 +5,7 @@ import type { Label, NextPast, Past } from '../past/pasts.ts';
 import { widestField, type WorkflowNode } from '../past/workflow-states.ts';
 import { automatonOf, BARRED, type AutomatonState } from './automaton.ts';
 import type { Graph } from './graph.ts';
-import type { Space } from './space.ts';
+import { sightAt, type Space } from './space.ts';
 
 /** The memories grow, and it may be that only repeats which no real run has make them. */
 export class GrowsByRepeats extends Inconclusive {}
@@ -23,25 +23,31 @@ const MOST_TURNS = 1_000;
 const WITH_GUESSED_REPEATS = { turns: 250, states: 10_000 };
 const BYTES_PER_PLACE = 70;
 const LONGEST_LIST = 12;
+const NO_SIGHTS: number[] = [];
 
-const known = new WeakMap<Graph, { codes: Buffer; states: AutomatonState[] }[]>();
+const known = new WeakMap<Graph, Map<string, AutomatonState[]>>();
+const MOST_KEPT = 12;
 
 /** A label's code is twice its id, and 1 more if the edge meets the goal. Many goals have the same automaton. */
 export async function automatonFor(space: Space): Promise<AutomatonState[]> {
-  const { graph, labels, test, budget } = space;
-  const codes = new Int32Array(labels.length + graph.size);
-  for (const [edge, label] of labels.entries()) codes[edge] = label ? 2 * label.id + Number(space.finds(edge)) : BARRED;
-  const sights = codes.subarray(labels.length);
-  for (let node = 0; node < graph.size; node++) sights[node] = test.sightAt(node) ?? -1;
+  const { graph, labels, finds, test, budget } = space;
+  const codes = labels.map((label, kind) => (label ? 2 * label.id + Number(finds[kind]) : BARRED));
+  const key = typeof test.sightAt === 'function' ? undefined : `${graph.to.length} ${test.sightAt} ${codes.join()}`;
+  const ofGraph = known.get(graph) ?? new Map<string, AutomatonState[]>();
+  const same = key && ofGraph.get(key);
+  if (same) return same;
 
-  const ofGraph = known.get(graph) ?? [];
-  const bytes = Buffer.from(codes.buffer);
-  const same = ofGraph.find((one) => one.codes.equals(bytes));
-  if (same) return same.states;
-  const sightsAt = (node: number): number[] => (sights[node] === -1 ? [] : [sights[node] as number]);
-  const { first, to } = graph;
-  const states = await budget.borrow(async () => automatonOf({ first, to, labels: codes, sightsAt }, budget));
-  known.set(graph, [...ofGraph.slice(-7), { codes: bytes, states }]);
+  const { first, to, kindOf } = graph;
+  const ofEdges = Int32Array.from(kindOf, (kind) => codes[kind] as number);
+  const lists: number[][] = [];
+  const sights = Array.from({ length: graph.size }, (_, node) => {
+    const sight = sightAt(space, node);
+    return sight === undefined ? NO_SIGHTS : (lists[sight] ??= [sight]);
+  });
+  const labelled = { first, to, labels: ofEdges, sightsAt: (node: number) => sights[node] as number[] };
+  const states = await budget.borrow(async () => automatonOf(labelled, budget));
+  if (ofGraph.size >= MOST_KEPT) ofGraph.clear();
+  if (key) known.set(graph, ofGraph.set(key, states));
   return states;
 }
 
@@ -163,10 +169,10 @@ async function search(space: Space, states: AutomatonState[], progress: Progress
       for (const sight of state.sights) if (test.isMet(sight, past)) return wayTo(at);
       for (const { label: code, to } of state.next) {
         const label = labels[code >> 1] as Label;
-        let nexts = pasts.after(past, label);
+        let nexts = pasts.after(past, label, false);
         if (!nexts) {
           await pasts.prepare(past, label);
-          nexts = pasts.after(past, label) as readonly NextPast[];
+          nexts = pasts.after(past, label, false) as readonly NextPast[];
         }
         for (const next of nexts) {
           if (code % 2 === 1) return wayTo(at, next.past);

@@ -4,6 +4,7 @@
 import type { Counter } from '../control/chart-steps.ts';
 import type { Transition } from '../control/control-states.ts';
 import { Inconclusive, type Budget } from '../explore/budget.ts';
+import type { Observer } from '../past/observers.ts';
 import type { Pasts } from '../past/pasts.ts';
 import { NO_PAST, sizeOf, withMore, type Precision } from '../past/precision.ts';
 import type { Confirmation, Example, Script } from '../replay/example.ts';
@@ -12,11 +13,12 @@ import { childCallsIn, made, stepsOf } from './bind.ts';
 import { GrowsByRepeats, searchBreadthFirst, type Progress } from './breadth.ts';
 import { endlessCycles, keepsTurnLimit, needsSpent } from './cycles.ts';
 import type { Explorer, PastOptions } from './explorer.ts';
-import type { Goal } from './goals.ts';
+import { everywhere, type Goal } from './goals.ts';
 import type { Graph } from './graph.ts';
 import { findPath, type PathSearch } from './paths.ts';
 import { finite, isWithinBounds, limitedCounters, refine } from './refine.ts';
-import { spaceOf, type Hop, type Place, type Space } from './space.ts';
+import { findsAt, spaceOf, type Hop, type Place, type Space } from './space.ts';
+import { Together } from './together.ts';
 import { findCycle } from './sweep.ts';
 
 /** A limit above this is not walked up to. A loop is shown to lead there, and a replay has a limit of `LOWERED`. */
@@ -130,6 +132,23 @@ export class Checker {
     return path;
   }
 
+  /** Those of these goals that one search with the workflow shows to be unreachable. Each is met by its observer. */
+  async ruleOutTogether(goals: readonly Goal[]): Promise<Map<Goal, Unreachable>> {
+    const precision = withMore(NO_PAST, { tracked: ['workflow'] });
+    const graph = await this.explorer.graph();
+    return this.#budget.borrow(async () => {
+      const observers = goals.map((goal) => goal.observerFor?.(precision) as Observer);
+      const together = new Together(observers, this.#budget);
+      const pasts = await this.explorer.pasts(graph, precision, { observer: together });
+      await searchBreadthFirst(spaceOf(graph, pasts, { test: everywhere().test }), {
+        safeTurns: 0,
+        countsInput: false,
+      });
+      const proof = this.#concludeNone(graph, precision, pasts);
+      return new Map(goals.filter((_, at) => together.kept[at]).map((goal) => [goal, proof]));
+    });
+  }
+
   /** Whether no run has more replies than `turns`, for a reason that needs no counting. */
   async isCappedAt(turns: number): Promise<boolean> {
     const graph = await this.explorer.graph();
@@ -199,13 +218,14 @@ export class Checker {
   }
 
   /** The fewest turns in which the goal can be met, as far as is known without a search. */
-  #turnsNeeded(goal: Goal, { graph, finds }: Space, { tracked }: Precision): number {
+  #turnsNeeded(goal: Goal, space: Space, { tracked }: Precision): number {
+    const { graph } = space;
     if (!goal.finding || !tracked.has('turns')) return goal.turns ?? 0;
     const early = new Set([0]);
     for (const node of early)
       for (let edge = graph.first[node] as number; edge < (graph.first[node + 1] as number); edge++) {
         if (needsSpent(graph.transition[edge] as Transition, 'turns')) continue;
-        if (finds(edge)) return 0;
+        if (findsAt(space, edge)) return 0;
         early.add(graph.to[edge] as number);
       }
     return this.subject.settings.policy.limits.turns ?? 0;

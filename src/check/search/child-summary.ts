@@ -88,7 +88,7 @@ export async function summaryOf(graph: Graph, pasts: Pasts, recorder: Recorder):
     budget.states++;
     budget.bytes += BYTES_PER_PLACE;
     for (const { label, to } of state.next)
-      for (const next of pasts.after(past, known[label >> 1] as Label) ?? []) link(to, next.past);
+      for (const next of pasts.after(past, known[label >> 1] as Label, false) ?? []) link(to, next.past);
     for (const next of pasts.meanwhile(past)) link(state, next.past);
     edges.first.push(edges.to.length);
     const here = state.sights.flatMap((id) => {

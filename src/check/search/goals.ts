@@ -16,8 +16,8 @@ import { callsInView, Sights } from './sights.ts';
 
 /** Where a goal is met that is a state, and not a step. */
 export interface StateTest {
-  /** Numbers what the goal sees of a node. Undefined if it cannot be met there. */
-  sightAt(node: number): number | undefined;
+  /** Numbers what the goal sees of a node. Undefined if it cannot be met there. A function, unless all look alike. */
+  sightAt: ((node: number) => number | undefined) | number | undefined;
   /** The choices with which it is met. It must be met wherever it may be, also if that depends on what is forgotten. */
   isMet(sight: number, past: Past): readonly Binding[] | undefined;
 }
@@ -46,7 +46,7 @@ export interface Goal {
 const NO_CHOICES: readonly Binding[] = [];
 
 const wherever = (isMet: (past: Past) => boolean): StateTest => ({
-  sightAt: () => 0,
+  sightAt: 0,
   isMet: (_, past) => (isMet(past) ? NO_CHOICES : undefined),
 });
 

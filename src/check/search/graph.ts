@@ -3,14 +3,15 @@
 
 import { RUN } from '../control/actors.ts';
 import { Inconclusive, ShareSpent, type Budget } from '../explore/budget.ts';
-import type { ControlState, ControlStates, Move, Transition, Waiting } from '../control/control-states.ts';
+import type { ControlState, ControlStates, Mark, Move, Transition, Waiting } from '../control/control-states.ts';
 import { DataStates, type DataState, type TaskResult } from '../data/data-states.ts';
 import type { Edges } from './automaton.ts';
 import type { Setting } from '../data/consult.ts';
 import { CallGroups } from '../data/groups.ts';
 import type { Profile } from '../data/profiles.ts';
 import type { Finding } from '../watch/rules.ts';
-import { costOf, ONE_STEP, type PathStep } from '../subject/steps.ts';
+import { Interner } from '../explore/interner.ts';
+import { costOf, isMadeUp, ONE_STEP, type PathStep } from '../subject/steps.ts';
 import { Tasks } from '../data/tasks.ts';
 
 /** The rest of the budget is for finding paths in what was built. */
@@ -26,11 +27,22 @@ export interface GraphSetup {
   budget: Budget;
 }
 
+/** All that a past or a goal can tell of an edge. A graph has a few hundred kinds. */
+export interface EdgeKind {
+  readonly id: number;
+  readonly done: TaskResult | undefined;
+  readonly mark: Mark | undefined;
+  readonly findings: readonly Finding[];
+}
+
 export class Graph implements Edges {
   readonly first = [0];
   readonly to: number[] = [];
   readonly done: (TaskResult | undefined)[] = [];
   readonly transition: Transition[] = [];
+  /** By edge, the id of its kind. */
+  readonly kindOf: number[] = [];
+  readonly kinds: EdgeKind[] = [];
   readonly control: ControlState[] = [];
   readonly held: DataState[] = [];
   /** The nodes in which a run is open and nothing is sure to happen. */
@@ -44,6 +56,9 @@ export class Graph implements Edges {
   readonly #controls: ControlStates;
   readonly #dataStates: DataStates;
   readonly #budget: Budget;
+  readonly #kindIds = new Interner<number>();
+  readonly #ofResults = new Map<TaskResult | undefined, Map<string, number>>();
+  readonly #parts = new Interner<number, unknown>();
   #sources: Edges | undefined;
 
   /** `kept` names the parts of messages that tell states apart. */
@@ -119,10 +134,6 @@ export class Graph implements Edges {
     return (this.transition[edge] as Transition).move.optional || this.done[edge]?.isOptional === true;
   }
 
-  finds(edge: number, finding: Finding): boolean {
-    return this.done[edge]?.findings.includes(finding) || (this.transition[edge]?.findings.includes(finding) ?? false);
-  }
-
   /** Marks the nodes from which one of `targets` can be reached. */
   leadingTo(targets: Iterable<number>): Uint8Array {
     const { first, to } = (this.#sources ??= reversed(this));
@@ -159,12 +170,26 @@ export class Graph implements Edges {
   #link(from: DataState, done: TaskResult | undefined, transition: Transition): void {
     let held = done?.held ?? from;
     for (const change of transition.changes) held = this.#dataStates.change(held, change);
-    if (done) for (const finding of done.findings) this.findings.add(finding);
-    for (const finding of transition.findings) this.findings.add(finding);
+    this.kindOf.push(this.#kind(done, transition));
     this.to.push(this.#node(transition.to, held));
     this.done.push(done);
     this.#budget.keep(BYTES.edge);
     this.transition.push(transition);
+  }
+
+  #kind(done: TaskResult | undefined, { mark, findings: ofCharts, meaning }: Transition): number {
+    const ofResult = this.#ofResults.get(done) ?? new Map<string, number>();
+    let id = ofResult.get(meaning);
+    if (id !== undefined) return id;
+    const findings = [...(done?.findings ?? []), ...ofCharts];
+    const parts = [done?.change, done?.notes].map((part) => this.#parts.get(part, Number));
+    id = this.#kindIds.get(`${parts.join()} ${isMadeUp(done?.step)} ${mark?.id} ${findings.join()}`, (next) => {
+      this.kinds.push({ id: next, done, mark, findings });
+      for (const finding of findings) this.findings.add(finding);
+      return next;
+    });
+    this.#ofResults.set(done, ofResult.set(meaning, id));
+    return id;
   }
 
   #node(control: ControlState, held: DataState): number {

@@ -3,7 +3,7 @@
 import type { Binding } from '../past/call-steps.ts';
 import type { Label, NextPast, Past } from '../past/pasts.ts';
 import { ONE_STEP } from '../subject/steps.ts';
-import type { Hop, Place, Space } from './space.ts';
+import { findsAt, labelAt, sightAt, type Hop, type Place, type Space } from './space.ts';
 
 export interface PathSearch extends Space {
   /** In place of the space's own goal. */
@@ -64,14 +64,14 @@ const BYTES_PER_VISIT = 320;
 /** The choices with which the goal is met by this edge, or at this place. */
 function goalAt(search: PathSearch, edge: number | undefined, place: Place): readonly Binding[] | undefined {
   if (search.isGoal) return search.isGoal(place) ? [] : undefined;
-  if (edge !== undefined && search.finds(edge)) return [];
-  const sight = search.test.sightAt(place.node);
+  if (edge !== undefined && findsAt(search, edge)) return [];
+  const sight = sightAt(search, place.node);
   return sight === undefined ? undefined : search.test.isMet(sight, place.past);
 }
 
 /** Gives up after `most` states, with `null`. */
 export async function findPath(search: PathSearch, most = Infinity): Promise<Hop[] | undefined | null> {
-  const { graph, pasts, labels, budget, nodes, onlyPasts, dives, from = { node: 0, past: pasts.first } } = search;
+  const { graph, pasts, budget, nodes, onlyPasts, dives, from = { node: 0, past: pasts.first } } = search;
   const { first, to } = graph;
   const costs = new Map<Past, Map<number, number>>();
   const heap = new Heap();
@@ -109,7 +109,7 @@ export async function findPath(search: PathSearch, most = Infinity): Promise<Hop
 
   function follow(before: Visit, edge: number): void {
     const past = before.past as Past;
-    const label = labels[edge];
+    const label = labelAt(search, edge);
     if (!label || (search.byItself && graph.isOptional(edge))) return;
     // The last term lets the first of equal moves win, in every turn alike.
     const cost = before.cost + graph.costOf(edge) + Math.min(edge - (first[before.node] as number), 999) / 1e4;
@@ -128,7 +128,7 @@ export async function findPath(search: PathSearch, most = Infinity): Promise<Hop
     if (visit.isGoal) return hopsTo(visit);
     if (!past) {
       const before = visit.before as Visit;
-      const label = labels[visit.edge as number] as Label;
+      const label = labelAt(search, visit.edge as number) as Label;
       if (!pasts.after(before.past as Past, label)) await pasts.prepare(before.past as Past, label);
       follow(before, visit.edge as number);
     } else if (costsIn(past).get(node) !== VISITED) {

@@ -1,11 +1,11 @@
 // A graph, a past and a goal together: what each kind of search goes through.
 
-import type { Transition } from '../control/control-states.ts';
 import type { Budget } from '../explore/budget.ts';
 import type { Binding } from '../past/call-steps.ts';
 import type { Label, Past, Pasts } from '../past/pasts.ts';
 import type { Goal, StateTest } from './goals.ts';
-import { forEachEdge, type Graph } from './graph.ts';
+import { isMadeUp } from '../subject/steps.ts';
+import type { EdgeKind, Graph } from './graph.ts';
 
 export interface Place {
   node: number;
@@ -23,35 +23,35 @@ export interface Space {
   graph: Graph;
   pasts: Pasts;
   budget: Budget;
-  /** By edge. Undefined if it may not be taken. */
+  /** By the id of an edge's kind: what it means to a past, unless it may not be taken, and whether it meets the goal. */
   labels: readonly (Label | undefined)[];
-  /** Whether the goal is met by taking an edge, and by being at a node. */
-  finds(edge: number): boolean;
+  finds: readonly boolean[];
   test: StateTest;
 }
 
-const NOWHERE: StateTest = { sightAt: () => undefined, isMet: () => undefined };
+const NOWHERE: StateTest = { sightAt: undefined, isMet: () => undefined };
 
-function isBarred({ isWitness, isSurvey }: Partial<Goal>, graph: Graph, edge: number): boolean {
-  const done = graph.done[edge];
+function isBarred({ isWitness, isSurvey }: Partial<Goal>, { done }: EdgeKind): boolean {
   if (isSurvey) return done?.notes.some((note) => note.type === 'guard' && note.exists) ?? false;
-  const step = done?.step;
-  return isWitness === true && step?.type === 'tool' && step.outcome.is === 'return' && step.outcome.isMadeUp === true;
+  return isWitness === true && isMadeUp(done?.step);
 }
 
 export function spaceOf(graph: Graph, pasts: Pasts, goal: Partial<Goal> = {}): Space {
-  const { finding } = goal;
-  const labels: (Label | undefined)[] = [];
-  forEachEdge(graph, (edge) => {
-    const isOpen = !isBarred(goal, graph, edge);
-    labels.push(isOpen ? pasts.labelOf(graph.done[edge], graph.transition[edge] as Transition) : undefined);
-  });
   return {
     graph,
     pasts,
     budget: pasts.setup.budget,
-    labels,
-    finds: (edge) => finding !== undefined && graph.finds(edge, finding),
+    labels: graph.kinds.map((kind) => (isBarred(goal, kind) ? undefined : pasts.labelOf(kind.done, kind.mark))),
+    finds: graph.kinds.map(({ findings }) => findings.some((found) => found === goal.finding)),
     test: goal.test?.(graph, pasts) ?? NOWHERE,
   };
+}
+
+export const labelAt = ({ graph, labels }: Space, edge: number): Label | undefined =>
+  labels[graph.kindOf[edge] as number];
+
+export const findsAt = ({ graph, finds }: Space, edge: number): boolean => finds[graph.kindOf[edge] as number] === true;
+
+export function sightAt({ test: { sightAt: sight } }: Space, node: number): number | undefined {
+  return typeof sight === 'function' ? sight(node) : sight;
 }

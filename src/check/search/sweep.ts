@@ -1,7 +1,7 @@
 // Looks for a place that a run can come back to by itself, with the very same past. It takes two bits a place.
 
 import type { NextPast, Past } from '../past/pasts.ts';
-import type { Place, Space } from './space.ts';
+import { labelAt, type Place, type Space } from './space.ts';
 
 const NEW = 0;
 const OPEN = 1;
@@ -27,7 +27,7 @@ interface Frame extends Place {
  * run grow. So it gets to every place in the end, also if there is no end to them. `nodes` marks those worth a visit.
  */
 export async function findCycle(space: Space, nodes: Uint8Array, spansRuns: boolean): Promise<Place | undefined> {
-  const { graph, pasts, labels, budget } = space;
+  const { graph, pasts, budget } = space;
   const { first, to } = graph;
   const all = new Map<Past, Uint8Array>();
   const stack: Frame[] = [];
@@ -74,10 +74,10 @@ export async function findCycle(space: Space, nodes: Uint8Array, spansRuns: bool
           mark(top.marks, top.node, CLOSED);
           stack.pop();
         } else {
-          const label = labels[top.edge];
+          const label = labelAt(space, top.edge);
           if (!label || !nodes[to[top.edge] as number]) continue;
-          if (!pasts.after(top.past, label)) await pasts.prepare(top.past, label);
-          top.nexts = (pasts.after(top.past, label) ?? []).toReversed();
+          if (!pasts.after(top.past, label, false)) await pasts.prepare(top.past, label);
+          top.nexts = (pasts.after(top.past, label, false) ?? []).toReversed();
         }
       }
     }

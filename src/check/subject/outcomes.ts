@@ -26,12 +26,12 @@ function dearestRun({ settings, bounds, children }: Subject): number {
 
 /** Whether a call of this tool can be left with an unknown outcome, and so leave a guard on its repeats. */
 export function mayBeAbandoned(subject: Subject, tool: Tool): boolean {
-  const { bounds, results, settings } = subject;
+  const { bounds, results, workflowMayThrow } = subject;
   if (tool.repeatable) return false;
   const timesOut = bounds.tools.includes('timeout') && hasTimeout(subject, tool);
   const saysSo = results[tool.name]?.some((value) => isToolResult(value) && value.abandoned) ?? false;
   // A workflow that throws on one result ends the run, and with it the other calls of the batch.
-  const isInterrupted = bounds.aborts + bounds.storeFailures + bounds.crashes > 0 || settings.workflow !== undefined;
+  const isInterrupted = bounds.aborts + bounds.storeFailures + bounds.crashes > 0 || workflowMayThrow;
   return timesOut || saysSo || isInterrupted || bounds.tools.includes('lost') || childAbandons(subject, tool);
 }
 
@@ -44,7 +44,7 @@ function childAbandons(parent: Subject, tool: Tool): boolean {
 const undisturbed = (child: Subject): Subject => ({
   ...child,
   bounds: { ...child.bounds, aborts: 0 },
-  settings: { ...child.settings, workflow: undefined },
+  workflowMayThrow: false,
 });
 
 /** The calls, at any depth below this tool, whose approvals can reach its agent. */

@@ -68,6 +68,10 @@ export function isLoopStep(step: PathStep): boolean {
   return step.type === 'child' ? isLoopStep(step.step) : step.type === 'work' || step.type === 'answer';
 }
 
+/** Whether a tool does something that the user gave no example of. */
+export const isMadeUp = (step: PathStep | undefined): boolean =>
+  step?.type === 'tool' && step.outcome.is === 'return' && step.outcome.isMadeUp === true;
+
 export type InputKind = Queue | 'prompt' | 'cancel';
 
 export function inputKindOf(step: PathStep | undefined): InputKind | undefined {

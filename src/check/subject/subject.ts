@@ -15,6 +15,7 @@ import { scriptedModel, type ScriptedCall } from '../../testing/index.ts';
 import { HookTrust } from '../hooks/trust.ts';
 import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
 import { accepts, type CallSource, type ExampleCall } from './calls.ts';
+import { listensTo } from './workflow-traits.ts';
 
 /** The options of `new Agent`. The model is never called, so it may be left out. */
 export type CheckedOptions<Context = unknown> = Omit<AgentOptions<Context>, 'model'> & { model?: Model };
@@ -61,6 +62,8 @@ export interface Subject {
   results: NonNullable<Examples['results']>;
   /** The agents that its tools run, by the tool's name. One that is nested too deep to start is left out. */
   children: ReadonlyMap<string, Subject>;
+  /** A hunt does not look at what follows from that. */
+  workflowMayThrow: boolean;
   trust: HookTrust;
 }
 
@@ -144,6 +147,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     events,
     results: Object.assign(Object.create(null) as object, examples.results),
     children,
+    workflowMayThrow: listensTo(workflow, 'result') || listensTo(workflow, 'failure'),
     trust: new HookTrust(),
   };
   for (const tool of config.tools) {
@@ -162,6 +166,7 @@ export function plainVariant(subject: Subject, withHunted: boolean): Subject {
   return {
     ...subject,
     bounds: plainBounds(bounds),
+    workflowMayThrow: false,
     calls: withHunted ? [...calls, ...huntedCalls] : calls,
     children: new Map([...children].map(([tool, child]) => [tool, plainVariant(child, withHunted)])),
   };

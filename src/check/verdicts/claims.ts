@@ -19,6 +19,8 @@ export interface Evidence {
   started: Set<string>;
   /** The same agent with plain bounds, where a start is found soonest. */
   plain: Family;
+  /** The breaches of monitors that one search has ruled out together. */
+  ruledOut: Map<Goal, Unreachable>;
 }
 
 const refuted = (found: Example | Unreachable): Judgement =>
@@ -86,23 +88,33 @@ async function everStarts(tool: string, family: Family, { started, plain }: Evid
  * A proof about arguments that needed no workflow may hold only because no example is one that a hook is there for.
  * `tools` are those whose arguments the property reads, or undefined for all.
  */
-function unlessOnesided({ precision }: Unreachable, { checker }: Family, tools: readonly string[] | undefined) {
-  if (precision.tracked.has('workflow')) return HOLDS;
-  const causes = familyOf(checker.subject).flatMap(({ trust }) => trust.onesidednessAbout(tools) ?? []);
-  return causes[0] ? incomplete(causes[0]) : HOLDS;
+function unlessOnesided({ precision }: Unreachable, family: Family, tools: readonly string[] | undefined): Judgement {
+  const cause = precision.tracked.has('workflow') ? undefined : onesidednessIn(family, tools);
+  return cause ? incomplete(cause) : HOLDS;
 }
+
+const onesidednessIn = ({ checker }: Family, tools: readonly string[] | undefined): string | undefined =>
+  familyOf(checker.subject).flatMap(({ trust }) => trust.onesidednessAbout(tools) ?? [])[0];
 
 function claimOfMonitor(monitor: Monitor, evidence: Evidence): Claim {
   const { about, hears, reads } = monitor.facts;
   const goal = breachOfMonitor(monitor, Object.keys(evidence.subject.results));
-  return never(monitor.name, goal, async (proof, family) => {
+  async function afterProof(proof: Unreachable, family: Family): Promise<Judgement> {
+    needSureArguments(family);
     for (const tool of about)
       if (!(await everStarts(tool, family, evidence)))
         return incomplete(
           `${tool} never starts, so it holds for no reason: give the calls and results that lead there`,
         );
     return reads.args ? unlessOnesided(proof, family, hears) : HOLDS;
-  });
+  }
+  const alone = never(monitor.name, goal, afterProof);
+  async function prove(family: Family): Promise<Judgement> {
+    const proof = evidence.ruledOut.get(goal);
+    // Only a search of its own shows whether it needs the workflow.
+    return proof && !(reads.args && onesidednessIn(family, hears)) ? afterProof(proof, family) : alone.prove(family);
+  }
+  return { ...alone, prove, isMonitor: monitor.brokenAtStart === undefined };
 }
 
 function describeLimits({ subject }: Checker, restsOn: readonly string[]): string {

@@ -16,10 +16,12 @@ export interface Findings {
   unreachedInCharts: string[];
 }
 
-/** In states, for each property. */
-const SHALLOW_HUNT = 40_000;
-const WIDE_HUNT = 100_000;
+/** In states, for one property. Each of many gets less. */
+const SHALLOW_HUNT = 50_000;
+const WIDE_HUNT = 150_000;
 const DEEP_HUNT = 1_000_000;
+/** In states, for all monitors in one search. */
+const TOGETHER = 1_500_000;
 
 const RUNS = { atFirst: 3, whenOpen: 40 };
 const TURNS = { ofFirstRun: 14, ofOthers: 3, most: 260 };
@@ -46,7 +48,12 @@ export class Inquiry {
     this.#properties = properties;
     this.#budget = budget;
     this.#shared = sharedFor(subject, budget);
-    this.#evidence = { subject, started: new Set(), plain: this.#family(plainVariant(subject, false), false) };
+    this.#evidence = {
+      subject,
+      started: new Set(),
+      ruledOut: new Map(),
+      plain: this.#family(plainVariant(subject, false), false),
+    };
     const hasWorkflow = familyOf(subject).some(({ settings }) => settings.workflow);
     const claims = [
       ...ruleClaims(),
@@ -81,6 +88,7 @@ export class Inquiry {
   async #judgeOpen(): Promise<void> {
     const subject = this.#subject;
     const proof = this.#family(subject, true);
+    this.#evidence.ruledOut = await this.#ruleOut(proof, this.#open(), 0.3, TOGETHER);
     await this.#prove(proof, this.#open(), 0.75);
     if (familyOf(subject).some(({ huntedCalls }) => huntedCalls.length > 0)) {
       const unshown = [...this.#judged].flatMap(([claim, { example }]) => (example?.trace.length ? [] : claim));
@@ -125,12 +133,31 @@ export class Inquiry {
     });
   }
 
+  /** It is only a short cut, so it gives nothing if it gets stuck. */
+  async #ruleOut(
+    family: Family,
+    claims: readonly Claim[],
+    part: number,
+    mostStates: number,
+  ): Promise<Evidence['ruledOut']> {
+    const goals = claims.flatMap(({ isMonitor, breach }) => (isMonitor && breach) || []);
+    if (goals.length < 3 || !this.#subject.settings.workflow) return new Map();
+    await orIncomplete(() => family.checker.explorer.graph());
+    const found = await orIncomplete(() =>
+      this.#budget.share(part, () => family.checker.ruleOutTogether(goals), mostStates),
+    );
+    return found instanceof Map ? found : new Map();
+  }
+
   async #hunt(family: Family, claims: readonly Claim[], part: number, mostStates: number): Promise<void> {
     const budget = this.#budget;
-    const hunted = claims.filter((claim) => claim.hunt);
+    const ruledOut = await this.#ruleOut(family, claims, part / 2, mostStates * 2);
+    const hunted = claims.filter(({ hunt, breach }) => hunt && !(breach && ruledOut.has(breach)));
     for (const claim of hunted) {
       const hunt = async (): Promise<Judgement | undefined> => claim.hunt?.(family);
-      const found = await orIncomplete(() => budget.share(part / hunted.length, hunt, mostStates));
+      const found = await orIncomplete(() =>
+        budget.share(part / hunted.length, hunt, mostStates / Math.sqrt(hunted.length)),
+      );
       if (found?.example) this.#judged.set(claim, found);
     }
   }

@@ -23,6 +23,8 @@ export interface Claim {
   isRule?: boolean;
   /** What a random run may show to be so, against the claim. */
   breach?: Goal;
+  /** Its breach is found by an observer alone. */
+  isMonitor?: boolean;
   /** Looks for a run that settles it, with no thought of a proof. */
   hunt?(family: Family): Promise<Judgement | undefined>;
   prove(family: Family): Promise<Judgement>;
