@@ -27,7 +27,8 @@ const QUIET = new AbortController().signal;
 /** A message of the user's, as a search gives it to the kernel. */
 export function asSearched({ isProof }: Setting, message: AgentMessage): AgentMessage {
   if (!isProof || message.role !== 'user') return message;
-  return { ...message, content: [{ type: 'text', text: sampleOf(CAUSES.userWords) }] };
+  const text = sampleOf(CAUSES.userWords);
+  return { ...message, content: message.content.map((block) => (block.type === 'text' ? { ...block, text } : block)) };
 }
 
 /** Gives the hook a past that could be true, for as long as it does not look. */

@@ -172,6 +172,8 @@ class Profiler implements Stage {
 
   async hook(given: HookCall): Promise<unknown> {
     const { trust } = this.#setting.subject;
+    // What becomes of the reply is for the graph to find out.
+    if (given.hook === 'afterReply') return undefined;
     const before = this.isTallying && { ...given.fields, args: copyArgs(given.fields.args) };
     const { call, answer, needsPast, doubt } = await consult(this.#setting, given, this.#run.data, NOTHING_KEPT);
     if (before) await trust.tallyCall({ ...call, fields: { ...call.fields, args: before.args } });

@@ -6,7 +6,7 @@ import { watched, type Reads } from './reads.ts';
 import { CAUSES, sampleOf } from './samples.ts';
 
 /** The user's functions whose answers steer a run. */
-export type HookName = 'beforeToolCall' | 'needsApproval' | 'afterToolCall' | 'shouldStopAfterTurn';
+export type HookName = 'afterReply' | 'beforeToolCall' | 'needsApproval' | 'afterToolCall' | 'shouldStopAfterTurn';
 
 export interface HookCall {
   hook: HookName;
@@ -16,7 +16,7 @@ export interface HookCall {
   invoke: (fields: never) => unknown;
 }
 
-/** `yes` stops the run, blocks the call, or asks for an approval. */
+/** `yes` stops the run, blocks the call, changes the reply, or asks for an approval. */
 export type HookVerdict = 'no' | 'yes' | 'throws';
 
 export interface HookAnswer {
@@ -38,7 +38,7 @@ export interface Question {
 // The kernel takes an answer that looks like a misspelt block for one.
 function blocks(answer: unknown): boolean {
   if (!isObject(answer)) return answer === true || (typeof answer === 'string' && answer !== '');
-  return 'block' in answer ? Boolean(answer.block) : Object.keys(answer).length > 0;
+  return 'block' in answer ? Boolean(answer.block) || 'text' in answer : Object.keys(answer).length > 0;
 }
 
 /** Any value as text, also one that is no JSON. */
@@ -52,17 +52,18 @@ export function textOfValue(value: unknown): string {
 
 export async function askHook({ hook, fields, invoke }: HookCall): Promise<HookAnswer> {
   const reads: Reads = new Set();
+  const isGuard = hook === 'beforeToolCall' || hook === 'afterReply';
   const argsBefore = textOfValue(fields.args);
   const answer = (async () => invoke(watched(fields, reads) as never))();
   let verdict: HookVerdict;
   let text: string;
   try {
     const value = await answer;
-    verdict = (hook === 'beforeToolCall' ? blocks(value) : value) ? 'yes' : 'no';
+    verdict = (isGuard ? blocks(value) : value) ? 'yes' : 'no';
     text = textOfValue(value);
   } catch (error) {
-    // To the charts, a permission check that throws is one that blocks.
-    verdict = hook === 'beforeToolCall' ? 'yes' : 'throws';
+    // To the charts, a guard that throws is one that blocks.
+    verdict = isGuard ? 'yes' : 'throws';
     text = `throws ${describe(error)}`;
     // A watched context cannot be cloned, which is no fault of the hook's.
     if (error instanceof Error && error.name === 'DataCloneError') reads.add(sampleOf(CAUSES.unfrozen('context')));
@@ -86,6 +87,11 @@ const CHANGED = { content: sampleOf(CAUSES.changedResult), details: sampleOf(CAU
 
 /** Every kind of answer that a hook can give. The one that lets a run go on as it would without the hook is first. */
 export const GUESSES: Record<HookName, readonly Guess[]> = {
+  afterReply: [
+    giving('no', undefined),
+    giving('yes', { block: true, reason: sampleOf(CAUSES.block) }),
+    giving('yes', { text: sampleOf(CAUSES.rewrite) }),
+  ],
   beforeToolCall: [giving('no', undefined), giving('yes', { block: true, reason: sampleOf(CAUSES.block) })],
   needsApproval: [giving('no', false), giving('yes', true), THROWING],
   afterToolCall: [

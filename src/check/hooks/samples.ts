@@ -18,7 +18,8 @@ export const CAUSES = {
   userTexts: "the user's words: give examples of them in userTexts",
   result: (tool: string): string => `a result of ${tool}: give an example of each kind in results.${tool}`,
   changedResult: 'a result that afterToolCall may change in ways that were not explored',
-  block: 'the wording of a block by a beforeToolCall whose answer was guessed',
+  block: 'the wording of a block by a hook whose answer was guessed',
+  rewrite: 'a text that afterReply may have rewritten',
   refusal: "the wording of the workflow's refusal",
   stamp: (field: string): string => `a message's ${field}, which is another in every run`,
   unfrozen: (option: string): string =>

@@ -159,9 +159,9 @@ function tallyOf(tallies: Map<string, Tally>, { hook, tool }: HookCall): Tally {
 function onesidedness(tally: Tally, all: ReadonlyMap<string, Tally>): string | undefined {
   const { hook, tool, verdicts, readExamples: readsThem, readContext } = tally;
   const name = nameOf(tally);
-  if (hook === 'shouldStopAfterTurn') {
+  if (hook === 'shouldStopAfterTurn' || hook === 'afterReply') {
     if (!readsThem || (verdicts.has('yes') && verdicts.has('no'))) return undefined;
-    return `${name} never said ${verdicts.has('yes') ? 'no' : 'yes'}: give an example that makes it, in texts, results or calls`;
+    return `${name} gave the same answer to every example: give one for its other answer, in texts, results or calls`;
   }
   if (hook === 'needsApproval') {
     // One that reads nothing is a function only so that it can read something else, such as a flag that a tool sets.

@@ -36,6 +36,7 @@ const STILL = { transitions: [], values: [] };
 const BYTES = { node: 6_000, perCharacter: 12, step: 350 };
 /** Stepping a machine takes about as long as so many states of a search. */
 const STEP_IN_STATES = 20;
+const STEPS_TAKEN_AGAIN = 300;
 
 export class WorkflowStates {
   readonly workflow: Workflow;
@@ -45,6 +46,7 @@ export class WorkflowStates {
   readonly #budget: Budget;
   readonly #nodes = new Interner<WorkflowNode>();
   readonly #inputs = new Interner<WorkflowInput>();
+  readonly #firstSteps: { from: WorkflowNode; input: WorkflowInput }[] = [];
 
   constructor(workflow: Workflow, context: unknown, budget: Budget) {
     this.workflow = workflow;
@@ -62,9 +64,19 @@ export class WorkflowStates {
     if (!outcome) {
       outcome = this.#step(from, input);
       from.steps.set(input.id, outcome);
+      if (this.#firstSteps.length < STEPS_TAKEN_AGAIN) this.#firstSteps.push({ from, input });
       this.#budget.keep(BYTES.step);
     }
     return outcome;
+  }
+
+  /** Takes the first steps again, now that guards and actions have run many times. */
+  isImpure(): boolean {
+    return this.#firstSteps.some(({ from, input }) => {
+      const { to, effect } = this.after(from, input);
+      const again = this.#step(from, input);
+      return again.to !== to || again.effect !== effect;
+    });
   }
 
   failsRequest({ state }: WorkflowNode): boolean {

@@ -116,6 +116,11 @@ export function tellFact(fact: Fact, data: RunData | undefined): string | undefi
       const args = fact.args === undefined ? '' : `, with ${brief(JSON.stringify(fact.args))}`;
       return `${nameOf(data, fact.call)} starts${how}${args}.`;
     }
+    case 'message':
+      if (fact.message.role !== 'assistant' || !(fact.message.blocked ?? fact.message.rewritten)) return undefined;
+      return fact.message.blocked
+        ? 'afterReply blocks the reply.'
+        : `afterReply rewrites it as ${quoted(textOf(fact.message))}.`;
     case 'compaction_end': {
       const tokens = `, for ${fact.usage.total.toLocaleString('en')} tokens`;
       return `${fact.error ? 'The summary fails' : 'A summary is written'}${fact.usage.total > 0 ? tokens : ''}.`;

@@ -3,7 +3,7 @@
 
 import type { Counter } from '../control/chart-steps.ts';
 import type { Transition } from '../control/control-states.ts';
-import { Inconclusive, type Budget } from '../explore/budget.ts';
+import { Inconclusive, ShareSpent, type Budget } from '../explore/budget.ts';
 import type { Observer } from '../past/observers.ts';
 import type { Pasts } from '../past/pasts.ts';
 import { NO_PAST, sizeOf, withMore, type Precision } from '../past/precision.ts';
@@ -74,7 +74,8 @@ export class Checker {
       }
     } catch (error) {
       const { safeTurns, countsInput } = state.progress;
-      if (error instanceof Inconclusive && safeTurns > 0 && !this.subject.trust.unsureArguments)
+      const isBreach = !goal.isWitness && !goal.takesAnyRun && !goal.isSurvey;
+      if (error instanceof Inconclusive && isBreach && safeTurns > 0 && !this.subject.trust.unsureArguments)
         error.safeFor = `${safeTurns} turn${safeTurns === 1 ? '' : 's'}${countsInput ? ' and inputs' : ''}`;
       throw error;
     }
@@ -132,19 +133,21 @@ export class Checker {
     return path;
   }
 
-  /** Those of these goals that one search with the workflow shows to be unreachable. Each is met by its observer. */
+  /** Those of these goals that one search with the workflow shows to be unreachable. Each is met by its observer. A hunt
+   * is content with as far as its share takes it. */
   async ruleOutTogether(goals: readonly Goal[]): Promise<Map<Goal, Unreachable>> {
     const precision = withMore(NO_PAST, { tracked: ['workflow'] });
     const graph = await this.explorer.graph();
+    const { isProof } = this.explorer.setup.setting;
     return this.#budget.borrow(async () => {
       const observers = goals.map((goal) => goal.observerFor?.(precision) as Observer);
       const together = new Together(observers, this.#budget);
       const pasts = await this.explorer.pasts(graph, precision, { observer: together });
-      await searchBreadthFirst(spaceOf(graph, pasts, { test: everywhere().test }), {
-        safeTurns: 0,
-        countsInput: false,
+      const space = spaceOf(graph, pasts, { test: everywhere().test });
+      await searchBreadthFirst(space, { safeTurns: 0, countsInput: false }).catch((error: unknown) => {
+        if (isProof || !(error instanceof ShareSpent)) throw error;
       });
-      const proof = this.#concludeNone(graph, precision, pasts);
+      const proof = isProof ? this.#concludeNone(graph, precision, pasts) : { precision };
       return new Map(goals.filter((_, at) => together.kept[at]).map((goal) => [goal, proof]));
     });
   }

@@ -8,7 +8,7 @@ import type { Compactor } from '../../kernel/options/compactor.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
 import type { Tool, ToolContext } from '../../kernel/tools/tool.ts';
 import type { Workflow } from '../../kernel/workflow/workflow.ts';
-import type { HookCall } from '../hooks/hooks.ts';
+import type { HookCall, HookName } from '../hooks/hooks.ts';
 import { scratchCopy } from '../hooks/samples.ts';
 import type { Fact } from '../watch/rules.ts';
 import { usageOf } from './outcomes.ts';
@@ -154,7 +154,7 @@ export function withStandInModels(workflow: Workflow, stage: Stage): Workflow {
 /** `workflow` takes the place of the user's. */
 export function withStandIns(options: CheckedOptions, stage: Stage, workflow: Workflow | undefined): AgentOptions {
   const { timeouts } = options;
-  function standInHook<Name extends 'beforeToolCall' | 'afterToolCall' | 'shouldStopAfterTurn'>(hook: Name) {
+  function standInHook(hook: Exclude<HookName, 'needsApproval'>) {
     const invoke = options[hook]?.bind(options) as HookCall['invoke'] | undefined;
     if (!invoke) return undefined;
     return async (fields: Record<string, unknown>): Promise<unknown> => {
@@ -171,6 +171,7 @@ export function withStandIns(options: CheckedOptions, stage: Stage, workflow: Wo
     fallbackModel: options.fallbackModel && standInModel(stage, 'fallback stand-in'),
     tools: options.tools?.map((tool) => standInTool(stage, tool)),
     workflow: workflow as AgentOptions['workflow'],
+    afterReply: standInHook('afterReply') as AgentOptions['afterReply'],
     beforeToolCall: standInHook('beforeToolCall') as AgentOptions['beforeToolCall'],
     afterToolCall: standInHook('afterToolCall') as AgentOptions['afterToolCall'],
     shouldStopAfterTurn: standInHook('shouldStopAfterTurn') as AgentOptions['shouldStopAfterTurn'],

@@ -56,6 +56,7 @@ function never(
 
 function sometimes(name: string, goal: Goal, none: string): Claim {
   const witness: Goal = { ...goal, isWitness: true };
+  const anyRun: Goal = { ...goal, takesAnyRun: true };
   async function hunt({ checker }: Family): Promise<Judgement | undefined> {
     const found = await checker.reach(name, witness);
     return isExample(found) ? { verdict: 'holds', example: found } : undefined;
@@ -64,7 +65,7 @@ function sometimes(name: string, goal: Goal, none: string): Claim {
     const { checker } = family;
     const shown = await hunt(family);
     if (shown) return shown;
-    if (isExample(await checker.reach(name, goal)))
+    if (isExample(await checker.reach(name, anyRun)))
       return incomplete('it takes a result that is none of your examples: add one to results, if the tool can give it');
     needSureArguments(family);
     const told = { property: name, message: none, trace: [] };
@@ -140,7 +141,7 @@ function inChildren(name: string, judge: Judge, { checker, children }: Family, i
     const judgement = await orIncomplete(() => judge(child));
     const { verdict, note, example } = judgement;
     if (verdict === 'holds') return { verdict, note: note && `in ${tool}, ${note}` };
-    if (!isExample(await checker.reach(name, starts(tool)))) return HOLDS;
+    if (!isExample(await checker.reach(name, { ...starts(tool), takesAnyRun: true }))) return HOLDS;
     if (!example) return { ...judgement, note: `in ${tool}, ${note}` };
     const message = `In the agent that ${tool} runs, which the trace follows: ${example.message}`;
     return { verdict, example: { ...example, message } };

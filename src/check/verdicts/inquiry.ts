@@ -30,7 +30,10 @@ const LATE = incomplete('a hook, a schema or a replay outlasted the budget');
 
 function hasHooks({ options, tools }: Subject): boolean {
   const hasPolicies = [...tools.values()].some(({ needsApproval }) => typeof needsApproval === 'function');
-  return hasPolicies || Boolean(options.beforeToolCall ?? options.afterToolCall ?? options.shouldStopAfterTurn);
+  return (
+    hasPolicies ||
+    Boolean(options.afterReply ?? options.beforeToolCall ?? options.afterToolCall ?? options.shouldStopAfterTurn)
+  );
 }
 
 export class Inquiry {
@@ -80,9 +83,20 @@ export class Inquiry {
     for (;;) {
       await this.#judgeOpen();
       // A counter in a hook's closure may show only after the many calls of a search. No proof then stands.
-      if (!(await this.#findImpure())) return;
+      if (!(await this.#findImpure())) return this.#doubtImpureWorkflows(this.#shared);
       for (const [claim, { example }] of this.#judged) if (!example?.trace.length) this.#judged.set(claim, LATE);
     }
+  }
+
+  /** A guard that keeps something of its own has no states that a search could go through. */
+  #doubtImpureWorkflows({ workflow, children }: Shared): void {
+    for (const child of children.values()) this.#doubtImpureWorkflows(child);
+    if (!workflow?.isImpure()) return;
+    const doubted = incomplete(
+      'the workflow is not pure, as one event took one state two ways: keep all in its context',
+    );
+    for (const [claim, { example }] of this.#judged)
+      if (!claim.isRule && !example?.trace.length) this.#judged.set(claim, doubted);
   }
 
   async #judgeOpen(): Promise<void> {

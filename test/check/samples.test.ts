@@ -1,0 +1,203 @@
+// A proof may rest only on what the search covered in full, and on nothing that never happened.
+
+import { toolResult } from 'loopchart';
+import { alwaysStops, approvedFirst, atMost, canEnd, canRun, invariant, neverEnds } from 'loopchart/check';
+import { neverRuns, precededBy } from 'loopchart/check';
+import { compaction } from 'loopchart/compaction';
+import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
+import { checkNarrowly, read, toolNamed, verdictsOf } from './cast.ts';
+
+const pay = toolNamed('pay');
+const tools = [read, pay];
+const textOf = (message) => message.content.map(({ text = '' }) => text).join('');
+const resultOf = async (...given) => (await checkNarrowly(...given)).properties[0];
+const open = (words) => ({ verdict: 'incomplete', note: expect.stringContaining(words) });
+const blockingPay = (when) => (given) => ({ block: given.toolCall.name === 'pay' && when(given) });
+
+test('a property sees the arguments that execute gets', async () => {
+  const deploy = toolNamed('deploy', { parameters: z.object({ env: z.string().default('prod') }) });
+  const neverProd = invariant('never prod', ({ running }) => running.every((call) => call.arguments.env !== 'prod'));
+  const { violations } = await checkNarrowly({ tools: [deploy] }, [neverProd], {}, { calls: [{ name: 'deploy' }] });
+  expect(violations[0].trace.at(-1)).toBe('deploy starts, with {"env":"prod"}.');
+  expect(violations[0].message).toContain('running is [{"name":"deploy","arguments":{"env":"prod"}}]');
+});
+
+describe('replies as real models send them', () => {
+  test.each([
+    ['text with calls', ({ message, toolResults }) => textOf(message) !== '' && toolResults.length > 0, 'says "Done."'],
+    ['thinking first', ({ message }) => message.content[0].type === 'thinking', 'thinks first'],
+  ])('%s', async (_, shouldStopAfterTurn, words) => {
+    const { violations } = await checkNarrowly({ tools: [read], shouldStopAfterTurn }, [neverEnds('stopped')]);
+    expect(violations[0].trace[1]).toContain(words);
+  });
+
+  test('no usage at all, unless the bounds say what a reply costs', async () => {
+    const options = { tools: [read], limits: { turns: Infinity, tokens: 30 } };
+    const { violations } = await checkNarrowly(options, [alwaysStops()], { tokens: undefined });
+    expect(violations[0].cycle.loop[0]).toContain('for 0 tokens');
+    expect((await checkNarrowly(options, [alwaysStops()])).verdict).toBe('holds');
+  });
+});
+
+describe('a hook that reads what was only sampled', () => {
+  const beforeToolCall = blockingPay(({ context }) => !context.user?.isVerified);
+
+  test.each([
+    ['is not frozen', {}],
+    ['is frozen only at the top', Object.freeze({ user: {} })],
+    ['holds a Map', Object.freeze({ user: Object.freeze(new Map()) })],
+  ])('proves nothing if its context %s', async (_, context) => {
+    expect(await resultOf({ tools, beforeToolCall, context }, [neverRuns(pay)])).toMatchObject(open('freeze it'));
+  });
+
+  test('is no bar to a property that holds whatever it answers', async () => {
+    const options = {
+      tools: [read, { ...pay, needsApproval: true }],
+      beforeToolCall: ({ context }) => void context.seen++,
+    };
+    const context = { seen: 0 };
+    const report = await checkNarrowly({ ...options, context }, [approvedFirst(pay), alwaysStops()]);
+    expect([report.verdict, context.seen]).toEqual(['holds', 0]);
+  });
+
+  test('confirms nothing after a stand-in tool, which a real one might have changed the context in', async () => {
+    const once = {
+      tools: [pay],
+      context: { isPaid: false },
+      beforeToolCall: ({ context }) => ({ block: context.isPaid }),
+    };
+    expect(verdictsOf(await checkNarrowly(once, [atMost(1, pay), neverRuns(pay)]))).toEqual(['incomplete', 'violated']);
+  });
+
+  test("proves nothing if it is the user's words", async () => {
+    const options = {
+      tools: [pay],
+      limits: { turns: 2 },
+      beforeToolCall: blockingPay(({ messages }) => textOf(messages[0]) !== 'Yes.'),
+    };
+    expect(await resultOf(options, [neverRuns(pay)])).toMatchObject(open('move the rule into a workflow'));
+  });
+
+  test.each([
+    ['text', (result) => textOf(result) === 'Enough.'],
+    ['details', (result) => result.details?.isLast === true],
+  ])('proves nothing if it is the %s of a result with no example', async (_, isLast) => {
+    const options = { tools: [read], shouldStopAfterTurn: ({ toolResults }) => toolResults.some(isLast) };
+    expect(await resultOf(options, [neverEnds('stopped')])).toMatchObject(open('results.read'));
+  });
+
+  test('proves nothing if afterToolCall reads such a result', async () => {
+    const options = { tools: [read], afterToolCall: ({ result }) => ({ terminate: textOf(result) === 'Enough.' }) };
+    expect(await resultOf(options, [neverEnds('terminated')])).toMatchObject(open('results.read'));
+  });
+
+  test("proves nothing if it is a message's time", async () => {
+    const options = { shouldStopAfterTurn: ({ message }) => message.timestamp < 0 };
+    expect(await resultOf(options, [neverEnds('stopped')])).toMatchObject(open('timestamp'));
+  });
+});
+
+describe('a proof that holds for no reason', () => {
+  const paying = (...paths) => ({ calls: paths.map((path) => ({ name: 'pay', arguments: { path } })) });
+
+  test('says that the tool never starts', async () => {
+    const options = { tools, beforeToolCall: blockingPay(() => true) };
+    const report = await checkNarrowly(options, [precededBy(pay, read), neverRuns(pay)]);
+    expect(report.properties).toMatchObject([open('pay never starts'), { verdict: 'holds' }]);
+  });
+
+  test.each([
+    ['its arguments', ({ path }) => path !== 'small'],
+    ['a flag that a tool would set', () => true],
+  ])('says that a needsApproval which reads %s never said no', async (_, needsApproval) => {
+    expect(await resultOf({ tools: [{ ...pay, needsApproval }] }, [approvedFirst(pay)])).toMatchObject(
+      open('never said no'),
+    );
+  });
+
+  test('says that a hook blocked every example, or none', async () => {
+    const options = { tools: [pay], beforeToolCall: ({ args }) => ({ block: args.path === '/etc' }) };
+    const safe = invariant('not in /etc', ({ running }) =>
+      running.every((call) => !call.arguments.path.startsWith('/etc')),
+    );
+    expect(await resultOf(options, [neverRuns(pay)], {}, paying('/etc'))).toMatchObject(open('blocked every example'));
+    expect(await resultOf(options, [safe], {}, paying('a'))).toMatchObject(open('never blocked'));
+    expect(await resultOf(options, [safe], {}, paying('a', '/etc'))).toMatchObject({ verdict: 'holds' });
+  });
+
+  test('says that no example made a stop condition give its other answer', async () => {
+    const options = { shouldStopAfterTurn: ({ message }) => textOf(message) === 'FINISHED' };
+    expect(await resultOf(options, [neverEnds('stopped')])).toMatchObject(open('same answer to every example'));
+  });
+
+  test('says that only the examples being few ends the run', async () => {
+    const options = { tools: [read], limits: { turns: Infinity, repeatedCalls: 2 } };
+    expect(await resultOf(options, [alwaysStops()])).toMatchObject(open('limits.repeatedCalls'));
+    expect(await resultOf(options, [atMost(2, read)])).toMatchObject(open('limits.repeatedCalls'));
+  });
+});
+
+test('a witness uses only results that the user gave', async () => {
+  const endWith = (results) =>
+    resultOf({ tools: [read] }, [canEnd('terminated')], { tools: ['succeed', 'terminate'] }, { results });
+  expect(await endWith({ read: [{ terminate: true }] })).toMatchObject(open('none of your examples'));
+  expect(await endWith({ read: [toolResult({ terminate: true })] })).toMatchObject({ verdict: 'holds' });
+  const options = {
+    tools: [read],
+    shouldStopAfterTurn: ({ toolResults }) => toolResults.some((one) => textOf(one) !== 'No.'),
+  };
+  expect(await resultOf(options, [canEnd('stopped')])).toMatchObject(open('results.read'));
+});
+
+test('a later prompt finds what the first has left in the history', async () => {
+  const options = {
+    tools: [pay],
+    limits: { turns: 1 },
+    beforeToolCall: ({ messages }) => ({ block: messages.length < 3 }),
+  };
+  expect((await checkNarrowly(options, [neverRuns(pay)])).verdict).toBe('holds');
+  const { violations } = await checkNarrowly(options, [neverRuns(pay)], { prompts: undefined });
+  expect(violations[0].trace.filter((line) => line === 'The user prompts the agent.')).toHaveLength(2);
+});
+
+test('a summary that fails ends the run', async () => {
+  const { violations } = await checkNarrowly({ ...compaction() }, [neverEnds('error')]);
+  expect(violations[0].trace.at(-2)).toContain('The summary fails');
+});
+
+test('afterReply is asked about each reply, and a blocked one runs no call', async () => {
+  const afterReply = ({ message }) => ({ block: message.content.some(({ name }) => name === 'pay') });
+  const report = await checkNarrowly({ tools, afterReply }, [neverRuns(pay), canRun(read), neverEnds('refused')]);
+  expect(verdictsOf(report)).toEqual(['holds', 'holds', 'violated']);
+  expect(report.violations[0].trace).toContain('afterReply blocks the reply.');
+});
+
+describe('a hook with a memory of its own', () => {
+  test('is caught by the first real run', async () => {
+    let paid = 0;
+    const options = {
+      tools: [pay],
+      beforeToolCall: () => ({ block: paid >= 2 }),
+      afterToolCall: () => void paid++,
+    };
+    const { violations } = await checkNarrowly(options, [atMost(2, pay)], { callsPerReply: 2 });
+    expect(violations[0].trace.filter((line) => line.includes('starts'))).toHaveLength(3);
+  });
+
+  test('is not blamed for what it remembers of an earlier run', async () => {
+    let hasRead = false;
+    const options = {
+      tools,
+      beforeToolCall: blockingPay(() => !hasRead),
+      afterToolCall: ({ toolCall, result }) => void (hasRead ||= toolCall.name === 'read' && !result.isError),
+    };
+    expect(await resultOf(options, [precededBy(pay, read)])).toMatchObject(open('not pure'));
+  });
+
+  test('proves nothing, also if it changes its mind only after many calls', async () => {
+    let asked = 0;
+    const options = { tools: [pay], beforeToolCall: () => ({ block: ++asked < 500 }) };
+    expect(await resultOf(options, [neverRuns(pay)])).toMatchObject(open('not pure'));
+  });
+});
