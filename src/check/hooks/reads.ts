@@ -102,12 +102,11 @@ export const asksFor = (list: string, tool: string): string => `${list}?${tool}`
 
 /** Most predicates ask for a tool or two by name. The search then need not tell the sets of all the others apart. */
 function watchTools(names: readonly string[], list: string, reads: Reads): readonly string[] {
-  const all = tripwire([...names], () => reads.add(list));
   const includes = (tool: string, ...from: number[]): boolean => {
     reads.add(typeof tool === 'string' && from.length === 0 ? asksFor(list, tool) : list);
     return names.includes(tool, ...from);
   };
-  return new Proxy(all, { get: (_, key) => (key === 'includes' ? includes : (Reflect.get(all, key) as unknown)) });
+  return tripwire([...names], () => reads.add(list), { includes });
 }
 
 const knownFrozen = new WeakMap<object, boolean>();

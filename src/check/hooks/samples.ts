@@ -58,8 +58,9 @@ export function scratchCopy<T>(value: T, copies = new Map<unknown, unknown>()): 
   return copy as T;
 }
 
-/** The same object, which calls `onRead` at any look at it, also one for a key that it does not have. */
-export function tripwire<T extends object>(target: T, onRead: () => void): T {
+/** The same object, which calls `onRead` at any look at it, also one for a key that it does not have. `quiet`
+ * has the methods that take the place of its own, and do not count. */
+export function tripwire<T extends object>(target: T, onRead: () => void, quiet: object = {}): T {
   const noting =
     <Rest extends unknown[], Result>(trap: (target: T, ...rest: Rest) => Result) =>
     (_: T, ...rest: Rest): Result => {
@@ -69,10 +70,12 @@ export function tripwire<T extends object>(target: T, onRead: () => void): T {
   // A proxy of the target itself would have to give a frozen field as it is, and so could not bind a method.
   const blank = (typeof target === 'function' ? () => {} : Array.isArray(target) ? [] : {}) as T;
   return new Proxy(blank, {
-    get: noting((real, key: string | symbol) => {
-      const value: unknown = Reflect.get(real, key);
-      return typeof value === 'function' && key !== 'constructor' ? (value.bind(real) as unknown) : value;
-    }),
+    get(_, key) {
+      if (Object.hasOwn(quiet, key)) return Reflect.get(quiet, key) as unknown;
+      onRead();
+      const value: unknown = Reflect.get(target, key);
+      return typeof value === 'function' && key !== 'constructor' ? (value.bind(target) as unknown) : value;
+    },
     has: noting((real, key: string | symbol) => Reflect.has(real, key)),
     ownKeys: noting((real) => Reflect.ownKeys(real)),
     getPrototypeOf: noting((real) => Reflect.getPrototypeOf(real)),
