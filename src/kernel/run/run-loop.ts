@@ -2,6 +2,7 @@
 
 import { createActor, toPromise } from 'xstate';
 import { supplyEffects } from '../../../machines/effects.ts';
+import { shareTransitions } from '../../../machines/memoize.ts';
 import type { Queue } from '../../../machines/run-context.ts';
 import { runMachine } from '../../../machines/run.ts';
 
@@ -109,6 +110,7 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
     inspect,
     input: { policy, owed: 'reply', wantsOutput: !!output },
   });
+  if (!inspect) shareTransitions(actor);
   supplyEffects(actor, (effect, from) => host.perform(effect, from));
   const abort = (): void => actor.send({ type: 'abort' });
   signal?.addEventListener('abort', abort);
