@@ -4,7 +4,7 @@
 
 import { readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { agentMachine, runMachine, toolMachine } from 'loopchart/machines';
+import { agentMachine, ownershipMachine, runMachine, toolMachine } from 'loopchart/machines';
 import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from 'xstate';
 
 export const PAGES = ['docs/charts.md'];
@@ -146,6 +146,7 @@ const DIAGRAMS: Record<string, () => string> = {
   run: () => shortChart(runMachine, MAIN_STATES),
   'agent-full': () => fullChart(agentMachine),
   'run-full': () => fullChart(runMachine),
+  'ownership-full': () => fullChart(ownershipMachine),
   'tool-full': () => fullChart(toolMachine),
 };
 

@@ -2,9 +2,9 @@
 
 import { startInspector } from '../src/inspect/index.ts';
 import { launchBrowser } from '../test/support/browser.ts';
-import { releaseScene } from './scene.ts';
+import { deskScene } from './scene.ts';
 
-const [browser, inspector] = await Promise.all([launchBrowser(), startInspector({ title: 'Release 2.4' })]);
+const [browser, inspector] = await Promise.all([launchBrowser(), startInspector({ title: 'Support desk' })]);
 const page = await browser.newPage({
   viewport: { width: 1440, height: 900 },
   deviceScaleFactor: 1.5,
@@ -12,8 +12,8 @@ const page = await browser.newPage({
 });
 await page.goto(inspector.url);
 
-const { agent, play } = releaseScene();
-inspector.watch(agent, { name: 'release' });
+const { agent, play } = deskScene();
+inspector.watch(agent, { name: 'desk' });
 await play();
 // The approval's bar on the timeline needs a moment to grow.
 await page.waitForTimeout(1_700);

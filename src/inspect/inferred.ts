@@ -91,6 +91,9 @@ export class InferredCharts {
   readonly #agent: Walker | undefined;
   #run: Walker | undefined;
   readonly #tools = new Map<string, Walker>();
+  /** The calls that have no result yet, and those among them that wait for `respond()`. */
+  readonly #open = new Set<string>();
+  readonly #outside = new Set<string>();
 
   /** `hasAgentChart` if the real one is being recorded. */
   constructor(add: (fact: Fact) => void, hasAgentChart: boolean) {
@@ -123,7 +126,8 @@ export class InferredCharts {
       case 'message_end':
         return this.#hearMessage(event, queue);
       case 'tool_execution_start':
-        if (this.#tools.has(event.toolCallId)) return;
+        if (this.#open.has(event.toolCallId)) return;
+        this.#open.add(event.toolCallId);
         this.#goTo('tool-preflight');
         return this.#tool(event.toolCallId).goTo('checking');
       case 'tool_run_start':
@@ -135,8 +139,19 @@ export class InferredCharts {
         const tool = this.#tool(event.toolCallId);
         return tool.goTo(tool.isIn('blocked') ? 'executing' : event.approved ? 'ready' : 'refusing');
       }
+      case 'result_request':
+        this.#tool(event.toolCallId).goTo('awaiting-result');
+        this.#outside.add(event.toolCallId);
+        return this.#followCalls();
+      case 'result_end':
+        this.#outside.delete(event.toolCallId);
+        this.#goTo('tool-batch');
+        return this.#tool(event.toolCallId).goTo(event.how === 'responded' ? 'receiving' : 'refusing');
       case 'tool_execution_end':
-        return this.#tool(event.toolCallId).goTo('done');
+        this.#tool(event.toolCallId).goTo('done');
+        this.#open.delete(event.toolCallId);
+        this.#outside.delete(event.toolCallId);
+        return this.#followCalls();
       case 'turn_end':
         this.#tools.clear();
         return this.#run?.isIn('replied', 'tool-results') ? this.#goTo('turn-end') : undefined;
@@ -149,9 +164,14 @@ export class InferredCharts {
   /** A run that is resumed goes on where it was. */
   begin(): void {
     if (this.#run && !this.#run.isDone) return;
-    this.#tools.clear();
+    for (const calls of [this.#tools, this.#open, this.#outside]) calls.clear();
     this.#agent?.goTo('running');
     this.#run = new Walker(runMachine, 'run', this.#add);
+  }
+
+  /** The run waits for `respond()` once no call needs anything else. */
+  #followCalls(): void {
+    if (this.#outside.size > 0 && this.#outside.size === this.#open.size) this.#goTo('awaiting-result');
   }
 
   #hearMessage({ message }: Extract<AgentEvent, { type: 'message_end' }>, queue: string | undefined): void {

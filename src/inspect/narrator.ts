@@ -34,8 +34,11 @@ export class Narrator {
     this.#workflow = new WorkflowNarrator(content, workflow);
   }
 
-  /** Makes `messages` the history, keeping what it has in common with the one so far. True if that lost any. */
-  tellHistory(messages: readonly AgentMessage[]): boolean {
+  /**
+   * Makes `messages` the history, keeping what it has in common with the one so far. True if that lost any.
+   * `hasBranches` tells a rewind to the very start from a reset.
+   */
+  tellHistory(messages: readonly AgentMessage[], hasBranches = false): boolean {
     const { history } = this;
     let shared = Math.min(history.length, messages.length);
     // A history that has only grown is the usual case, and its last message tells.
@@ -44,7 +47,7 @@ export class Narrator {
     const hasLost = shared < history.length;
     if (hasLost) {
       const drop = history.splice(shared).filter(({ role }) => role !== 'toolResult').length;
-      this.#audience.add({ type: 'reset', drop: shared > 0 ? drop : undefined });
+      this.#audience.add({ type: 'reset', drop: shared > 0 || hasBranches ? drop : undefined });
     }
     for (const message of messages.slice(shared)) this.#tellMessage(message);
     return hasLost;
@@ -101,8 +104,10 @@ export class Narrator {
       case 'workflow_change':
         return this.tellWorkflow(event);
       case 'approval_end': {
-        const { approvalId: id, approved, reason } = event;
-        return audience.add({ type: 'approval_end', id, approved, reason: reason && content.text(reason) });
+        const { approvalId: id, approved, reason, by, rawArgs } = event;
+        const words = { reason: reason && content.text(reason), by: by && content.text(by) };
+        const args = rawArgs === undefined ? undefined : content.json(rawArgs);
+        return audience.add({ type: 'approval_end', id, approved, ...words, args });
       }
       case 'agent_end': {
         const { reason, error, limit, stoppedBy, usage } = event;
@@ -142,7 +147,8 @@ export class Narrator {
     const part = this.#audience.number?.(result);
     const { isError, returned, outcome } = result;
     const executedArgs = result.executedArgs === undefined ? undefined : this.#content.json(result.executedArgs);
-    const how = { returned, outcome, executedArgs, ...ending };
+    const editNote = result.edited && this.#content.blocks(result).at(-1)?.text;
+    const how = { returned, outcome, executedArgs, editNote, ...ending };
     this.#audience.add({ type: 'call_end', call, isError: Boolean(isError), text, part, ...how });
   }
 }

@@ -91,6 +91,7 @@ const ENTRIES: Record<Entry['type'], Shape> = {
     part: maybe(number),
     refusal: maybe(text),
     executedArgs: maybe(text),
+    editNote: maybe(text),
     forbiddenBy: maybe(names),
   },
   approval_request: { id: text, call: text, name: text, args: text },

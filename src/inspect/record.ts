@@ -48,7 +48,9 @@ export class Recorder implements Recording {
   readonly debugger: Debugger | undefined;
   stopped = false;
   readonly #taps = new WeakMap<object, Tap>();
+  /** How many agents there are in all, and how many of them are neither nested nor stored. */
   #count = 0;
+  #watched = 0;
 
   constructor(
     { title, content = true, maxBytes = 16_000_000, ...unknown }: RecordOptions,
@@ -68,7 +70,8 @@ export class Recorder implements Recording {
     if (typeof agent?.onNested !== 'function')
       throw new TypeError('Only an Agent or another handle on a conversation can be watched.');
     this.#check(options);
-    const { name = this.#count === 0 ? 'agent' : `agent ${this.#count + 1}`, workflow } = options;
+    if (!this.#taps.has(agent)) this.#watched++;
+    const { name = this.#watched === 1 ? 'agent' : `agent ${this.#watched}`, workflow } = options;
     return this.#tap(agent as AgentHandle, { name, workflow });
   }
 

@@ -42,9 +42,10 @@ class Teller {
     this.facts.push({ fact, t: this.#t });
   };
 
-  tell({ seq: _, at, ...record }: LogLine): void {
+  /** With `isEarlier`, the record keeps the time of the one before it. */
+  tell({ seq: _, at, ...record }: LogLine, isEarlier: boolean): void {
     // The clocks of two processes may disagree.
-    this.#t = Math.max(this.#t, at - this.#origin);
+    if (!isEarlier) this.#t = Math.max(this.#t, at - this.#origin);
     const events: AgentEvent[] = [];
     if (!this.#data.apply(record, (event) => events.push(event))) return;
     if (record.type === 'abort') this.#charts.abort();
@@ -59,7 +60,7 @@ class Teller {
       this.#add({ type: 'queued', id, queue, text: this.#content.joined(message) });
     } else if (this.#queued.size > this.#data.queued.size) this.#tellUnqueued();
     if (record.type === 'conversation' || record.type === 'reset' || record.type === 'switch')
-      this.#narrator.tellHistory(this.#data.messages);
+      this.#narrator.tellHistory(this.#data.messages, record.type === 'switch');
     // The first state is stored with the first step, also if that changes nothing and so has no event.
     const state = 'workflow' in record ? record.workflow?.state : undefined;
     if (state) this.#narrator.tellWorkflow(state);
@@ -80,12 +81,22 @@ class Teller {
   }
 }
 
+/** What leads up to a request is not worth a write of its own, so it is stored with the answer, and at that time. */
+function storedLate(lines: readonly LogLine[]): Set<LogLine> {
+  const late = new Set<LogLine>();
+  for (const [index, { type, seq }] of lines.entries())
+    if (type === 'reply_start' && lines[index + 1]?.seq === seq)
+      for (let before = index; lines[before]?.seq === seq; before--) late.add(lines[before] as LogLine);
+  return late;
+}
+
 /** `t` counts from the log's first record. */
 export function factsOfLog(lines: readonly LogLine[], options: StoredOptions): { fact: Fact; t: number }[] {
   const teller = new Teller(lines, options);
+  const late = storedLate(lines);
   for (const line of lines)
     try {
-      teller.tell(line);
+      teller.tell(line, late.has(line));
     } catch (cause) {
       throw new Error(`Entry ${line.seq} of conversation "${options.name}" is damaged. ${describe(cause)}`, { cause });
     }

@@ -6,6 +6,7 @@ import type { LocalRunner } from '../kernel/handle/local-runner.ts';
 import { partsOf } from '../kernel/handle/parts.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import type { Probe } from '../kernel/run/probe.ts';
+import { toolsBelow } from '../kernel/tools/tool.ts';
 import { branchesOf } from './branches.ts';
 import { Content } from './content.ts';
 import { Brake } from './debugger/brake.ts';
@@ -202,7 +203,7 @@ export class Tap {
       name,
       model: model?.id ?? '',
       systemPrompt: this.#content.text(systemPrompt),
-      tools: tools?.map((tool) => tool.name),
+      tools: tools && tools.flatMap((tool) => [tool, ...toolsBelow(tool)]).map((tool) => tool.name),
       parent: parent?.identity.id,
       call,
     });
@@ -222,7 +223,9 @@ export class Tap {
     this.#queues.update(state.queued);
     // The state changes before its event is heard, and the event says more. So a run's own changes are left to that.
     if (this.#run && state.runStart !== undefined) return;
-    const hasLost = this.#narrator.tellHistory(state.messages);
+    const firstId = this.#narrator.history[0]?.id;
+    const isKept = typeof firstId === 'string' && partsOf(this.#agent)?.log.data.tree.find(firstId) !== undefined;
+    const hasLost = this.#narrator.tellHistory(state.messages, isKept);
     if (hasLost) this.#addBranches();
     // A step has an event too. A reset has none.
     if (state.workflow && (isFirst || hasLost)) this.#narrator.tellWorkflow(state.workflow);
@@ -236,7 +239,7 @@ export class Tap {
   }
 
   #addOpenWork(): void {
-    const { isStreaming, streamingMessage, pendingToolCalls, pendingApprovals } = this.#agent.state;
+    const { isStreaming, streamingMessage, pendingToolCalls, pendingApprovals, pendingResults } = this.#agent.state;
     this.#setRun(isStreaming);
     if (isStreaming) this.#add({ type: 'run_start', earlier: true });
     if (this.#run === 'elsewhere') this.#inferred.begin();
@@ -249,6 +252,7 @@ export class Tap {
     for (const { id: toolCallId, name: toolName, arguments: args } of this.#narrator.calls)
       if (pending.has(toolCallId)) this.#tell({ type: 'tool_execution_start', toolCallId, toolName, args });
     for (const request of pendingApprovals) this.#tell({ type: 'approval_request', ...request });
+    for (const request of pendingResults) this.#tell({ type: 'result_request', ...request });
   }
 
   #onRootEvent(context: unknown): void {

@@ -129,6 +129,8 @@ export type Fact =
       /** What `execute` got, where that differs from what the model wrote. */
       executedArgs?: string;
       outcome?: string;
+      /** The end of `text`, if that tells the model of an approver's edit. */
+      editNote?: string;
       rewritten?: boolean;
     }
   | { type: 'approval_request'; id: string; call: string; name: string; args: string }

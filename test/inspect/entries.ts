@@ -12,7 +12,7 @@ export function gate() {
 }
 
 export const toolThat = (name, execute, options = {}) =>
-  tool({ name, description: name, parameters: { type: 'object' }, execute, ...options });
+  tool({ name, description: name, parameters: { type: 'object' }, ...(execute && { execute }), ...options });
 
 /** An agent that calls `read` once and then answers. */
 export const readingAgent = (execute = () => 'contents', options = {}) =>

@@ -1,69 +1,14 @@
-import { execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { execFile } from 'node:child_process';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Agent, agentTool, ModelError } from 'loopchart';
-import { approvedFirst, check } from 'loopchart/check';
-import { recordTrace, startInspector } from 'loopchart/inspect';
+import { startInspector } from 'loopchart/inspect';
 import { scriptedModel } from 'loopchart/testing';
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { gate, readingAgent, toolThat } from '../inspect/entries.ts';
-import { launchBrowser } from '../support/browser.ts';
-
-const browser = await launchBrowser();
-const folder = await mkdtemp(join(tmpdir(), 'loopchart-'));
-afterAll(() => Promise.all([browser.close(), rm(folder, { recursive: true })]));
-
-const CLI = ['--import', 'tsx', 'src/cli.ts'];
-const eventually = (read) => expect.poll(read, { timeout: 20_000 });
-
-/** Each test also fails if its page asks anything of another origin, or reports an error. */
-async function visit(url, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, ...options });
-  const problems = [];
-  page.on(
-    'request',
-    (request) => new URL(request.url()).origin !== new URL(url).origin && problems.push(request.url()),
-  );
-  page.on('pageerror', (error) => problems.push(error.message));
-  page.on('console', (message) => /Content Security Policy/.test(message.text()) && problems.push(message.text()));
-  onTestFinished(async () => {
-    await page.close();
-    expect(problems).toEqual([]);
-  });
-  await page.goto(url);
-  return page;
-}
-
-async function watching(agent, { page: pageOptions, ...options } = {}) {
-  const inspector = await startInspector(options);
-  onTestFinished(inspector.close);
-  inspector.watch(agent);
-  return { inspector, page: await visit(inspector.url, pageOptions) };
-}
-
-async function inspectFile(text, ...flags) {
-  const file = join(folder, 'trace.jsonl');
-  await writeFile(file, text);
-  const command = spawn(process.execPath, [...CLI, 'inspect', file, ...flags]);
-  onTestFinished(() => void command.kill());
-  return visit(String(await once(command.stdout, 'data')).match(/http\S+/)[0]);
-}
-
-const expectText = (page, selector, text) =>
-  eventually(async () => (await page.locator(selector).allTextContents()).join('\n')).toContain(text);
-const activeIn = (page, chart) =>
-  page.locator(`[data-chart=${chart}] [aria-current=true]`).evaluateAll((all) => all.map((one) => one.dataset.state));
-const expectActive = (page, chart, ...states) => eventually(() => activeIn(page, chart)).toEqual(states);
-
-async function finishedTrace() {
-  const agent = readingAgent();
-  const trace = recordTrace(agent);
-  await agent.prompt('Go');
-  return trace.text();
-}
+import { CLI, eventually, expectActive, expectText, finishedTrace, folder } from './inspector/pages.ts';
+import { inspectFile, visit, watching } from './inspector/pages.ts';
 
 describe('a live agent', () => {
   test('lights its states as it streams, waits for approval, runs a batch and ends', async () => {
@@ -128,6 +73,7 @@ describe('a live agent', () => {
     await agent.prompt('Go');
     await expectText(page, '.messages', 'Run ended');
 
+    await page.keyboard.press('Shift+ArrowLeft');
     await page.keyboard.press('Shift+ArrowLeft');
     await expectActive(page, 'run', 'streaming');
     expect(await page.locator('.messages').textContent()).not.toMatch(/Reading|Done/);
@@ -336,33 +282,11 @@ describe('a trace file', () => {
     await expectActive(opened, 'run', 'streaming');
   });
 
-  test('of a counterexample shows the property, the checker’s steps and the tool that ran unapproved', async () => {
-    const options = { tools: [toolThat('deploy', () => 'ok')] };
-    const { violations } = await check(options, {
-      calls: [{ name: 'deploy', arguments: {} }],
-      properties: [approvedFirst('deploy')],
-    });
-    const file = join(folder, 'counterexample.jsonl');
-    await violations[0].saveTrace(file);
-
-    const page = await inspectFile(await readFile(file, 'utf8'));
-    await expectText(page, '.subject', violations[0].property);
-    await expectText(page, '.note', violations[0].trace[0]);
-    await page.keyboard.press('Home');
-    await expectActive(page, 'agent', 'idle');
-    const next = async () => {
-      await page.keyboard.press('ArrowRight');
-      await page.evaluate(() => new Promise(requestAnimationFrame));
-      return activeIn(page, 'tool');
-    };
-    await expect.poll(next, { interval: 1, timeout: 20_000 }).toEqual(['executing']);
-    await expectText(page, '.headline', 'Running deploy');
-  });
-
   test('that is cut is refused with its line, and opened up to there on request', async () => {
     const cut = `${(await finishedTrace()).split('\n').slice(0, 12).join('\n')}\n{"t":`;
     const page = await inspectFile(cut, '--partial');
     await expectActive(page, 'agent', 'running');
+    await expectText(page, '.partial', 'This trace is partial. Its end is missing, from line 13');
     const refusal = promisify(execFile)(process.execPath, [...CLI, 'inspect', join(folder, 'trace.jsonl')]);
     await expect(refusal).rejects.toMatchObject({ code: 1, stderr: expect.stringContaining('trace.jsonl, line 13: ') });
   });
@@ -370,7 +294,7 @@ describe('a trace file', () => {
   test('is opened from the page, where a foreign one changes nothing', async () => {
     const { page } = await watching(readingAgent());
     const choose = (name, text) =>
-      page.locator('input').setInputFiles({ name, mimeType: 'text/plain', buffer: Buffer.from(text) });
+      page.locator('input[type=file]').setInputFiles({ name, mimeType: 'text/plain', buffer: Buffer.from(text) });
     await choose('run.jsonl', await finishedTrace());
     await expectText(page, '.messages', 'Done.');
     await choose('log.jsonl', '{"level":"info"}');

@@ -157,3 +157,43 @@ test('does not keep a watched agent from being collected', async () => {
   );
   expect(stdout).toBe('collected\n');
 });
+
+/** Opens a page's stream, and gives a way to send its commands. */
+async function controlling(url) {
+  const response = await respond(url.replace('/?', '/trace?'));
+  const { page } = JSON.parse(String(await once(response, 'data')).split('\n')[0]);
+  const send = (body, name = page) => fetch(`${url.replace('/?', '/control?')}&page=${name}`, { method: 'POST', body });
+  return { response, send };
+}
+
+test('refuses a command that is malformed, too long, or from no open page', async () => {
+  const { send } = await controlling((await started({ control: true })).inspector.url);
+  const statusOf = async (...request) => (await send(...request)).status;
+  expect(await statusOf('{"breakpoints":["request"]}')).toBe(200);
+  for (const body of ['{', '[]', '{"breakpoints":[1]}', '{"action":"abort","agent":1}', '{"action":"step"}'])
+    expect(await statusOf(body)).toBe(400);
+  expect(await statusOf(' '.repeat(100_001))).toBe(413);
+  expect(await statusOf('{}', 'gone')).toBe(409);
+  await expect(startInspector({ control: 'yes' })).rejects.toThrow('"control" must be true or false');
+});
+
+test('keeps the process alive while an agent is paused, and no longer', async () => {
+  const source = `
+    const controlled = await startInspector({ control: true });
+    const agent = new Agent({ model: scriptedModel(['Hello.']) });
+    controlled.watch(agent);
+    console.log(controlled.url);
+    for await (const _ of process.stdin);
+    console.log((await agent.prompt('Go')).text);
+  `;
+  const child = spawn(process.execPath, script(source));
+  onTestFinished(() => void child.kill());
+  const { response, send } = await controlling(String(await once(child.stdout, 'data')).trim());
+  await send('{"breakpoints":["request"]}');
+  const ending = Promise.all([once(child.stdout, 'data'), once(child, 'exit')]);
+  child.stdin.end();
+  // This also closes the stream, as a page that goes away does.
+  await readUntil(response, '"pause"');
+  const [printed, exit] = await ending;
+  expect([String(printed), ...exit]).toEqual(['Hello.\n', 0, null]);
+});

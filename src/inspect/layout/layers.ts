@@ -29,6 +29,7 @@ const SWEEPS = 9;
 const STATE_GAP = 16;
 const LINE_GAP = 11;
 const PORT_GAP = 12;
+const CORNER = 7;
 
 export function newNode(width: number, height: number, isState: boolean): Node {
   return { x: 0, y: 0, width, height, isState, crossings: new Map(), above: [], below: [] };
@@ -99,10 +100,17 @@ export function placeAcross(layers: Node[][], left: number): void {
     for (const layer of isDown ? layers : layers.toReversed())
       sweep(layer, isDown ? 'above' : 'below', round < SWEEPS - 2);
   }
+  // A layer that no edge touches starts at the left, and a head has the corner wherever its edges would pull it.
+  const isFree = (layer: Node[]): boolean =>
+    layer.every(({ above, below }) => above.length + below.length === 0) ||
+    (layer.length === 1 && layer[0]?.isHead === true);
+  const tied = layers.filter((layer) => !isFree(layer));
+  const least = tied.reduce((x, [first]) => Math.min(x, first?.x ?? x), Infinity);
+  for (const layer of layers) {
+    const shift = left - (isFree(layer) ? (layer[0]?.x ?? 0) : least);
+    for (const node of layer) node.x = node.isHead ? left : node.x + shift;
+  }
   const nodes = layers.flat();
-  // A head has the corner, wherever its edges would pull it.
-  const least = nodes.reduce((x, node) => (node.isHead && layers[0]?.length === 1 ? x : Math.min(x, node.x)), Infinity);
-  for (const node of nodes) node.x = node.isHead ? left : node.x + left - least;
   for (const node of nodes) for (const side of ['above', 'below'] as const) placeEnds(node, side);
 }
 
@@ -114,8 +122,8 @@ function placeEnds(node: Node, side: Side): void {
   const taken = node[side].filter(({ edge }) => node.crossings.has(edge)).map((piece) => piece[end]);
 
   free.sort((a, b) => otherEnd(a, side).x - otherEnd(b, side).x);
-  const first = node.x + PORT_GAP;
-  const last = node.x + node.width - PORT_GAP;
+  const first = node.x + CORNER;
+  const last = node.x + node.width - CORNER;
   const room = Math.min(PORT_GAP, Math.floor((last - first) / Math.max(free.length - 1, 1)));
   const wishes = free.map((piece) => ({ x: otherEnd(piece, side).x, weight: 1, room }));
   for (const [index, wished] of settle(wishes).entries()) {

@@ -36,7 +36,7 @@ export function headOf(state: State, own: Transition[]): { width: number; height
     ...toolLines(state.tools ?? []),
     ...events.map((event) => ({ event, text: labelOf(staying.filter((one) => one.event === event)) })),
   ];
-  const widths = [textWidth(shortened(state.label), 12.5), ...lines.map(({ text }) => textWidth(text, 10.5))];
+  const widths = [textWidth(shortened(state.label), 13.5), ...lines.map(({ text }) => textWidth(text, 10.5))];
   const height = TITLE_HEIGHT + (lines.length > 0 ? lines.length * LINE_HEIGHT + 6 : 0);
   return { width: 2 * Math.ceil(Math.max(84, ...widths.map((width) => width + 22)) / 2), height, lines };
 }

@@ -39,7 +39,7 @@ export class ActorLogs {
     const { at, t, to: state, final } = step;
     if (state === before.state) actor.visits.push({ ...before, at, t, step, final });
     else visit(actor, { at, t, state, step, final });
-    if (actor.call && state === 'executing') actor.call.began ??= t;
+    if (actor.call && (state === 'executing' || state === 'awaiting-result')) actor.call.began ??= t;
   }
 
   crash({ at, t }: At): void {

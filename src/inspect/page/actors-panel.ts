@@ -54,7 +54,7 @@ function failureWords(failures: Failure[], agent: AgentLog): string {
 }
 
 export class ActorsPanel {
-  readonly #list = html('div', { class: 'tree', 'data-scrolls': '' });
+  readonly #list = html('div', { class: 'tree' });
   readonly #search = html('input', { type: 'search', placeholder: 'Find', 'aria-label': 'Find an agent' });
   readonly #filters = span('filters');
   readonly #title = html('h2', { class: 'title' });

@@ -56,8 +56,13 @@ export class AgentLog {
     return this.descriptions[0]?.name ?? 'agent';
   }
 
+  get storedAt(): number | undefined {
+    const storedAt = this.descriptions[0]?.storedAt;
+    return storedAt === undefined ? undefined : Date.parse(storedAt) || 0;
+  }
+
   get isStored(): boolean {
-    return this.descriptions[0]?.storedAt !== undefined;
+    return this.storedAt !== undefined;
   }
 
   get root(): ActorLog | undefined {

@@ -46,7 +46,7 @@ function drawWords(state: PlacedState): Child[] {
   if (!head) return [svg('text', { x: width / 2, y: holdsStates(state) ? 14 : height / 2 }, label)];
   const name = shortened(label) + (kind === 'history' ? ' ↺' : '');
   const isCentred = head.lines.length === 0 && !holdsStates(state);
-  const left = head.x + 11;
+  const left = head.x + (holdsStates(state) ? 0 : 11);
   const lines = head.lines.map(({ text, event }, index) => {
     const y = head.y + TITLE_HEIGHT + (index + 0.5) * LINE_HEIGHT - 2;
     return svg('text', { class: 'rule start', 'data-event': event, x: left, y }, text);

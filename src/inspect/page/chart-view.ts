@@ -98,7 +98,8 @@ export class ChartView {
       // Seen from the past, a rest that still goes on would only tell how long ago the run ended.
       if (!moment.following && active.left.t === undefined && active.state === 'idle') continue;
       const text = stayOf(active, moment);
-      const width = text.length * 5.6 + 10;
+      if (!text) continue;
+      const width = text.length * 6 + 11;
       tags.push(['time', { x: state.x + state.width - width + 14, y: state.y - 10, width, height: 15 }, text]);
     }
     const renamed = new Set<Edge | undefined>();

@@ -91,8 +91,11 @@ export class ChartsPanel {
 
   #arrange(view: View | undefined): void {
     const hasWorkflow = view?.agent.workflow !== undefined;
-    const isGrid = innerWidth >= GRID_WIDTH + (hasWorkflow ? WORKFLOW_WIDTH : 0) && innerHeight >= GRID_HEIGHT;
-    const isBeside = hasWorkflow && innerWidth >= SPLIT_WIDTH;
+    // A click on the workflow's heading gives it all the room.
+    const isEnlarged = hasWorkflow && view.tab === 'workflow';
+    const isGrid =
+      !isEnlarged && innerWidth >= GRID_WIDTH + (hasWorkflow ? WORKFLOW_WIDTH : 0) && innerHeight >= GRID_HEIGHT;
+    const isBeside = hasWorkflow && !isEnlarged && innerWidth >= SPLIT_WIDTH;
     const workflow = this.#workflowSection.element;
     const home = isBeside ? this.element : this.#group;
     if (!hasWorkflow) workflow.remove();
@@ -108,7 +111,8 @@ export class ChartsPanel {
     for (const section of this.#group.children)
       set(section, 'data-open', section.getAttribute('data-chart') === open && '');
     set(this.#group, 'data-layout', isGrid ? 'grid' : 'tabs');
-    this.#group.style.setProperty('--tabs', String(tabs.length));
+    // The last tab is wider, since it has a tool's name in it.
+    this.#group.style.setProperty('--tabs', String(tabs.length - 1));
   }
 
   #showWorkflow({ agent, at }: View): void {

@@ -70,7 +70,7 @@ export class Cursor implements Controls {
       tools.find((one) => !visitAt(one, at)?.final) ??
       tools.at(-1);
     const t = Math.min(held?.t ?? now, now);
-    return { session, agent, run, tools, tool, at, now, t, following: !held, pane, tab };
+    return { session, agent, run, tools, tool, at, now, t, storedAt: agent.storedAt, following: !held, pane, tab };
   }
 
   select(agent: AgentLog, tool?: ActorLog): void {

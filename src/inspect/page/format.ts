@@ -13,6 +13,9 @@ export function duration(ms: number): string {
 const numbers = new Intl.NumberFormat('en-US');
 export const amount = (count: number): string => numbers.format(count);
 
+const dates = new Intl.DateTimeFormat(undefined, { dateStyle: 'short', timeStyle: 'medium' });
+export const dateOf = (ms: number): string => dates.format(ms);
+
 export const plural = (count: number, noun: string): string => `${amount(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 export const clip = (text: string, limit: number): string => (text.length > limit ? `${text.slice(0, limit)}…` : text);

@@ -39,11 +39,13 @@ function activity({ agent, tools, at }: View, state: string, waits: Stay<'wait'>
       visitAt(tool, at)?.state === wanted && !isInHook(tool.call?.id) ? (tool.call?.name ?? []) : [],
     );
   if (inState('executing').length > 0 && state === 'tool-batch') return `Running ${list(inState('executing'))}`;
+  if (inState('awaiting-result').length > 0) return `Waiting for respond() to ${list(inState('awaiting-result'))}`;
   const end = ifPast(reply?.end, at);
   if (state === 'retrying' && end?.type === 'retry') return `Retrying after ${clip(end.error, 200)}`;
   if (state !== 'streaming' || !reply?.start || end) return undefined;
   // A listener can hold a request back after its reply has been announced.
   if (waits.length > 0 && !ifPast(reply.request, at)) return undefined;
+  if (waits.some(({ start }) => start.name === 'afterReply')) return undefined;
   return `${ifPast(reply.deltas[0], at) ? 'Streaming from' : 'Waiting for'} ${reply.start.model}`;
 }
 
@@ -77,7 +79,7 @@ export function headlineOf(view: View, describe: (chart: string, state: string) 
   const isRoot = visit === visitAt(agent.root, at);
   const waits = waitsAt(agent, view);
   const doing = activity(view, state, waits);
-  if (end && !doing && (visit.final || (isRoot && (state === 'idle' || visit.at < end.at))))
+  if (end && !doing && waits.length === 0 && (!isRoot || state === 'idle' || visit.at < end.at))
     return { tone: toneOfEnding(end.reason), text: `Run ended: ${endingOf(end, 200)}`, time: lengthOf(run) };
 
   const [oldest] = waits;

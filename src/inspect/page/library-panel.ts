@@ -2,13 +2,12 @@
 
 import type { Listed } from '../server.ts';
 import { button, div, html, set, showRows, span, type Row } from './dom.ts';
+import { dateOf } from './format.ts';
 import type { Source } from './source.ts';
-
-const dates = new Intl.DateTimeFormat(undefined, { dateStyle: 'short', timeStyle: 'short' });
 
 export class LibraryPanel {
   readonly #search = html('input', { type: 'search', placeholder: 'Find', 'aria-label': 'Find a conversation' });
-  readonly #list = html('div', { class: 'tree', 'data-scrolls': '' });
+  readonly #list = html('div', { class: 'tree' });
   readonly element = html(
     'section',
     { class: 'library', hidden: '' },
@@ -47,8 +46,7 @@ export class LibraryPanel {
   }
 
   #row(id: string, updatedAt: number): Row {
-    const line = (): HTMLElement =>
-      div('line', span('words', span('name', id)), span('facts', dates.format(updatedAt)));
+    const line = (): HTMLElement => div('line', span('words', span('name', id)), span('facts', dateOf(updatedAt)));
     return {
       key: id,
       make: () => button({ class: 'actor', 'data-conversation': id }, () => this.#source.choose(id), line()),

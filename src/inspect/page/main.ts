@@ -81,7 +81,7 @@ const KEYS: Record<string, (event: KeyboardEvent) => void> = {
   '0': () => timeline.fit(),
 };
 
-/** A field keeps every key, and a list that scrolls keeps those that go to its ends. */
+/** A field keeps every key, and a text that scrolls keeps those that go to its ends. */
 function isTaken({ key, target }: KeyboardEvent): boolean {
   const within = (selector: string): boolean => target instanceof Element && target.closest(selector) !== null;
   return within('input, select') || ((key === 'Home' || key === 'End') && within('[data-scrolls]'));

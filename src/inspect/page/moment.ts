@@ -11,6 +11,8 @@ export interface Moment {
   t: number;
   /** The present, or the end of a recording. */
   now: number;
+  /** For a stored conversation, which may have gone on since: when its clock was 0, by the calendar. */
+  storedAt: number | undefined;
   /** The moment moves on as entries arrive. */
   following: boolean;
 }
@@ -43,7 +45,8 @@ export const visitAt = (actor: ActorLog | undefined, at: number): Visit | undefi
 export const isOver = (visit: Visit, at: number): boolean => visit.final === true && visit.at < at;
 
 /** The whole stay in a state, or as much of it as there has been. */
-export function stayOf({ since, left, earlier }: Visit, { now }: Moment): string {
+export function stayOf({ since, left, earlier }: Visit, { now, storedAt }: Moment): string {
+  if (storedAt !== undefined && left.t === undefined) return '';
   const ms = (left.t ?? now) - since;
   return earlier ? `≥ ${duration(Math.max(ms, 0.1))}` : duration(ms);
 }

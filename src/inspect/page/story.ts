@@ -24,7 +24,7 @@ export function isAtViolation({ session, at }: View): boolean {
 export class StoryPanel {
   readonly #title = html('h2', { class: 'title' });
   readonly #message = html('p', {});
-  readonly #list = html('ol', { class: 'steps', 'data-scrolls': '' });
+  readonly #list = html('ol', { class: 'steps' });
   readonly element = html('section', { class: 'story', hidden: '' }, this.#title, this.#message, this.#list);
   readonly #controls: Controls;
   #current: number | undefined;

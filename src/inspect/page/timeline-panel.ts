@@ -2,7 +2,7 @@
 
 import { barsOf, type Bar } from './bars.ts';
 import { button, div, html, icon, idOf, set, setText, showRows, span, type Row } from './dom.ts';
-import { clip, duration } from './format.ts';
+import { clip, dateOf, duration } from './format.ts';
 import type { CallLog } from './logs.ts';
 import { countAt, countUpTo, turnAt } from './moment.ts';
 import type { Controls, View } from './view.ts';
@@ -110,6 +110,7 @@ export class TimelinePanel {
       `Run ${countAt(agent.runs, at)} of ${agent.runs.length}`,
       turns && `turn ${turns}`,
       duration(Math.min(head, end) - start),
+      view.storedAt !== undefined && dateOf(view.storedAt + head),
     ];
     setText(this.#position, view.run ? place.filter(Boolean).join(' · ') : 'No run yet');
     setText(this.#liveLabel, isLive ? 'Live' : 'End');

@@ -5,10 +5,9 @@ import type { Failure } from '../../kernel/errors.ts';
 import type { JsonObject } from '../../kernel/json.ts';
 import { NO_USAGE, textBlock, toMessage } from '../../kernel/messages/messages.ts';
 import type { AgentMessage, AssistantBlock, ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
-import { carriedPastReset, type Carried } from '../../kernel/records/carried.ts';
 import type { AgentEvent } from '../../kernel/records/events.ts';
 import type { QueuedInput } from '../../kernel/records/records.ts';
-import type { WorkflowState } from '../../kernel/workflow/types.ts';
+import { Carryover } from './carryover.ts';
 import { sentPart } from './requests.ts';
 import { ScriptWriter, type RecordedRun } from './script.ts';
 import type { SentPart } from './steps.ts';
@@ -60,8 +59,7 @@ class TraceReader {
   readonly #queued = new Map<string, QueuedInput>();
   /** Input that has just left its queue. It was cancelled, unless its message comes next. */
   #unqueued: QueuedInput | undefined;
-  #workflow: WorkflowState | undefined;
-  #wasReset = false;
+  readonly #carryover = new Carryover();
   readonly #knowsHowCallsRan: boolean;
   readonly #toolCalls = new Map<string, string>();
 
@@ -97,7 +95,7 @@ class TraceReader {
       const input = { id: entry.id, queue: entry.queue, message: toMessage(entry.text) } as QueuedInput;
       this.#queued.set(entry.id, input);
       this.writer.queue(input);
-    } else if (entry.type === 'unqueued' || entry.type === 'reply_start' || entry.type === 'run_start') {
+    } else if (['unqueued', 'reply_start', 'run_start', 'run_end'].includes(entry.type)) {
       if (left) this.writer.cancel(left.id);
       this.#unqueued = entry.type === 'unqueued' ? this.#queued.get(entry.id) : undefined;
       if (entry.type === 'unqueued') this.#queued.delete(entry.id);
@@ -124,13 +122,24 @@ class TraceReader {
       const fromTool = this.#started.has(toolCallId);
       this.#hear({ type: entry.type, approvalId, toolCallId, toolName, args: parsed(entry.args), fromTool });
     } else if (entry.type === 'approval_end') {
-      const toolCallId = this.#approvals.get(entry.id)?.call;
-      this.#hear({ ...entry, approvalId: entry.id, toolCallId, args: parsed(entry.args) });
+      const { call: toolCallId, name: toolName } = this.#approvals.get(entry.id) ?? {};
+      this.#hear({ ...entry, approvalId: entry.id, toolCallId, toolName, rawArgs: parsed(entry.args) });
     } else if (entry.type === 'call_end') this.#endCall(entry);
   }
 
   #endCall(entry: EntryOf<'call_end'>): void {
-    const { call: toolCallId, text, isError, refusal, abandoned = false, returned, rewritten, outcome } = entry;
+    const {
+      call: toolCallId,
+      text,
+      isError,
+      refusal,
+      abandoned = false,
+      returned,
+      rewritten,
+      outcome,
+      editNote,
+    } = entry;
+    const content = (editNote ? [text.slice(0, -editNote.length - 1), editNote] : [text]).map(textBlock);
     const toolName = this.#calls.find(({ id }) => id === toolCallId)?.name ?? '';
     const how = this.#knowsHowCallsRan && {
       started: !refusal,
@@ -138,10 +147,20 @@ class TraceReader {
       returned,
       outcome,
     };
-    const fields = { role: 'toolResult', toolCallId, toolName, content: text, isError, ...how };
+    const fields = {
+      role: 'toolResult',
+      toolCallId,
+      toolName,
+      content,
+      isError,
+      edited: editNote ? true : undefined,
+      ...how,
+    };
     const result = toMessage(fields as never) as ToolResultMessage;
     this.#hear({ type: 'tool_execution_end', toolCallId, toolName, isError, result, refusal, abandoned, rewritten });
     this.#results.set(toolCallId, result);
+    const call = this.#calls.find(({ id }) => id === toolCallId);
+    if (abandoned && call) this.#carryover.abandon(call, result);
   }
 
   #readRuns(entry: Entry): void {
@@ -174,7 +193,7 @@ class TraceReader {
         break;
       case 'workflow_step': {
         const context = parsed<JsonObject>(entry.context);
-        this.#workflow = context && { value: parsed(entry.value) ?? {}, context };
+        this.#carryover.workflow = context && { value: parsed(entry.value) ?? {}, context };
         if (entry.sent) this.writer.send(parsed(entry.sent) ?? { type: entry.event ?? '' });
         break;
       }
@@ -190,14 +209,7 @@ class TraceReader {
 
   #startRun({ outputSchema, toolChoice }: EntryOf<'run_start'>): void {
     this.#deliverResults();
-    const wasReset = this.#wasReset;
-    // With no history, the workflow starts where today's machine starts.
-    const state = this.#history.length > 0 ? this.#workflow : undefined;
-    const carried = (today: Carried): Carried => {
-      const kept = wasReset ? carriedPastReset(today) : today;
-      return state ? { ...kept, workflow: { revision: kept.workflow?.revision ?? 0, state } } : kept;
-    };
-    this.#wasReset = false;
+    const carried = this.#carryover.take(this.#history);
     this.writer.start({
       history: this.#history.slice(),
       carried,
@@ -221,9 +233,12 @@ class TraceReader {
 
   #reset({ drop }: EntryOf<'reset'>): void {
     this.#deliverResults();
-    let left = drop ?? Infinity;
-    while (left > 0 && this.#history.length > 0) if (this.#history.pop()?.role !== 'toolResult') left--;
-    this.#wasReset ||= drop === undefined;
+    let kept = this.#history.length;
+    for (let left = drop ?? Infinity; left > 0 && kept > 0; kept--)
+      if (this.#history[kept - 1]?.role !== 'toolResult') left--;
+    if (drop === undefined) this.#carryover.reset();
+    else this.#carryover.goBack(this.#history, kept);
+    this.#history.length = kept;
     this.writer.changeHistory();
   }
 

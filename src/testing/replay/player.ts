@@ -153,7 +153,19 @@ export class Player implements Stage {
     );
   }
 
-  #hear(event: AgentEvent): void {
+  #hear(event: AgentEvent): Promise<unknown> | undefined {
+    // A call that had got as far as its approval is aborted in the place of the decision.
+    if (event.type === 'tool_execution_start' && !this.#run.decisions.has(event.toolCallId))
+      return this.#wasAborted(event.toolCallId) ? this.#agent.abortCall(event.toolCallId) : undefined;
+    this.#compare(event);
+    return undefined;
+  }
+
+  #wasAborted(toolCallId: string): boolean {
+    return this.#run.results.get(toolCallId)?.refusal === 'aborted';
+  }
+
+  #compare(event: AgentEvent): void {
     if (event.type === 'tool_execution_end') {
       this.#unplayed.delete(event.toolCallId);
       const [next = ''] = this.#unplayed;
@@ -179,9 +191,11 @@ export class Player implements Stage {
     if (!decision) return;
     await this.#catchUp(decision.at);
     try {
-      await (decision.approved ? this.#agent.approve(approvalId) : this.#agent.deny(approvalId, decision.reason));
+      if (this.#wasAborted(toolCallId)) await this.#agent.abortCall(toolCallId);
+      else if (decision.approved) await this.#agent.approve(approvalId, { args: decision.rawArgs });
+      else await this.#agent.deny(approvalId, decision.reason);
     } catch (error) {
-      this.#differ(`its approval is refused: ${describe(error)}`);
+      this.#end(`the recorded decision on ${decision.toolName} is now refused: ${describe(error).replace(/\.$/, '')}`);
     }
   }
 

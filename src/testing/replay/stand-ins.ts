@@ -59,11 +59,13 @@ function modelFor(model: Model | undefined, stage: Stage): Model {
 
 /** A value from which the loop makes this very result, and of which a workflow is told the same. */
 function valueOf(result: ToolResultMessage, { terminate, abandoned }: RecordedResult): unknown {
-  const { content, details, isError, returned } = result;
+  const { details, isError, returned, edited } = result;
+  // The loop adds its note on an edit again.
+  const content = edited ? result.content.slice(0, -1) : result.content;
   const isPlain = !isError && !terminate && !abandoned && details === undefined && returned !== 'toolResult';
   if (!isPlain || content.length > 1 || content.some(({ type }) => type !== 'text'))
     return toolResult({ content, details, isError, terminate, abandoned });
-  const text = textOf(result);
+  const text = textOf({ ...result, content });
   if (returned !== 'json' && result.started !== undefined) return text;
   try {
     const value: unknown = text ? JSON.parse(text) : undefined;
@@ -84,7 +86,7 @@ function toolFor(tool: Tool, stage: Stage): Tool {
   const standIn = Object.create(Object.getPrototypeOf(tool) as object) as Tool;
   const { needsApproval } = tool;
   const asks = typeof needsApproval === 'function' ? needsApproval.bind(tool) : needsApproval;
-  return Object.assign(standIn, tool, { execute, reconcile: undefined, needsApproval: asks });
+  return Object.assign(standIn, tool, { execute, reconcile: undefined, resultSchema: undefined, needsApproval: asks });
 }
 
 function compactorFor(compactor: Compactor, stage: Stage): Compactor {

@@ -1,0 +1,558 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Agent, agentTool, ModelError } from 'loopchart';
+import { alwaysStops, approvedFirst, check, invariant } from 'loopchart/check';
+import { memoryStore, openConversation } from 'loopchart/durable';
+import { recordTrace, startInspector } from 'loopchart/inspect';
+import { sqliteStore } from 'loopchart/sqlite';
+import { scriptedModel } from 'loopchart/testing';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { createMachine } from 'xstate';
+import { airlineTools } from '../../examples/airline/tools.ts';
+import { airlineDesk } from '../../examples/airline/workflow.ts';
+import { deskScene } from '../../scripts/scene.ts';
+import { gate, readingAgent, toolThat } from '../inspect/entries.ts';
+import { CLI, eventually, expectActive, expectText, folder, opened, photograph } from './inspector/pages.ts';
+import { visit, watching } from './inspector/pages.ts';
+
+const call = (name, args = {}) => ({ toolCalls: [{ name, arguments: args }] });
+const hang = () => new Promise(() => {});
+const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
+const textsOf = (page, selector) => page.locator(selector).allTextContents();
+
+describe('a request', () => {
+  test('is shown as it was sent, with its tokens, what changed, and where the cache broke', async () => {
+    const usage = { input: 1_500, cacheRead: 1_024, output: 9 };
+    const transformContext = (messages) =>
+      messages.length < 5 ? messages : messages.with(0, { role: 'user', content: 'My card is [removed].' });
+    const model = scriptedModel([call('read'), { ...call('read'), usage }, 'Done.', 'Again.']);
+    const agent = readingAgent(undefined, { model, systemPrompt: 'Be brief.', transformContext });
+    const { page } = await watching(agent);
+    await agent.prompt('My card is 4111.');
+    await expectText(page, '.headline', 'completed');
+
+    await page.locator('.assistant .link').nth(1).click();
+    await expectText(page, '.request .bar', '1,500 tokens in · 1,024 read from the cache');
+    await expectText(page, '.request .notice', '2 messages added.All of the earlier request is unchanged');
+    expect(
+      await page.locator('.part').evaluateAll((all) => all.map(({ dataset }) => `${dataset.role} ${dataset.status}`)),
+    ).toEqual(['tool same', 'system same', 'user same', 'assistant added', 'toolResult added']);
+    await press(page, 'Next request');
+    await expectText(page, '.request .notice', "breaks the provider's cache at message 1");
+    await expectText(page, '.cache-break + .part ins', '[removed].');
+    await expectText(page, '.cache-break + .part del', '4111.');
+    await photograph(page, 'request');
+
+    agent.configure({ systemPrompt: 'Be thorough.' });
+    await agent.prompt('More');
+    await page.keyboard.press('l');
+    await expectText(page, '.request .notice', 'cache at the system prompt');
+    await expectText(page, '.messages .system', 'Be thorough.');
+  });
+});
+
+describe('a workflow', () => {
+  test('is the first chart, with its context, its last transition and the guard that refused, in a trace too', async () => {
+    const { agent, play } = deskScene(0);
+    const trace = recordTrace(agent);
+    const { page } = await watching(agent);
+    await expectActive(page, 'workflow', 'identify');
+    const { pendingApprovals } = await play();
+    for (const shown of [page, await opened(trace.text())]) {
+      await expectActive(shown, 'workflow', 'helping', 'resolve');
+      expect(await shown.locator('[data-chart]').first().getAttribute('data-chart')).toBe('workflow');
+      await expectText(
+        shown,
+        '.refusal',
+        'Refused refund(amount: 140)call.refund [withinCap]in resolveAt most 100 in all.',
+      );
+      await expectText(shown, '[data-chart=workflow] [data-refused]', 'call.refund [withinCap]');
+      await expectText(shown, '[data-chart=workflow] .field', 'result.look_up_orderdiagnose → resolve');
+    }
+    await agent.approve(pendingApprovals[0].approvalId);
+    await expectText(page, '.context', '"refunded": 80');
+    await expectActive(page, 'workflow', 'helping', 'diagnose');
+    expect(await page.locator('.refusal').count()).toBe(0);
+    await agent.waitForIdle();
+    agent.reset();
+    await expectActive(page, 'workflow', 'identify');
+  });
+
+  test('with parallel regions and many rules has every word inside its state, at a size that can be read', async () => {
+    const options = { tools: airlineTools(() => ({})), workflow: airlineDesk, context: { now: '2024-05-15' } };
+    const { page } = await watching(new Agent({ model: scriptedModel([]), ...options }));
+    await expectText(page, '[data-chart=workflow] [aria-current]', 'records');
+    await photograph(page, 'airline');
+    const words = await page.locator('[data-chart=workflow] .state text').evaluateAll((all) =>
+      all.map((text) => {
+        const box = text.parentElement.querySelector('.box').getBoundingClientRect();
+        const { right, height } = text.getBoundingClientRect();
+        return { text: text.textContent, isFine: right < box.right && height >= 9 };
+      }),
+    );
+    expect(words.length).toBeGreaterThan(15);
+    expect(words.filter(({ isFine }) => !isFine)).toEqual([]);
+  });
+});
+
+describe('a stored conversation', () => {
+  async function storeOne(store, id = 'ticket-7') {
+    const model = scriptedModel(['First answer.', 'Second answer.', call('read'), call('deploy', { env: 'prod' })]);
+    const tools = [toolThat('read', () => 'contents'), toolThat('deploy', () => 'ok', { needsApproval: true })];
+    const workflow = createMachine({
+      initial: 'looking',
+      states: {
+        looking: { meta: { tools: ['read'] }, on: { 'result.read': 'acting' } },
+        acting: { meta: { tools: ['deploy'] } },
+      },
+    });
+    const conversation = await openConversation({ store, id, model, tools, workflow });
+    onTestFinished(() => conversation.close());
+    await conversation.prompt(`Hello from ${id}`);
+    await conversation.regenerate();
+    await conversation.prompt('Ship it');
+    return conversation;
+  }
+
+  test('is loaded from any store, with its timeline, charts, approvals and branches', async () => {
+    const store = memoryStore();
+    await (await storeOne(store)).close();
+    const inspector = await startInspector();
+    onTestFinished(inspector.close);
+    await inspector.load(
+      { ...store, append: () => expect.fail('It wrote.'), create: () => expect.fail('It wrote.') },
+      'ticket-7',
+    );
+    const page = await visit(inspector.url);
+    await expectText(page, '.headline', 'Waiting for approval of deploy');
+    await expectText(page, '.position', 'Run 3 of 3 · turn 2');
+    await expectActive(page, 'run', 'awaiting-approval', 'asking');
+    await expectActive(page, 'tool', 'awaiting-approval');
+    await expectActive(page, 'workflow', 'acting');
+    expect(await page.locator('[data-bar=approval]').count()).toBe(1);
+    expect(await page.locator('.messages').textContent()).not.toContain('First answer.');
+    await page.getByText('2 branches').click();
+    await expectText(page, '.branch', 'Parts after 1 messageFirst answer.');
+    await photograph(page, 'stored');
+    for (const _ of [1, 2, 3]) await page.keyboard.press('[');
+    await expectText(page, '.position', 'Run 1 of 3');
+  });
+
+  test('that is watched has the chart of who drives it, and the charts of a run on another handle', async () => {
+    const store = memoryStore();
+    const finish = gate();
+    const options = { store, id: 'shared', pollMs: 10, tools: [toolThat('read', () => finish.opened)] };
+    const [driver, follower] = await Promise.all(
+      [[call('read'), 'Done.'], []].map((script) => openConversation({ ...options, model: scriptedModel(script) })),
+    );
+    onTestFinished(() => Promise.all([driver.close(), follower.close()]).then(() => {}));
+    const { page, inspector } = await watching(follower);
+    inspector.watch(driver, { name: 'driver' });
+    const result = driver.prompt('Go');
+    await expectText(page, '.headline', 'Running read');
+    await expectActive(page, 'ownership', 'following');
+    await page.locator('.actor', { hasText: 'driver' }).click();
+    await expectActive(page, 'ownership', 'driving');
+    await photograph(page, 'ownership');
+    finish.open('ok');
+    await result;
+    await page.locator('.actor').first().click();
+    await expectText(page, '.headline', 'Run ended: completed');
+    expect(await textsOf(page, '.message .text')).toEqual(['Go', 'Done.']);
+  });
+
+  test('is chosen from the list of a SQLite file, which stays as it is', async () => {
+    const file = join(folder, 'agents.db');
+    const store = sqliteStore(file);
+    for (const id of ['ticket-7', 'ticket-8']) await (await storeOne(store, id)).close();
+    store.close();
+    const before = await readFile(file);
+    const command = spawn(process.execPath, [...CLI, 'inspect', file]);
+    onTestFinished(() => void command.kill());
+    const printed = String(await once(command.stdout, 'data'));
+    expect(printed).toMatch(/2 conversations in .*agents\.db\n.* ticket-8\n.* ticket-7\n/);
+
+    const page = await visit(printed.match(/http\S+/)[0]);
+    await expectText(page, '.messages', 'Hello from ticket-8');
+    await page.locator('[data-conversation=ticket-7]').click();
+    await expectText(page, '.messages', 'Hello from ticket-7');
+    await page.reload();
+    await expectText(page, '.messages', 'Hello from ticket-7');
+    await photograph(page, 'database');
+    await page.getByLabel('Find a conversation').fill('-8');
+    await eventually(() => textsOf(page, '.library .name')).toEqual(['ticket-8']);
+    expect((await readFile(file)).equals(before)).toBe(true);
+  });
+});
+
+describe('a breakpoint', () => {
+  /** The agent is prompted only once the program has heard of the breakpoint. */
+  async function pausing(agent, choose) {
+    const { page, inspector } = await watching(agent, { control: true });
+    await expectText(page, '.debugger select', 'each request');
+    const isSet = (response) => response.request().postData()?.includes('"breakpoints":["');
+    await Promise.all([
+      page.waitForResponse(isSet),
+      typeof choose === 'string' ? page.getByLabel('Add a breakpoint').selectOption({ label: choose }) : choose(page),
+    ]);
+    return { page, inspector, result: agent.prompt('Go') };
+  }
+
+  test('pauses before a tool, steps from state to state, and continues', async () => {
+    const execute = vi.fn(() => 'contents');
+    const { page, result } = await pausing(readingAgent(execute), 'tool read');
+    await expectText(page, '.headline', 'Paused before the tool read');
+    await photograph(page, 'paused');
+    await press(page, 'Step');
+    await expectText(page, '.headline', 'Paused before tool: executing');
+    expect(execute).not.toHaveBeenCalled();
+    await press(page, 'Step');
+    await expectText(page, '.headline', 'Paused before run: tool-results');
+    expect(execute).toHaveBeenCalledOnce();
+    await press(page, 'Continue');
+    expect((await result).text).toBe('Done.');
+  });
+
+  test('pauses before each request, which can be read before it is sent', async () => {
+    const agent = readingAgent();
+    const { page, result } = await pausing(agent, 'each request');
+    await expectText(page, '.headline', 'Paused before a request');
+    await press(page, 'Request');
+    await expectText(page, '.part[data-role=user]', 'Go');
+    expect(agent.state.model.requests).toHaveLength(0);
+    await page.keyboard.press('c');
+    await expectText(page, '.part[data-role=toolResult]', 'contents');
+    expect(agent.state.model.requests).toHaveLength(1);
+    agent.abort();
+    expect((await result).reason).toBe('aborted');
+    expect(agent.state.model.requests).toHaveLength(1);
+    await expectText(page, '.headline', 'Run ended: aborted');
+  });
+
+  test('is set by a click on a state, and no timeout runs while it holds', async () => {
+    const agent = readingAgent(undefined, { timeouts: { toolMs: 200 } });
+    const { page, result } = await pausing(agent, (shown) => shown.locator('[data-state=executing]').click());
+    await expectText(page, '.headline', 'Paused before tool: executing');
+    await eventually(() => page.locator('.elapsed').textContent()).toMatch(/^[4-9]\d\d ms| s$/);
+    await press(page, 'Continue');
+    expect((await result).messages[2]).toMatchObject({ isError: false });
+  });
+
+  test('in a nested agent turns the page to it, and stops the timeout of the call that waits for it', async () => {
+    const child = { model: scriptedModel([call('read'), 'Found.']), tools: [toolThat('read', () => 'ok')] };
+    const tools = [agentTool({ name: 'ask', description: 'Ask', timeoutMs: 400, ...child })];
+    const agent = new Agent({ model: scriptedModel([call('ask', { prompt: 'Well?' }), 'Done.']), tools });
+    const { page, result } = await pausing(agent, 'tool read');
+    await expectText(page, '.headline', 'Paused before the tool read');
+    await eventually(() => page.locator('.elapsed').textContent()).toMatch(/^[6-9]\d\d ms| s$/);
+    await press(page, 'Continue');
+    expect((await result).messages[2]).toMatchObject({ isError: false, content: [{ text: 'Found.' }] });
+  });
+
+  test.each([
+    ['the page is closed', ({ page }) => page.close()],
+    ['the inspector is closed', ({ inspector }) => inspector.close()],
+    ['the agent is no longer watched', ({ inspector }, agent) => inspector.watch(agent)()],
+  ])('lets go when %s', async (_, release) => {
+    const agent = readingAgent();
+    const paused = await pausing(agent, 'run: streaming');
+    await expectText(paused.page, '.headline', 'Paused before run: streaming');
+    await release(paused, agent);
+    expect((await paused.result).text).toBe('Done.');
+  });
+
+  test('cannot be set without the option', async () => {
+    const agent = readingAgent();
+    const { page, inspector } = await watching(agent);
+    await expectActive(page, 'agent', 'idle');
+    await page.locator('[data-state=streaming]').click();
+    expect(await page.locator('.debugger').isVisible()).toBe(false);
+    const body = JSON.stringify({ action: 'pause', agent: 1 });
+    expect((await fetch(inspector.url.replace('/?', '/control?'), { method: 'POST', body })).status).toBe(405);
+    expect((await agent.prompt('Go')).text).toBe('Done.');
+  });
+});
+
+describe('a counterexample', () => {
+  async function counterexample(options, asked) {
+    const [violation] = (await check(options, asked)).violations;
+    const file = join(folder, 'counterexample.jsonl');
+    await violation.saveTrace(file);
+    const page = await opened(await readFile(file, 'utf8'));
+    await eventually(() => textsOf(page, '.steps .words')).toEqual(violation.trace);
+    await expectText(page, '.headline', `Violated: ${violation.property}. ${violation.message}`);
+    return { page, violation };
+  }
+
+  test('has the violation as its headline, the report’s steps, the last of them marked, and the workflow', async () => {
+    const workflow = createMachine({ initial: 'open', states: { open: { meta: { tools: ['deploy'] } } } });
+    const options = { tools: [toolThat('deploy', () => 'ok')], workflow };
+    const { page, violation } = await counterexample(options, { properties: [approvedFirst('deploy')] });
+    expect(await textsOf(page, '[data-violation] .number')).toEqual([`${violation.trace.length}.`]);
+    await expectActive(page, 'tool', 'executing');
+    await expectActive(page, 'workflow', 'open');
+    await photograph(page, 'counterexample');
+    await page.locator('[data-step="1"] button').click();
+    await expectText(page, '.steps [aria-current]', violation.trace[0]);
+    expect(await page.locator('.call').count()).toBe(0);
+  });
+
+  test('shows a loop once, as a loop', async () => {
+    const options = { tools: [toolThat('poll', () => 'ok')], limits: { turns: Infinity } };
+    const { page, violation } = await counterexample(options, { properties: [alwaysStops()] });
+    expect(await textsOf(page, '[data-loop] .words')).toEqual([...violation.cycle.loop, violation.trace.at(-1)]);
+    expect(await page.locator('.note', { hasText: /^\d/ }).count()).toBe(violation.trace.length - 1);
+    await photograph(page, 'loop');
+  });
+
+  test('tells a crash and its resumption as one story', async () => {
+    const options = { tools: [toolThat('pay', () => 'ok')], limits: { turns: 1 } };
+    const isKnown = ({ messages }) => !messages.at(-1)?.content[0]?.text?.startsWith('Outcome unknown');
+    const properties = [invariant('known', isKnown)];
+    const { page, violation } = await counterexample(options, { properties, bounds: { crashes: 1 } });
+    expect(violation.trace).toContain('The process crashes.');
+    await expectText(page, '.messages', 'The process crashed');
+    await expectText(page, '.position', 'Run 1 of 1');
+    expect(await page.locator('[data-actor=agent]').count()).toBe(1);
+    expect(await textsOf(page, '.message.user .text')).toHaveLength(1);
+    await photograph(page, 'crash');
+  });
+});
+
+describe('what the page says', () => {
+  test('of a tool that hung is how long it had hung when the trace was saved', async () => {
+    vi.useFakeTimers({ toFake: ['performance'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const started = gate();
+    const agent = readingAgent(() => (started.open(), new Promise(() => {})));
+    const trace = recordTrace(agent);
+    void agent.prompt('Go');
+    await started.opened;
+    vi.advanceTimersByTime(84_000);
+    const text = trace.text();
+    vi.useRealTimers();
+    await expectText(await opened(text), '.headline', 'Running read1 m 24 s');
+  });
+
+  test('of an error is its words, and no key', async () => {
+    const words = 'Unknown key: temperature in table customer_orders_2024_archive (req_011CSHoEeqs5C35K2UUqR7Fy)';
+    const agent = readingAgent(() => Promise.reject(new Error(`${words}, with sk-made-up-key`)));
+    const { page } = await watching(agent);
+    await agent.prompt('Go');
+    await expectText(page, '.call .output', `${words}, with [hidden]`);
+  });
+
+  test('of 30 agents marks, counts and filters those with a failed child or a failed earlier run', async () => {
+    const { page, inspector } = await watching(readingAgent());
+    const tools = [agentTool({ name: 'ask', description: 'Ask', model: scriptedModel([new Error('Child broke.')]) })];
+    for (let number = 2; number <= 30; number++) {
+      const script = { 7: [call('ask', { prompt: 'Well?' }), 'Fine.'], 23: [new Error('Broke.'), 'Fine.'] }[number];
+      const agent = new Agent({ model: scriptedModel(script ?? ['Fine.']), tools });
+      inspector.watch(agent);
+      await agent.prompt('Go').catch(() => agent.prompt('Again'));
+    }
+    await expectText(page, '.actors .bar', '30 agents2 failed');
+    const { height } = await page.locator('.actors .tree').boundingBox();
+    expect(height / (await page.locator('.actor').first().boundingBox()).height).toBeGreaterThan(18);
+    await photograph(page, 'fleet');
+    await press(page, '2 failed');
+    await eventually(() => textsOf(page, '.actor .words')).toEqual([
+      'agent 7scripted1 failed nested agent',
+      expect.stringMatching(/^agent 23scripted1 failed run$/),
+    ]);
+    await page.getByText('1 failed nested agent').click();
+    await expectText(page, '.headline', 'Run ended: error (model_error: Child broke.)');
+  });
+
+  const listening = (type) => (agent) => agent.subscribe((event) => event.type === type && hang());
+  test.each([
+    ['afterToolCall of read', { afterToolCall: hang }],
+    ['beforeToolCall of read', { beforeToolCall: hang }],
+    ['transformContext', { transformContext: hang }],
+    ['afterReply', { afterReply: hang }],
+    ['shouldStopAfterTurn', { shouldStopAfterTurn: hang }],
+    ['a listener of message_start', {}, listening('message_start')],
+    ['a listener of tool_execution_start', {}, listening('tool_execution_start')],
+  ])('of a run that hangs in %s names that', async (name, options, subscribe?) => {
+    const agent = readingAgent(undefined, options);
+    subscribe?.(agent);
+    const { page } = await watching(agent);
+    const result = agent.prompt('Go');
+    await eventually(() => page.locator('.sentence').textContent()).toBe(`Waiting for ${name}`);
+    await expectText(page, '[data-bar=hook]', name.replace(' of read', ''));
+    agent.abort();
+    await result;
+    await expectText(page, '.headline', 'Run ended: aborted');
+  });
+
+  test('on the way back from the end has the run’s own time, and the turn of a retried request', async () => {
+    const model = scriptedModel([call('read'), new ModelError('overloaded', 'Busy.'), 'Done.']);
+    const agent = readingAgent(undefined, { model, retry: { baseDelayMs: 1 } });
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    const page = await opened(trace.text().replace(/"savedAt":[\d.]+/, '"savedAt":3600000'));
+    const seen = [];
+    while (!seen.at(-1)?.includes('turn-end · turn 1')) {
+      await page.keyboard.press('ArrowLeft');
+      await page.evaluate(() => new Promise(requestAnimationFrame));
+      const [state, position, ...times] = await Promise.all(
+        ['[data-chart=run] .heading .chip', '.position', '.elapsed', '.tag.time'].map((selector) =>
+          textsOf(page, selector),
+        ),
+      );
+      expect([position, times].join()).not.toMatch(/\d [mh] /);
+      seen.push(`${state} · ${position[0].split(' · ')[1]}`);
+    }
+    expect(seen.filter((line) => /^(streaming|retrying)/.test(line))).toEqual([
+      'streaming · turn 2',
+      ...seen.filter((line) => line.startsWith('retrying')).map(() => 'retrying · turn 2'),
+      'streaming · turn 2',
+    ]);
+  });
+
+  test('of a call that waits for a result, and of an edited approval, is who did what', async () => {
+    const tools = [toolThat('pay', () => 'Paid', { needsApproval: true }), toolThat('ask', undefined)];
+    const agent = new Agent({ model: scriptedModel([call('pay', { amount: 80 }), call('ask')]), tools });
+    const { page } = await watching(agent);
+    const { pendingApprovals } = await agent.prompt('Go');
+    await agent.approve(pendingApprovals[0].approvalId, { args: { amount: 50 }, by: 'kim' });
+    await expectText(page, '.headline', 'Waiting for respond() to ask');
+    await expectActive(page, 'tool', 'awaiting-result');
+    await page.locator('.call summary').first().click();
+    await expectText(page, '.call .details', 'pay approved by kimEdited arguments{\n  "amount": 50');
+    await photograph(page, 'outside');
+  });
+
+  test('of a run that ends on its turn limit is just that', async () => {
+    const agent = readingAgent(undefined, { limits: { turns: 1 } });
+    const { page } = await watching(agent);
+    await agent.prompt('Go');
+    await expectText(page, '.headline', 'Run ended: limit (the turn limit was reached)');
+    expect((await textsOf(page, '.tag, .cause')).join()).not.toMatch(/steering/i);
+  });
+
+  test('of a trace of version 1 is all that it holds', async () => {
+    const page = await opened(await readFile('test/inspect/fixtures/version-1.jsonl', 'utf8'));
+    await expectText(page, '.headline', 'Run ended: completed');
+    await expectText(page, '.messages', 'Saved by 0.1.0.');
+    await expectText(page, '.call', 'contents');
+    await press(page, 'Request');
+    await expectText(page, '.request', 'saved before requests were recorded');
+  });
+
+  test('of a cut file offers what comes before the cut, and calls it partial', async () => {
+    const page = await opened(await readFile('test/inspect/fixtures/version-1.jsonl', 'utf8'));
+    const buffer = (await readFile('test/inspect/fixtures/version-1.jsonl')).subarray(0, 3_000);
+    await page.locator('input[type=file]').setInputFiles({ name: 'cut.jsonl', mimeType: 'text/plain', buffer });
+    await press(page, 'Open what comes before');
+    await expectText(page, '.partial', 'This trace is partial.');
+  });
+});
+
+describe('the page’s handling', () => {
+  test('unfolds and folds a call that updates every 60 ms at each slow click', async () => {
+    const finish = gate();
+    const agent = readingAgent((_, { update }) => {
+      const timer = setInterval(() => update(`at ${performance.now()}`), 60);
+      return finish.opened.finally(() => clearInterval(timer));
+    });
+    const { page } = await watching(agent);
+    const result = agent.prompt('Go');
+    await expectText(page, '.call .output', 'at ');
+    const card = await page.locator('.call').elementHandle();
+    for (const isOpen of [true, false, true, false, true]) {
+      await page.locator('.call .name').click({ delay: 150 });
+      expect(await card.evaluate(({ open, isConnected }) => [open, isConnected])).toEqual([isOpen, true]);
+    }
+    await expectText(page, '.call .details', '"path": "a.txt"');
+    finish.open('ok');
+    await result;
+  });
+
+  test('goes to the last request and run first, leaves Home to the list, and keeps its place over a reload', async () => {
+    const { page, inspector } = await watching(readingAgent());
+    const agent = readingAgent(undefined, { model: scriptedModel(['One.', call('read'), 'Two.']) });
+    inspector.watch(agent, { name: 'second' });
+    await agent.prompt('First');
+    await agent.prompt('Second');
+    await page.locator('.actor', { hasText: 'second' }).click();
+    await expectText(page, '.messages', 'Two.');
+    await page.keyboard.press('[');
+    await expectText(page, '.position', 'Run 2 of 2');
+    await expectActive(page, 'run', 'starting');
+    await page.keyboard.press('End');
+    await page.keyboard.press('Shift+ArrowLeft');
+    await expectText(page, '.position', 'Run 2 of 2 · turn 2');
+    await expectActive(page, 'run', 'streaming');
+
+    const position = await page.locator('.position').textContent();
+    await page.locator('.messages').focus();
+    await page.keyboard.press('Home');
+    await page.reload();
+    await expectText(page, '.position', position);
+    await expectText(page, '.subject', 'second');
+  });
+
+  /** In the page: the words whose contrast with what lies behind them is under 4.5 to 1. */
+  function faintWords() {
+    const pixel = document.createElement('canvas').getContext('2d', { willReadFrequently: true });
+    const luminanceOf = (colours) => {
+      for (const colour of colours) Object.assign(pixel, { fillStyle: colour }).fillRect(0, 0, 1, 1);
+      const [r, g, b] = [...pixel.getImageData(0, 0, 1, 1).data].map((value) => value / 255);
+      const linear = (value) => (value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4);
+      return 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b) + 0.05;
+    };
+    const behind = (element) =>
+      element ? [...behind(element.parentElement), getComputedStyle(element).backgroundColor] : [];
+    return [...document.querySelectorAll('body :not(script, svg, svg *, option)')]
+      .filter((element) => element.checkVisibility() && [...element.childNodes].some((node) => node.data?.trim()))
+      .flatMap((element) => {
+        const back = luminanceOf(behind(element));
+        const front = luminanceOf([getComputedStyle(element).color]);
+        return Math.max(back, front) / Math.min(back, front) < 4.5 ? element.textContent : [];
+      });
+  }
+
+  const NAMES = ['create_pull_request', 'create_pull_request_review', 'list_pull_request_files'].map(
+    (name) => `mcp__github_enterprise__${name}`,
+  );
+  test.each([
+    [800, 700],
+    [1280, 720],
+    [1920, 1080],
+  ])(
+    'at %i by %i has long names whole, nothing overprinted or too faint, and a call’s arguments on a click',
+    async (width, height) => {
+      const toolCalls = NAMES.map((name, index) => ({ name, arguments: { number: 100 + index } }));
+      const executes = [() => 'Created', () => Promise.reject(new Error('No such review')), hang];
+      const tools = NAMES.map((name, index) => toolThat(name, executes[index]));
+      const model = scriptedModel([new ModelError('overloaded', 'Busy.'), { toolCalls }]);
+      const agent = new Agent({ model, tools, retry: { baseDelayMs: 1 } });
+      const { page } = await watching(agent, {
+        control: true,
+        title: 'Release 2.4',
+        page: { viewport: { width, height } },
+      });
+      const result = agent.prompt('Go');
+      await expectText(page, '.headline', NAMES[2]);
+      await page.locator('[data-actor=tool]').nth(1).click();
+      await expectText(page, '[data-chart=tool] .details', '"number": 101');
+      expect(await page.locator('[data-chart=tool] .details').isVisible()).toBe(true);
+
+      const isCut = (all) => all.filter((one) => one.scrollWidth > one.clientWidth).map((one) => one.textContent);
+      expect(
+        await page.locator('aside .name, .keys span, .position, .sentence, header button').evaluateAll(isCut),
+      ).toEqual([]);
+      expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
+      for (const colorScheme of ['light', 'dark']) {
+        await page.emulateMedia({ colorScheme });
+        expect(await page.evaluate(faintWords)).toEqual([]);
+        await photograph(page, `${width}-${colorScheme}`);
+      }
+      agent.abort();
+      await result;
+    },
+  );
+});
