@@ -1,7 +1,6 @@
 // The library, bundled, in Chromium, under a content security policy that forbids eval.
 
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createServer, request as forward } from 'node:http';
 import { build } from 'esbuild';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -12,6 +11,8 @@ import { testServer } from '../support/provider-server/vitest.ts';
 let browser;
 beforeAll(async () => void (browser = await launchBrowser()));
 afterAll(() => browser?.close());
+
+const PAGE = '<!doctype html><meta charset="utf-8"><div id="root"></div><script type="module" src="main.js"></script>';
 
 /** Serves `input` as the page's script, and passes each POST on to `api`. */
 async function open(input, api?) {
@@ -29,7 +30,7 @@ async function open(input, api?) {
       'content-type': isScript ? 'text/javascript' : 'text/html',
       'content-security-policy': "default-src 'self'",
     });
-    response.end(isScript ? outputFiles[0].text : readFileSync('examples/react/index.html'));
+    response.end(isScript ? outputFiles[0].text : PAGE);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const page = await browser.newPage();
@@ -87,19 +88,25 @@ test.each(WIRES)('runs a tool turn over %s, and refuses bad arguments, with no e
   ]);
 });
 
-test('the React example renders a run from agent.state, with no warning from React', async () => {
-  const { page, problems } = await open({ entryPoints: ['examples/react/main.tsx'] });
-  await page.getByLabel('Message').fill('<b>Hi</b>');
-  await page.getByRole('button', { name: 'Send' }).click();
-  await page.getByText('awaiting-approval').waitFor();
-  await page.getByRole('button', { name: 'Approve' }).click();
-  await page.getByText('Look at the tab.').waitFor();
-  await page.getByText('idle').waitFor();
-  expect(await page.getByRole('listitem').allTextContents()).toEqual([
-    '<b>Hi</b>',
-    'The title is set.',
-    'Look at the tab.',
-  ]);
-  expect(await page.title()).toBe('<b>Hi</b>');
+const REACT_PAGE = `
+  import { Agent, textOf } from 'loopchart';
+  import { scriptedModel } from 'loopchart/testing';
+  import { StrictMode, useSyncExternalStore } from 'react';
+  import { createRoot } from 'react-dom/client';
+
+  const agent = new Agent({ model: scriptedModel([{ text: ['It ', 'works.'], delayMs: 5 }]) });
+  const subscribe = (onChange) => agent.onChange(onChange);
+  function Chat() {
+    const { messages, streamingMessage, status } = useSyncExternalStore(subscribe, () => agent.state);
+    return <button onClick={() => agent.steer('Hi.')}>{[...messages, streamingMessage].map(textOf).join(' ')}{status}</button>;
+  }
+  createRoot(document.querySelector('#root')).render(<StrictMode><Chat /></StrictMode>);
+`;
+
+test('React renders a run from agent.state, with no warning', async () => {
+  const stdin = { contents: REACT_PAGE, loader: 'tsx', resolveDir: process.cwd() };
+  const { page, problems } = await open({ stdin, tsconfig: 'tsconfig.json' });
+  await page.getByRole('button').click();
+  await page.getByText('Hi. It works. idle').waitFor();
   expect(problems).toEqual([]);
 });

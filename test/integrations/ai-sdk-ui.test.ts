@@ -212,6 +212,20 @@ describe("the AI SDK's chat, over HTTP responses,", () => {
     expect(textOf(agent.state.messages[3])).toContain('Reason: Because');
   });
 
+  test('answers the approvals of a sequential batch one after another', async () => {
+    const tools = [spyTool('pay', { needsApproval: true })];
+    const model = scriptedModel([calls({ name: 'pay', id: 'a' }, { name: 'pay', id: 'b' }), 'Done']);
+    const { chat, answer } = chatWith(new Agent({ model, tools, toolExecution: 'sequential' }));
+    await chat.sendMessage({ text: 'Go' });
+    await answer(false);
+    await answer(true);
+    expect(brief(chat.lastMessage)).toEqual([
+      'tool-pay output-denied',
+      'tool-pay output-available pay ran',
+      'text done Done',
+    ]);
+  });
+
   test('answers approvals of a conversation that is opened anew for each request', async () => {
     const pay = spyTool('pay', { needsApproval: true });
     const model = scriptedModel([calls({ name: 'pay', id: 'a' }, { name: 'pay', id: 'b' }), 'Done']);
