@@ -10,12 +10,13 @@ import {
   type Message,
   type Usage,
 } from '../kernel/messages/messages.ts';
-import { isTextFile, nameOf, textOfFile } from '../kernel/messages/media.ts';
+import { isTextFile, nameOf } from '../kernel/messages/media.ts';
 import { wrapModel } from '../kernel/model/wrap.ts';
 import type { Model } from '../kernel/model/model.ts';
 import type { RetryOptions } from '../kernel/options/options.ts';
 import { runLoop } from '../kernel/run/run-loop.ts';
 import { tokensOfText } from '../kernel/messages/tokens.ts';
+import { decodeText } from '../providers/files.ts';
 
 export interface Job {
   model: Model;
@@ -49,7 +50,7 @@ const systemPromptOf = ({ summaryTokens, instructions }: Job): string =>
 
 const describeFile = (file: FileBlock): object => ({
   name: nameOf(file),
-  text: isTextFile(file) ? textOfFile(file) : undefined,
+  text: isTextFile(file) ? decodeText(file) : undefined,
 });
 
 // JSON, so that no text in a message can pass for another speaker. Thinking, signatures and details are left out.

@@ -33,11 +33,25 @@ const KEYWORDS: readonly (readonly [keywords: RegExp, isSound: (value: unknown, 
   [/^exclusiveM(in|ax)imum$/, (value) => isNumber(value) || typeof value === 'boolean'],
 ];
 
+/** In Python and Rust, `\w` also stands for letters such as "ö". A pattern that negates anything is left as it is. */
+function withUnicodeWords(pattern: string): string {
+  if (/\[\^|\(\?<?!/.test(pattern)) return pattern;
+  let inClass = false;
+  return pattern.replaceAll(/\\w-?|\\.|[[\]]/g, (token) => {
+    if (token === '[' || token === ']') inClass = token === '[';
+    if (!token.startsWith('\\w')) return token;
+    const letters = String.raw`\p{L}\p{M}\p{N}_`;
+    const dash = token.endsWith('-') ? String.raw`\x2d` : '';
+    return (inClass ? letters : `[${letters}]`) + dash;
+  });
+}
+
 function dropUnsound(node: SchemaNode): void {
   for (const [keyword, value] of Object.entries(node)) {
     const isSound = KEYWORDS.find(([keywords]) => keywords.test(keyword))?.[1];
     if (isSound && !isSound(value, keyword)) delete node[keyword];
   }
+  if (typeof node.pattern === 'string') node.pattern = withUnicodeWords(node.pattern);
   if (isObject(node.properties))
     for (const [key, schema] of Object.entries(node.properties)) if (!isSchema(schema)) node.properties[key] = {};
 }

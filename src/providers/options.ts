@@ -26,6 +26,8 @@ export interface Sdk<Client> {
   readonly reserved: readonly string[];
   isClient(client: Client): boolean;
   build(options: Record<string, unknown>): Client;
+  /** The client is set up to show each request's parameters to the user's code, and so needs all of them. */
+  showsParameters?(client: Client): boolean;
 }
 
 export interface Connection<Client> {
@@ -118,7 +120,12 @@ export function connect<Client>(sdk: Sdk<Client>, id: string, options: ModelOpti
       .filter((word) => word.length >= SHORTEST_SECRET);
   };
   holdKeys(secrets());
-  return { client, bodyForm: ready ? 'object' : dispatcher ? 'bytes' : 'text', keyAdvice, secrets };
+  return {
+    client,
+    bodyForm: ready || sdk.showsParameters?.(client) ? 'object' : dispatcher ? 'bytes' : 'text',
+    keyAdvice,
+    secrets,
+  };
 }
 
 export const isOnDomain = (url: string | undefined, domain: string): boolean =>

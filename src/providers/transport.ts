@@ -48,11 +48,20 @@ export function sender(
 
 export type Fetch = (url: string, init?: RequestInit) => Promise<Response>;
 
+/**
+ * Anthropic's SDK reads a request's model from its parameters, for its spans, and finds none in a body that is encoded.
+ * So there the body goes past the SDK, among the options that it hands on to `boundedFetch`.
+ */
+export const withBodyAside = ({ body, ...options }: SendOptions): object =>
+  body === undefined ? options : { ...options, fetchOptions: { encodedBody: body } };
+
 /** It looks the global fetch up each time. An SDK would keep the one that it found, and miss a later mock or tracer. */
 export const boundedFetch =
   (given: Fetch | undefined): Fetch =>
-  async (url, init) =>
-    boundError(await (given ?? fetch)(url, init));
+  async (url, options) => {
+    const { encodedBody, ...init } = (options ?? {}) as RequestInit & { encodedBody?: BodyInit };
+    return boundError(await (given ?? fetch)(url, encodedBody ? { ...init, body: encodedBody } : init));
+  };
 
 const MAX_ERROR_BYTES = 1_000_000;
 

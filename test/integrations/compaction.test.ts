@@ -385,3 +385,14 @@ test.each([{ threshold: 80 }, { keep: 0.9 }, { contextWindow: 0 }, { model: 'gpt
   'refuses the options %o',
   (options) => expect(() => compaction(options)).toThrow(`"${Object.keys(options)[0]}"`),
 );
+
+test.each([
+  ['a text file', 'text/plain', 'word '.repeat(8_000)],
+  ['a PDF of four pages', 'application/pdf', `%PDF-1.7 /Type /Pages ${'/Type /Page '.repeat(4)}`],
+])('counts %s towards the size of a request', async (_, mimeType, bytes) => {
+  const agent = new Agent({
+    model: scriptedModel([]),
+    messages: [{ role: 'user', content: [{ type: 'file', mimeType, data: btoa(bytes) }] }],
+  });
+  expect(Math.round(agent.state.contextTokens / 1_000)).toBe(10);
+});

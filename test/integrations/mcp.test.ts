@@ -162,3 +162,23 @@ test.each([{}, undefined])(
     expect(textOf((await resultsOf(await mcpTools(client)))[0])).toMatch(/^The tool ran/);
   },
 );
+
+test.each([String.raw`^\w+-\w$`, String.raw`^[\w-.]+$`])(
+  'lets %s take the letters that a server in Python would',
+  async (pattern) => {
+    const inputSchema = { type: 'object', properties: { city: { type: 'string', pattern } } };
+    const tools = await mcpTools(await connect(() => ({ tools: [{ name: 'a', inputSchema }] })));
+    const model = scriptedModel([
+      calls(...['Köln-1', 'a b'].map((city) => ({ name: 'a', arguments: { city } }))),
+      'Done',
+    ]);
+    const { messages } = await new Agent({ tools, model }).prompt('Go');
+    expect(resultsIn(messages).map(({ isError }) => isError)).toEqual([false, true]);
+  },
+);
+
+test('gives a PDF resource to the model as a file', async () => {
+  const resource = { uri: 'demo://a.pdf', blob: btoa('%PDF-1.7'), mimeType: 'application/pdf' };
+  const { content } = await resultOf(() => ({ content: [{ type: 'resource', resource }] }));
+  expect(content).toEqual([{ type: 'file', name: resource.uri, data: resource.blob, mimeType: resource.mimeType }]);
+});

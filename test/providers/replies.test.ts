@@ -83,7 +83,7 @@ describe.each(PROVIDERS)('from %s', (provider) => {
     );
     const property = fc.asyncProperty(texts, fc.integer({ min: 1, max: 12 }), async ([whole, blocks], size) => {
       text = whole.match(new RegExp(`[^]{1,${size}}`, 'g'))!;
-      await agent.reset();
+      agent.reset();
       events.length = 0;
       const reply = (await agent.prompt('Go')).messages.at(-1)!;
       expect(wordsOf(reply)).toEqual(blocks);

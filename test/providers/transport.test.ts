@@ -1,5 +1,6 @@
 import { request as httpRequest } from 'node:http';
 import Anthropic from '@anthropic-ai/sdk';
+import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { Agent } from 'loopchart';
 import OpenAI, { AzureOpenAI } from 'openai';
 import { Agent as Pool, getGlobalDispatcher, setGlobalDispatcher as setGlobal } from 'undici';
@@ -180,6 +181,22 @@ it("lets Anthropic's middleware read the body", async () => {
   const { agent, body } = await start('anthropic', ['Hi.'], { modelOptions: { middleware } });
   await agent.prompt('Go');
   expect(bodies).toEqual([body()]);
+});
+
+it.each([
+  ['metadata_only', {}],
+  ['metadata_only', { dispatcher: new Pool() }],
+  ['content', {}],
+  ['content', { dispatcher: new Pool() }],
+])("gives Anthropic's own spans what they record in the mode %s", async (contentMode, options) => {
+  const exporter = new InMemorySpanExporter();
+  const tracerProvider = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] });
+  const modelOptions = { ...options, openTelemetry: { tracerProvider, traces: { contentMode } } };
+  const { agent, sent } = await start('anthropic', ['Hi.'], { modelOptions });
+  expect([(await agent.prompt('The one prompt')).text, sent()[0]!.text]).toEqual(['Hi.', 'The one prompt']);
+  const { attributes } = await vi.waitFor(() => exporter.getFinishedSpans()[0] ?? expect.fail('No span yet.'));
+  expect(attributes['gen_ai.request.model']).toBe('test-model');
+  expect(JSON.stringify(attributes).includes('The one prompt')).toBe(contentMode === 'content');
 });
 
 it("lets Azure's client find the deployment in the body", async () => {

@@ -32,9 +32,6 @@ const TEXT_TYPE =
 /** Any model can read such a file, as text. */
 export const isTextFile = (block: ContentBlock): boolean => block.type === 'file' && TEXT_TYPE.test(block.mimeType);
 
-export const textOfFile = ({ data }: FileBlock): string =>
-  new TextDecoder().decode(Uint8Array.from(atob(data), (char) => char.charCodeAt(0)));
-
 /** A block that a model may be unable to read. */
 export const isMedia = (block: ContentBlock): block is ImageBlock | FileBlock =>
   block.type !== 'text' && !isTextFile(block);

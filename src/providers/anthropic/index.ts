@@ -5,7 +5,7 @@ import type { Model } from '../../kernel/model/model.ts';
 import { checkCache, type Cache } from '../cache.ts';
 import { connect, type ModelOptions, type Sdk } from '../options.ts';
 import { rulesFor } from '../rules.ts';
-import { boundError } from '../transport.ts';
+import { boundError, withBodyAside } from '../transport.ts';
 import { wireModel } from '../wire.ts';
 import { messagesReader } from './reader.ts';
 import { choiceFields, messagesFields, messagesFormat } from './request.ts';
@@ -37,6 +37,11 @@ const sdk: Sdk<AnthropicClient> = {
   reserved: RESERVED,
   isClient: (client) => typeof client?.messages?.create === 'function',
   build: (options) => new Anthropic(options),
+  showsParameters(client) {
+    // Older versions of the SDK have neither middleware nor tracing.
+    const { middleware, openTelemetry, logLevel } = client as Partial<Anthropic>;
+    return Boolean(middleware?.length) || openTelemetry?.traces.contentMode === 'content' || logLevel === 'debug';
+  },
 };
 
 /** Bedrock and Vertex stream long arguments under this beta, and refuse the field that has replaced it. */
@@ -70,7 +75,7 @@ export function anthropic(id: Anthropic.Model, { cache = '5m', ...options }: Ant
     mend: (messages) => pairServerTools(messages, author),
     fields: (request, rules) => messagesFields(request, settings, rules),
     choiceFields: (choice, request, rules) => choiceFields(choice, request, settings, rules),
-    create: (params, send) => client.messages.create(params as never, { ...send, ...ofClient } as never),
+    create: (params, send) => client.messages.create(params as never, { ...withBodyAside(send), ...ofClient } as never),
     reader: messagesReader,
   });
 }
