@@ -1,7 +1,8 @@
 // Content blocks, from the protocol's to loopchart's and back.
 
 import type * as acp from '@agentclientprotocol/sdk';
-import { isTextFile, textOfFile } from '../kernel/messages/media.ts';
+import { isTextFile } from '../kernel/messages/media.ts';
+import { decodeText } from '../providers/files.ts';
 import { textBlock, type ContentBlock, type FileBlock } from '../kernel/messages/messages.ts';
 
 export function fromAcp(block: acp.ContentBlock): ContentBlock {
@@ -37,6 +38,6 @@ export function toAcp(block: ContentBlock): acp.ContentBlock {
   if (block.type === 'image') return { type: 'image', data: block.data, mimeType: block.mimeType };
   const { name = 'unnamed', mimeType } = block;
   const uri = URL.canParse(name) ? name : `attachment:${encodeURIComponent(name.toWellFormed())}`;
-  const contents = isTextFile(block) ? { text: textOfFile(block) } : { blob: block.data };
+  const contents = isTextFile(block) ? { text: decodeText(block) } : { blob: block.data };
   return { type: 'resource', resource: { uri, mimeType, ...contents } };
 }

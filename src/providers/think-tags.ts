@@ -91,6 +91,7 @@ export function thinkTagReader(reply: ReplyWriter): ThinkTagReader {
 
   /** Some APIs repeat a block whole at its end. */
   function updateFirst({ text, providerData }: BlockFields): void {
+    if (providerData) reply.alive();
     answerData = providerData ?? answerData;
     if (text === undefined) return;
     const parts = thinking === undefined ? undefined : WHOLE.exec(text);

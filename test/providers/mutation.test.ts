@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { Agent, ModelError } from 'loopchart';
 import { describe, expect, it } from 'vitest';
 import { eventsOf, frame, WIRES, type Wire } from '../support/provider-server/index.ts';
+import { unstamped } from '../support/script.ts';
 import { anyTool, call, fetchModel, streamOf } from './setup.ts';
 
 const runs = { seed: 27, numRuns: Number(process.env.MUTATION_RUNS ?? 30) };
@@ -33,7 +34,7 @@ async function expectCleanRead(wire: Wire, ...chunks: Uint8Array[]): Promise<any
     shouldStopAfterTurn: () => true,
   });
   const result = await agent.prompt('Go').catch((error) => error);
-  if (!(result instanceof Error)) return result.messages[1];
+  if (!(result instanceof Error)) return unstamped(result.messages[1]) as any;
   expect(result.cause).toBeInstanceOf(ModelError);
   expect([(result.cause as ModelError).retryable, ran]).toEqual([true, false]);
   return undefined;

@@ -2,6 +2,7 @@ import { getEventListeners } from 'node:events';
 import { Agent } from 'loopchart';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { eventsOf, frame, framesOf, WIRES } from '../support/provider-server/index.ts';
+import { unstamped } from '../support/script.ts';
 import { call, failureOf, fetchModel, start, streamOf, when } from './setup.ts';
 
 const encode = (text: string): Uint8Array => new TextEncoder().encode(text);
@@ -144,7 +145,7 @@ describe.each(WIRES)('a stream from %s', (wire) => {
     const untidy = frames.map((text, at) => (KEEP_ALIVES[wire] + text).replaceAll('\n', ends[at % 3]!)).join('');
     const bytes = [...encode(`\ufeff${untidy.trimEnd()}`)].map((byte) => Uint8Array.of(byte));
     const read = async (body: BodyInit) =>
-      (await new Agent({ model: fetchModel(wire, () => body) }).prompt('Go')).messages;
+      unstamped((await new Agent({ model: fetchModel(wire, () => body) }).prompt('Go')).messages);
     expect(await read(streamOf(bytes))).toEqual(await read(frames.join('')));
   });
 
