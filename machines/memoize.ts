@@ -70,12 +70,16 @@ export function memoize<Chart extends AnyStateMachine>(chart: Chart): Chart {
 
   function take(from: object, cause: unknown, scope: AnyActorScope, workOut: WorkOut): AnyMachineSnapshot {
     const { self, system } = scope;
-    const { snapshot, actions } =
-      observers.get(system) === 0 ? recall(from, cause, scope, workOut) : learn(workOut, scope);
+    const isObserved = observers.get(system) !== 0;
+    const { snapshot, actions } = isObserved ? learn(workOut, scope) : recall(from, cause, scope, workOut);
     // Deferred, so that whoever hears of an action finds the actor in its new state.
     scope.defer(() => {
-      for (const { type, params, exec, info } of actions)
-        scope.actionExecutor({ type, params, exec, info: { context: info.context, event: info.event, self, system } });
+      for (const { type, params, exec, info } of actions) {
+        const own = { context: info.context, event: info.event, self, system };
+        // XState only reports the action. If it ran it too, it would warn of each actor that the run then spawns.
+        if (isObserved) scope.actionExecutor({ type, params, info: own, exec: undefined });
+        exec?.(own, params);
+      }
     });
     return snapshot;
   }
