@@ -11,6 +11,9 @@ export const neverCalled = (): never => {
 export const toolNamed = (name: string, more = {}) =>
   tool({ name, description: name, parameters: z.object({ path: z.string() }), execute: neverCalled, ...more });
 
+export const withoutExecute = (name: string, more = {}) =>
+  tool({ name, description: name, parameters: z.object({ path: z.string() }), ...more });
+
 export const read = toolNamed('read');
 export const deploy = toolNamed('deploy', { needsApproval: true });
 

@@ -201,3 +201,27 @@ describe('a hook with a memory of its own', () => {
     expect(await resultOf(options, [neverRuns(pay)])).toMatchObject(open('not pure'));
   });
 });
+
+describe('a variable that execute changes', () => {
+  test('lets a hook that reads it neither prove nor break anything', async () => {
+    const ledger = { paid: 0 };
+    const options = {
+      tools: [{ ...pay, execute: () => ledger.paid++ }],
+      beforeToolCall: () => ({ block: ledger.paid > 0 }),
+    };
+    expect(await resultOf(options, [atMost(1, pay)])).toMatchObject(open('"ledger", which the execute of pay changes'));
+  });
+
+  test('is not mistaken for one of the same name that either of them declares', async () => {
+    function execute(args) {
+      const toolCall = { path: args.path };
+      toolCall.path += '/';
+      args.path = toolCall.path;
+    }
+    const options = {
+      tools: [{ ...pay, execute }],
+      beforeToolCall: ({ toolCall }) => ({ block: toolCall.name === 'pay' }),
+    };
+    expect(await resultOf(options, [neverRuns(pay)])).toMatchObject({ verdict: 'holds' });
+  });
+});

@@ -14,7 +14,7 @@ export type Task =
   | { do: 'work'; work: Work }
   /** Lets a stand-in that waits go on. */
   | { do: 'finish'; work: Work }
-  | { do: 'decide' | 'resume' }
+  | { do: 'answer' | 'abortCall' | 'resume' }
   /** The application sends an event that ends the workflow. Its other events change nothing that the loop sees. */
   | { do: 'endWorkflow' };
 
@@ -88,10 +88,11 @@ export function addCertain(
       },
       { do: 'finish', work: job.work },
     );
-  if (actors[RUN]) add(undefined, (next, reaction) => next.react(reaction), { do: 'decide' });
+  if (actors[RUN]) add(undefined, (next, reaction) => next.react(reaction), { do: 'answer' });
   for (const live of timers) {
     const { timer, call, owner, paused } = live;
-    const kinds = timer === 'tool' ? bounds.tools : timer === 'approval' ? bounds.approvals : undefined;
+    const kinds =
+      timer === 'tool' || timer === 'result' ? bounds.tools : timer === 'approval' ? bounds.approvals : undefined;
     if (!paused && (kinds?.includes('timeout') ?? true))
       add({ type: 'timer', timer, call }, (next) => {
         next.fields.timers = timers.filter((other) => other !== live);
@@ -136,6 +137,8 @@ export function addOptional(
   if (!cancelled || !isDraining({ jobs, outbox })) {
     // Input that comes just before a run's last work does the same as input that comes just after it.
     if (!isAboutToEnd) addInput(subject, input, add);
+    if (isOpen && bounds.tools.includes('abort') && outbox.length === 0)
+      add(undefined, (next, reaction) => next.react(reaction), { do: 'abortCall' });
     const allowed = {
       stop: cancelled || isAboutToEnd || input.ended ? 0 : bounds.stops,
       abort: bounds.aborts,

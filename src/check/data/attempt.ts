@@ -3,22 +3,23 @@
 import type { AnyEventObject } from 'xstate';
 import type { Work } from '../../../machines/effects.ts';
 import type { Queue, ReplyFacts } from '../../../machines/run-context.ts';
-import { NO_USAGE, textBlock } from '../../kernel/messages/messages.ts';
+import { sameJson, type JsonObject } from '../../kernel/json.ts';
+import { NO_USAGE, textBlock, type ToolCall } from '../../kernel/messages/messages.ts';
 import { addRepeatGuard, isCounted, signaturesOf } from '../../kernel/records/carried.ts';
 import type { RunRecord } from '../../kernel/records/records.ts';
-import { callAt } from '../../kernel/records/run-data.ts';
+import { askedCall, callAt } from '../../kernel/records/run-data.ts';
 import type { Run } from '../../kernel/run/run.ts';
 import type { WorkflowStep } from '../../kernel/workflow/steps.ts';
 import type { Answer } from '../control/next-control.ts';
 import type { Choices } from '../explore/choices.ts';
 import { CAUSES, sampleOf } from '../hooks/samples.ts';
-import { mayBeAbandoned } from '../subject/outcomes.ts';
-import type { Cue, Summary, ToolOutcome } from '../subject/steps.ts';
+import { mayBeAbandoned, responseOf } from '../subject/outcomes.ts';
+import type { Cue, Return, Summary, ToolOutcome } from '../subject/steps.ts';
 import type { Subject } from '../subject/subject.ts';
-import { callEventsOf, inputIn, type CallEvent } from '../watch/call-events.ts';
+import { callEventsOf, factsAfter, inputIn, type CallEvent } from '../watch/call-events.ts';
 import type { Fact } from '../watch/rules.ts';
 import { GUARDED_KEY, type DataState } from './data-states.ts';
-import { firstOf, type CallGroups } from './groups.ts';
+import type { CallGroups } from './groups.ts';
 import type { CallNote, Note, WorkflowEffect } from './notes.ts';
 import type { PastChange } from './past-change.ts';
 
@@ -39,6 +40,7 @@ export interface AttemptSetup {
   choices: Choices;
   work: Work | undefined;
   cue: Cue | undefined;
+  usesSamples: boolean;
   queueOf(ticket: string): Queue | undefined;
 }
 
@@ -52,11 +54,14 @@ export class Attempt {
   cue: Cue | undefined;
   doubt: string | undefined;
   isOptional = false;
+  /** What a person asked for was refused, so nothing has happened. */
+  isRefused = false;
   summary: Summary | undefined;
   run!: Run;
   /** Ends the attempt. `parked` if its work waits for a stand-in. */
   stop!: (parked: boolean) => void;
   readonly #setup: AttemptSetup;
+  #edit: { call: number; toolCall: ToolCall } | undefined;
   #isGuardedRepeat = false;
   #isOffered: boolean | undefined;
 
@@ -80,7 +85,7 @@ export class Attempt {
   }
 
   noteCall(call: number, note: Without<CallNote, 'call' | 'group'>): void {
-    const { id } = this.#setup.groups.of(callAt(this.run.data, call).toolCall);
+    const { id } = this.#setup.groups.of(this.#callAt(call));
     this.addNote({ ...note, call, group: id });
   }
 
@@ -88,6 +93,7 @@ export class Attempt {
   commit(record: RunRecord): void {
     if (record.type === 'tool_result') this.#hideWording(record);
     this.note(record);
+    for (const fact of factsAfter(record, this.run.data)) this.note(fact);
     const id = record.type === 'message' && record.ticketId;
     if (id) this.note({ type: 'delivered', id, queue: this.#setup.queueOf(id) as Queue });
   }
@@ -119,13 +125,33 @@ export class Attempt {
 
   #noteEvent(fact: Fact, event: CallEvent): void {
     const { call } = fact as { call: number };
-    const { cue, groups } = this.#setup;
     if (event.type === 'call') this.noteCall(call, { type: 'start', approved: event.approved === true });
     if (event.type === 'execute') this.noteCall(call, { type: 'execute' });
     if (event.type !== 'result' && event.type !== 'failure') return;
-    const kind = groups.kindOf((cue as { outcome: ToolOutcome }).outcome);
+    const kind = this.#setup.groups.kindOf(this.#outcomeOf(call));
     const isRepeat = isCounted(callAt(this.run.data, call).repeats);
     this.noteCall(call, { type: 'outcome', kind, event: event.type, effect: this.#effectOf(fact), isRepeat });
+  }
+
+  /** A result from outside was given in an earlier task, and is in the run's data. */
+  #outcomeOf(call: number): ToolOutcome {
+    const { cue, groups, usesSamples } = this.#setup;
+    if (cue) return (cue as { outcome: ToolOutcome }).outcome;
+    const { response } = callAt(this.run.data, call);
+    const isGiven = (outcome: ToolOutcome): boolean => sameJson(responseOf(outcome as Return, usesSamples), response);
+    return groups.outcomesOf(this.#callAt(call)).find(isGiven) as ToolOutcome;
+  }
+
+  #callAt(call: number): ToolCall {
+    return this.#edit?.call === call ? this.#edit.toolCall : askedCall(callAt(this.run.data, call));
+  }
+
+  /** From here on the call is the edited one, also while the edit is only being checked. */
+  edit(call: number, args: JsonObject): void {
+    const toolCall = { ...callAt(this.run.data, call).toolCall, arguments: args };
+    this.noteCall(call, { type: 'edit', into: this.#setup.groups.of(toolCall).id });
+    this.#edit = { call, toolCall };
+    this.#guessGuardOn(call);
   }
 
   /** A record has no step of the workflow's if that threw. */
@@ -166,17 +192,20 @@ export class Attempt {
 
   /** Whether an identical call was left with an unknown outcome. */
   guessGuard(): void {
-    const { subject, groups, work } = this.#setup;
+    const { work } = this.#setup;
     if (work?.type !== 'check' && work?.type !== 'start') return;
     // That the charts ask about a call which does not exist is for the kernel to notice.
     const data = this.run.data.calls[work.call];
-    if (!data) return;
-    const { toolCall, repeats, starts } = data;
+    if (data && (work.type === 'check' || (!data.repeats && data.starts === 0))) this.#guessGuardOn(work.call);
+  }
+
+  #guessGuardOn(call: number): void {
+    const { subject, groups } = this.#setup;
+    const toolCall = this.#callAt(call);
     const tool = subject.tools.get(toolCall.name);
-    if (!tool || firstOf(groups.of(toolCall)).refusal || !mayBeAbandoned(subject, tool)) return;
-    if (work.type === 'start' && (repeats || starts > 0)) return;
+    if (!tool || groups.profileOf(toolCall).refusal || !mayBeAbandoned(subject, tool)) return;
     this.#isGuardedRepeat = this.pick([false, true]);
-    this.noteCall(work.call, { type: 'guard', exists: this.#isGuardedRepeat });
+    this.noteCall(call, { type: 'guard', exists: this.#isGuardedRepeat });
     if (!this.#isGuardedRepeat) return;
     const signatures = signaturesOf(toolCall, undefined);
     addRepeatGuard(this.run.data.carried, { signatures, idempotencyKey: GUARDED_KEY });

@@ -67,7 +67,10 @@ export async function consult(setting: Setting, given: HookCall, data: RunData, 
   // With another past it might not have got to the sample, so that is left for the search to find out.
   const sample = needsPast ? undefined : (sampleInResult ?? samples[0]);
   const doubt = isProof
-    ? (trust.impurityOf(call) ?? (sample && `${call.hook} reads ${sample}`) ?? trust.onesidednessOf(call))
+    ? (trust.sharingOf(call) ??
+      trust.impurityOf(call) ??
+      (sample && `${call.hook} reads ${sample}`) ??
+      trust.onesidednessOf(call))
     : undefined;
   if (isProof && !needsPast && !doubt && ofPast.size > 0) trust.tallyPast(call, asked);
   return { call, answer: asked.answer, needsPast, doubt } satisfies Consulted;

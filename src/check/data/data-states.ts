@@ -159,7 +159,12 @@ export class DataStates {
       return isMoot
         ? 0
         : [
-            { ...open, idempotencyKey: undefined, undecided: undefined },
+            {
+              ...open,
+              idempotencyKey: undefined,
+              undecided: undefined,
+              awaited: open.awaited && Boolean(open.awaited.deadline),
+            },
             open.idempotencyKey === GUARDED_KEY && !open.approvalId,
           ];
     };

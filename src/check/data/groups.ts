@@ -1,5 +1,5 @@
-// Calls that the loop cannot tell apart form a group, and the graph has only the first of each. So its size depends on
-// how many kinds of call there are, and not on how many tools or arguments.
+// Calls that the loop cannot tell apart form a group, and the graph has only one of each. So its size depends on how
+// many kinds of call there are, and not on how many tools or arguments.
 
 import { canonical } from '../../kernel/json.ts';
 import type { AgentMessage, ToolCall } from '../../kernel/messages/messages.ts';
@@ -8,14 +8,20 @@ import { Interner } from '../explore/interner.ts';
 import { project, projectMessage } from '../hooks/reads.ts';
 import { mayBeAbandoned } from '../subject/outcomes.ts';
 import type { ToolOutcome } from '../subject/steps.ts';
-import { hasTimeout, type Subject } from '../subject/subject.ts';
+import { hasTimeout, mayBeEdited, type Subject } from '../subject/subject.ts';
 import type { OutcomeProfile, Profile } from './profiles.ts';
 
 export interface CallGroup {
   readonly id: number;
+  /** They all have outcomes of the same kinds. */
   readonly members: Profile[];
-  /** One outcome of the first member's for each kind. Every member has outcomes of just these kinds. */
-  readonly outcomes: readonly ToolOutcome[];
+}
+
+interface Member {
+  profile: Profile;
+  group: CallGroup;
+  /** One of each kind. */
+  outcomes: readonly ToolOutcome[];
 }
 
 const keyOfCall = ({ name, arguments: args, invalid }: ToolCall): string => canonical([name, args, invalid]);
@@ -23,7 +29,9 @@ const keyOfCall = ({ name, arguments: args, invalid }: ToolCall): string => cano
 function traitsOfTool(subject: Subject, tool: Tool): unknown {
   return [
     tool.needsApproval === true,
+    mayBeEdited(subject, tool.name),
     tool.repeatable === true,
+    tool.execute !== undefined,
     tool.reconcile !== undefined,
     hasTimeout(subject, tool),
     mayBeAbandoned(subject, tool),
@@ -33,11 +41,17 @@ function traitsOfTool(subject: Subject, tool: Tool): unknown {
 
 export class CallGroups {
   readonly all: readonly CallGroup[];
-  readonly #ofCall = new Map<string, CallGroup>();
+  /** The calls that the graph's replies have: one of each group, and one more for each other way to edit them. */
+  readonly inReplies: readonly Profile[];
+  readonly #subject: Subject;
+  readonly #members = new Map<string, Member>();
+  readonly #ofCalls = new WeakMap<ToolCall, Member>();
+  readonly #ofTools = new Map<string, Member[]>();
   readonly #kinds = new Map<ToolOutcome, string>();
 
   /** `kept` names the parts of messages that something reads. Calls that differ there are kept apart. */
   constructor(subject: Subject, profiles: readonly Profile[], kept: ReadonlySet<string>) {
+    this.#subject = subject;
     const seenOf = (message: AgentMessage | undefined): unknown => [
       project(message, 'toolResults.*', kept),
       projectMessage(message, kept),
@@ -45,12 +59,14 @@ export class CallGroups {
     const kinds = new Interner<string>();
     const kindOf = ({ traits, message }: OutcomeProfile): string =>
       kinds.get(JSON.stringify([traits, seenOf(message)]), String);
+    // Only the result of an edited call has these, and a profile is of a call as the model made it.
+    const seesEdits = [...kept].some((path) => /\.(executedArgs|edited)$/.test(path));
     const groups = new Interner<CallGroup>();
     for (const profile of profiles) {
-      const { toolCall, refusal, outcomes } = profile;
+      const { toolCall, refusal } = profile;
       const tool = subject.tools.get(profile.name);
       const byKind = new Map<string, ToolOutcome>();
-      for (const outcome of outcomes) {
+      for (const outcome of profile.outcomes) {
         const kind = kindOf(outcome);
         this.#kinds.set(outcome.outcome, kind);
         if (!byKind.has(kind)) byKind.set(kind, outcome.outcome);
@@ -64,23 +80,57 @@ export class CallGroups {
         profile.isValid && !subject.bounds.replies.includes('calls'),
         project(toolCall, 'message.content.*', kept),
         project(toolCall, 'messages.assistant.content.*', kept),
-        profile.needsPast && kept.has('messages') && profile.id,
+        (seesEdits || (profile.needsPast && kept.has('messages'))) && profile.id,
       ]);
-      const group = groups.get(key, (id) => ({ id, members: [], outcomes: [...byKind.values()] }));
+      const group = groups.get(key, (id) => ({ id, members: [] }));
       group.members.push(profile);
-      if (group.members.length === 1) this.#ofCall.set(keyOfCall(toolCall), group);
+      const member = { profile, group, outcomes: [...byKind.values()] };
+      this.#members.set(keyOfCall(toolCall), member);
+      if (!refusal) this.#ofTools.set(profile.name, [...(this.#ofTools.get(profile.name) ?? []), member]);
     }
     this.all = groups.values();
+    this.inReplies = this.all.flatMap((group) => this.#standingFor(group));
   }
 
-  /** Of a call in the graph, which is always the first of its group. */
+  /** A member that can be edited in more ways than another stands for it too. */
+  #standingFor({ members }: CallGroup): Profile[] {
+    const targetsOf = ({ toolCall }: Profile): CallGroup[] =>
+      this.editsOf(toolCall).map((edit) => this.of(edit.toolCall));
+    const ways = members.map((member) => ({ member, targets: targetsOf(member) }));
+    const chosen: typeof ways = [];
+    for (const way of ways.toSorted((a, b) => b.targets.length - a.targets.length))
+      if (!chosen.some(({ targets }) => way.targets.every((target) => targets.includes(target)))) chosen.push(way);
+    return chosen.map(({ member }) => member);
+  }
+
+  #memberOf(toolCall: ToolCall): Member {
+    const member = this.#ofCalls.get(toolCall) ?? (this.#members.get(keyOfCall(toolCall)) as Member);
+    this.#ofCalls.set(toolCall, member);
+    return member;
+  }
+
   of(toolCall: ToolCall): CallGroup {
-    return this.#ofCall.get(keyOfCall(toolCall)) as CallGroup;
+    return this.#memberOf(toolCall).group;
+  }
+
+  profileOf(toolCall: ToolCall): Profile {
+    return this.#memberOf(toolCall).profile;
+  }
+
+  outcomesOf(toolCall: ToolCall): readonly ToolOutcome[] {
+    return this.#memberOf(toolCall).outcomes;
+  }
+
+  /** What an approver may make of a call: another of its tool's, one of each group. */
+  editsOf(toolCall: ToolCall): Profile[] {
+    const { profile } = this.#memberOf(toolCall);
+    if (profile.refusal || !mayBeEdited(this.#subject, profile.name)) return [];
+    const others = (this.#ofTools.get(profile.name) ?? []).filter((one) => one.profile.signature !== profile.signature);
+    const byGroup = new Map(others.toReversed().map((one) => [one.group, one.profile]));
+    return [...byGroup.values()];
   }
 
   kindOf(outcome: ToolOutcome): string {
     return this.#kinds.get(outcome) as string;
   }
 }
-
-export const firstOf = ({ members }: Pick<CallGroup, 'members'>): Profile => members[0] as Profile;

@@ -15,6 +15,8 @@ export type CallNote = { call: number; group: number } & (
   /** The first start under an idempotency key. */
   | { type: 'start'; approved: boolean }
   | { type: 'execute' }
+  /** An approver makes it another call of the same tool's, which is in the group `into`. */
+  | { type: 'edit'; into: number }
   /** `kind` is that of what the tool returned. */
   | { type: 'outcome'; kind: string; event: 'result' | 'failure'; effect: WorkflowEffect; isRepeat: boolean }
   /** The call has its result, which may set or lift the guard on its repeats. */

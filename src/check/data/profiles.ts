@@ -24,6 +24,7 @@ import type { Cue, Return, ToolOutcome } from '../subject/steps.ts';
 import { callEventsOf } from '../watch/call-events.ts';
 import { NO_BATCH, type Fact } from '../watch/rules.ts';
 import { consult, type Setting } from './consult.ts';
+import { interveneBy } from '../subject/interventions.ts';
 import { thaw } from './data-states.ts';
 
 export interface OutcomeProfile {
@@ -134,7 +135,12 @@ class Profiler implements Stage {
     run.live = [{ args: { value: copyArgs(started.live[0]?.args?.value) } }];
     this.usesSamples = usesSamples;
     this.#cue = { type: 'tool', call: 0, outcome };
-    const answer = await doWork(run, { type: 'execute', call: 0, timed: false });
+    const isOutside = callAt(run.data, 0).awaited !== undefined;
+    if (isOutside) await interveneBy(run, this.#cue, usesSamples);
+    const answer = await doWork(
+      run,
+      isOutside ? { type: 'receive', call: 0 } : { type: 'execute', call: 0, timed: false },
+    );
     return { answer, message: callAt(run.data, 0).result, result: this.#result, doubt: this.#guessed[0]?.doubt };
   }
 

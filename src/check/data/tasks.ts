@@ -7,9 +7,8 @@ import { NO_USAGE, toMessage } from '../../kernel/messages/messages.ts';
 import { resolveConfig, resolveSettings, type Config, type Settings } from '../../kernel/options/settings.ts';
 import { owedBy, resumePoint } from '../../kernel/records/facts.ts';
 import type { RunRecord } from '../../kernel/records/records.ts';
-import { callAt } from '../../kernel/records/run-data.ts';
+import { askedCall, callAt } from '../../kernel/records/run-data.ts';
 import { Run } from '../../kernel/run/run.ts';
-import { decide } from '../../kernel/work/approval.ts';
 import { doWork } from '../../kernel/work/index.ts';
 import { sendDuringRun } from '../../kernel/work/workflow.ts';
 import type { Workflow } from '../../kernel/workflow/workflow.ts';
@@ -29,7 +28,9 @@ import { inputFactOf, watchBatch, type Fact, type Finding } from '../watch/rules
 import { Attempt } from './attempt.ts';
 import { asSearched, consult, type Setting } from './consult.ts';
 import { thaw, type DataState, type DataStates, type TaskResult } from './data-states.ts';
-import { firstOf, type CallGroups } from './groups.ts';
+import { answersFor } from './answers.ts';
+import { abortableIn, interveneBy } from '../subject/interventions.ts';
+import type { CallGroups } from './groups.ts';
 import { guessedWorkflow } from './guessed-workflow.ts';
 import type { Note } from './notes.ts';
 import type { PastChange } from './past-change.ts';
@@ -46,10 +47,10 @@ const MOST_ASKS = 2;
 
 function repliesFor({ subject, groups, kept }: TaskSetup): Cue[] {
   const { bounds, output } = subject;
-  const inWholeReplies = groups.all.filter((group) => !firstOf(group).isValid || bounds.replies.includes('calls'));
+  const calls = groups.inReplies;
   const replies = repliesOf(subject, {
-    calls: inWholeReplies.map((group) => firstOf(group).call),
-    cutCalls: groups.all.flatMap((group) => (firstOf(group).isValid ? firstOf(group).call : [])),
+    calls: calls.flatMap(({ call, isValid }) => (!isValid || bounds.replies.includes('calls') ? call : [])),
+    cutCalls: calls.flatMap(({ call, isValid }) => (isValid ? call : [])),
     hasAllBlocks: output !== undefined || kept.has('message.content') || kept.has('messages.assistant.content'),
   });
   return replies.map((reply) => ({ type: 'reply', reply }));
@@ -91,8 +92,10 @@ export class Tasks implements Stage {
     for (const step of this.#stepsFor(from, task)) {
       const choices = new Choices();
       mayGoOn();
-      do all.push(await this.#attempt(from, task, step, choices, waiting));
-      while (choices.next());
+      do {
+        const result = await this.#attempt(from, task, step, choices, waiting);
+        if (result) all.push(result);
+      } while (choices.next());
     }
     return all;
   }
@@ -100,19 +103,15 @@ export class Tasks implements Stage {
   #stepsFor({ data, cancelled, closed }: DataState, task: Task): readonly (PathStep | undefined)[] {
     const { subject, groups } = this.#setup;
     const approvals = Object.values(data.approvals);
-    if (task.do === 'decide') {
-      const answers = subject.bounds.approvals.filter((kind) => kind !== 'timeout');
-      const open = approvals.filter(({ decision }) => !decision && !cancelled && !closed).map(({ call }) => call);
-      return [...new Set(open)].flatMap((call) =>
-        answers.map((kind) => ({ type: 'decide', call, approved: kind === 'grant' }) as const),
-      );
-    }
+    if (task.do === 'answer') return cancelled || closed ? [] : answersFor(subject, groups, data);
+    if (task.do === 'abortCall')
+      return cancelled || closed ? [] : abortableIn(data).map((call) => ({ type: 'abortCall', call }));
     if (task.do === 'endWorkflow') return data.workflowEnded ? [] : [undefined];
     if (task.do !== 'finish') return [undefined];
     if (!('call' in task.work)) return this.#replies;
     const { call } = task.work;
-    const { toolCall, approvalId, starts } = callAt(data, call);
-    const { outcomes } = groups.of(toolCall);
+    const { approvalId, starts } = callAt(data, call);
+    const outcomes = groups.outcomesOf(askedCall(callAt(data, call)));
     if (task.work.type === 'reconcile') {
       const returned = outcomes.filter((one) => one.is === 'return' && !one.isMadeUp && !(one.value instanceof Error));
       return [
@@ -132,7 +131,7 @@ export class Tasks implements Stage {
     const cue = task.do === 'finish' ? (step as Cue) : undefined;
     const work = 'work' in task ? task.work : undefined;
     const queueOf = (id: string): Queue | undefined => waiting().inbox[id];
-    const attempt = new Attempt({ subject, groups, from, choices, work, cue, queueOf });
+    const attempt = new Attempt({ subject, groups, from, choices, work, cue, queueOf, usesSamples: this.usesSamples });
     const run = this.#newRun(attempt, waiting);
     const { data } = run;
     const known = data.messages.length;
@@ -144,6 +143,7 @@ export class Tasks implements Stage {
       this.#start(attempt, task, step).then(() => stop(false), fail);
     });
 
+    if (attempt.isRefused) return undefined;
     const { facts, answers, change } = attempt;
     const findings: Finding[] = [];
     const batch = facts.reduce((memory, fact) => watchBatch(memory, fact, findings, dataStates.terms), from.batch);
@@ -213,9 +213,9 @@ export class Tasks implements Stage {
     const { run } = attempt;
     const { data } = run;
     if ('work' in task) return this.#work(attempt, task.work);
-    if (step?.type === 'decide') {
-      const pending = Object.values(data.approvals).find(({ call, decision }) => call === step.call && !decision);
-      await decide(run, pending?.request.approvalId ?? '', { approved: step.approved });
+    if (step) {
+      if (step.type === 'decide' && step.args) attempt.edit(step.call, step.args);
+      attempt.isRefused = !(await interveneBy(run, step, this.usesSamples));
     } else if (task.do === 'endWorkflow') {
       attempt.addNote({ type: 'endWorkflow' });
       const isOpen = data.runId !== undefined && !run.closed;

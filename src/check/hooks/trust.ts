@@ -4,6 +4,8 @@
 import { copy } from '../../kernel/json.ts';
 import { askHook, type HookAnswer, type HookCall, type HookName, type HookVerdict } from './hooks.ts';
 import { readsExamples, readsUnfrozen, samplesIn } from './reads.ts';
+import type { Tool } from '../../kernel/tools/tool.ts';
+import { sharedVariableIn } from './shared-variables.ts';
 import { tripwire } from './samples.ts';
 
 /** What a hook has answered about one tool, or about turns. */
@@ -15,6 +17,7 @@ interface Tally {
   readContext: boolean;
 }
 
+const HOOKS_OF_AGENT = ['afterReply', 'beforeToolCall', 'afterToolCall', 'shouldStopAfterTurn'] as const;
 const MOST_KEPT = 200;
 /** A counter in a closure shows once it passes its threshold, so the questions are put again this often in all. */
 const ASKED_AGAIN = 1_200;
@@ -43,11 +46,30 @@ export class HookTrust {
   readonly learned = new Set<string>();
   /** Why the arguments that `execute` gets may be other than those that were explored. */
   unsureArguments: string | undefined;
+  readonly #sharing = new Map<string, string>();
   readonly #impure = new Set<string>();
   readonly #kept: { call: HookCall; text: string }[] = [];
   /** Of preflight hooks that read nothing of the past, and of the answers that were given with the past known. */
   readonly #ofCalls = new Map<string, Tally>();
   readonly #ofPasts = new Map<string, Tally>();
+
+  /** `own` are the agent's tools, and `all` those of its whole family. */
+  constructor(hooks: Partial<Record<HookName, unknown>>, own: readonly Tool[], all: readonly Tool[]) {
+    const ofAgent = HOOKS_OF_AGENT.map((hook) => ({ name: hook as string, code: hooks[hook] }));
+    const ofTools = own.map(({ name, needsApproval: code }) => ({
+      name: nameOf({ hook: 'needsApproval', tool: name }),
+      code,
+    }));
+    for (const { name, code } of [...ofAgent, ...ofTools]) {
+      const variable = sharedVariableIn(code, all);
+      if (variable) this.#sharing.set(name, `${name} reads ${variable}`);
+    }
+  }
+
+  /** Set if the hook reads a variable that a tool changes. */
+  sharingOf({ hook, tool }: Pick<HookCall, 'hook' | 'tool'>): string | undefined {
+    return this.#sharing.get(nameOf({ hook, tool }));
+  }
 
   async ask(call: HookCall): Promise<HookAnswer> {
     const answer = await askHook(call);

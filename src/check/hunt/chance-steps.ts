@@ -89,8 +89,9 @@ export class ChanceSteps {
     if (!replay.isRunning) return this.#count('prompt', this.#made) < bounds.prompts ? this.#prompt() : undefined;
 
     const { waiters, timers } = replay.effects;
-    const answers = bounds.approvals.filter((kind) => kind !== 'timeout');
+    const answers = bounds.approvals.filter((kind) => kind === 'grant' || kind === 'deny');
     const awaited = [
+      ...replay.unanswered.map((call) => () => this.#answerCue(replay, { type: 'tool', call })),
       ...waiters.map((cue) => () => this.#answerCue(replay, cue)),
       ...replay.undecided.map((call) => (): PathStep => {
         const answer = answers.includes('grant') && this.#chance(0.7) ? 'grant' : this.#pick(answers);
@@ -98,7 +99,7 @@ export class ChanceSteps {
       }),
     ];
     const allowed = timers.filter(({ timer }) => {
-      if (timer === 'tool') return bounds.tools.includes('timeout');
+      if (timer === 'tool' || timer === 'result') return bounds.tools.includes('timeout');
       return timer !== 'approval' || bounds.approvals.includes('timeout');
     });
     const timer = (awaited.length === 0 || this.#chance(noise)) && this.#pick(allowed);
@@ -133,7 +134,7 @@ export class ChanceSteps {
     return steps;
   }
 
-  #answerCue(replay: Replay, { type, call = 0 }: Waiter): PathStep | undefined {
+  #answerCue(replay: Replay, { type, call = 0 }: Pick<Waiter, 'type' | 'call'>): PathStep | undefined {
     if (type === 'reply') return { type, reply: this.#reply(replay) };
     if (type === 'reconcile') return { type, call, found: this.#chance(0.5) ? 'unknown' : 'not-run' };
     if (replay.childAt(call)) return this.nextInChild(replay, call);

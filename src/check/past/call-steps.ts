@@ -16,8 +16,13 @@ import type { WorkflowInput, WorkflowOutcome, WorkflowStates } from './workflow-
 
 /** A choice that the graph left open. */
 export type Binding =
-  /** `outcomes` has what each of the candidates returns, in their order. */
-  | { call: number; candidates: Candidates; outcomes?: readonly ToolOutcome[] | undefined }
+  /** `outcomes` has what each of the candidates returns, in their order, and `edited` what they were before an edit. */
+  | {
+      call: number;
+      candidates: Candidates;
+      outcomes?: readonly ToolOutcome[] | undefined;
+      edited?: readonly Profile[] | undefined;
+    }
   | { text: string | undefined }
   | { event: ApplicationEvent }
   | { childCall: string };
@@ -25,7 +30,8 @@ export type Binding =
 export interface Split {
   readonly memory: Memory;
   readonly candidates: Candidates;
-  readonly outcomes: readonly ToolOutcome[] | undefined;
+  readonly outcomes?: readonly ToolOutcome[] | undefined;
+  readonly edited?: readonly Profile[];
 }
 
 export interface CallSetup {
@@ -58,6 +64,8 @@ export function partsFor(note: Note): Parts {
     case 'try':
     case 'take':
       return { workflow: true };
+    case 'edit':
+      return {};
     case 'start':
     case 'execute':
       return { observer: true };
@@ -67,6 +75,9 @@ export function partsFor(note: Note): Parts {
       return { workflow: true, observer: true };
   }
 }
+
+export const isEditOf = (edit: Profile, call: Profile): boolean =>
+  edit.name === call.name && edit.signature !== call.signature;
 
 export class CallSteps {
   /** What was read that is only a sample. A proof may not rest on it. */
@@ -83,6 +94,7 @@ export class CallSteps {
   /** `endings` are those that the agent which the call runs can have here, if that is followed. */
   split(from: Memory, candidates: Candidates, note: CallNote, endings?: readonly string[]): Split[] {
     const { memories, groups } = this.#setup;
+    if (note.type === 'edit') return this.#edit(from, candidates, note.into);
     const found: { memory: Memory; members: Profile[]; outcomes: ToolOutcome[] }[] = [];
     function add(to: Remembered | undefined, member: Profile, outcome?: ToolOutcome): void {
       if (!to) return;
@@ -115,8 +127,18 @@ export class CallSteps {
     }));
   }
 
+  #edit(memory: Memory, { members: edited }: Candidates, into: number): Split[] {
+    const { memories, groups } = this.#setup;
+    const members = groups.all[into]?.members.filter((edit) => edited.some((call) => isEditOf(edit, call))) ?? [];
+    return members.length > 0 ? [{ memory, candidates: memories.candidates(members), edited }] : [];
+  }
+
   /** Undefined if the note cannot be about this call. */
-  #afterNote(from: Memory, member: Profile, note: Exclude<CallNote, { type: 'outcome' }>): Remembered | undefined {
+  #afterNote(
+    from: Memory,
+    member: Profile,
+    note: Exclude<CallNote, { type: 'outcome' | 'edit' }>,
+  ): Remembered | undefined {
     const { workflow, precision } = this.#setup;
     const { name, args, signature } = member;
     switch (note.type) {

@@ -202,10 +202,10 @@ export class Pasts {
       return;
     }
     const { call } = note;
-    for (const { memory: changed, candidates, outcomes } of this.#splitsOf(memory, calls, entry, note)) {
+    for (const { memory: changed, candidates, outcomes, edited } of this.#splitsOf(memory, calls, entry, note)) {
       const next = this.#memories.withParts(memory, changed, entry.parts);
       const open = this.#callsAfter(calls, note, candidates);
-      this.#follow(edge, at + 1, next, open, bindings && [...bindings, { call, candidates, outcomes }]);
+      this.#follow(edge, at + 1, next, open, bindings && [...bindings, { call, candidates, outcomes, edited }]);
     }
   }
 
@@ -213,7 +213,9 @@ export class Pasts {
     if (label.run) await this.runs.prepare(past.run, label.run);
   }
 
-  #callsAfter(calls: OpenCalls, { type, call, group }: CallNote, candidates: Candidates): OpenCalls {
+  #callsAfter(calls: OpenCalls, note: CallNote, candidates: Candidates): OpenCalls {
+    const { type, call } = note;
+    const group = note.type === 'edit' ? note.into : note.group;
     const memories = this.#memories;
     if (type === 'answer') return memories.withChild(memories.withCandidates(calls, call, undefined), call, undefined);
     const open = memories.withCandidates(calls, call, candidates === this.#whole[group] ? undefined : candidates);
@@ -306,5 +308,5 @@ function keptNotes({ setting, precision, workflow, observer, children }: PastSet
   };
   const answer = Object.values(ofCalls).includes(true);
   const ofWorkflow = { request: hasWorkflow, endWorkflow: hasWorkflow };
-  return { ...ofCalls, ...ofWorkflow, outcome: true, answer, user: listens('user'), endRun: counts };
+  return { ...ofCalls, ...ofWorkflow, outcome: true, answer, edit: answer, user: listens('user'), endRun: counts };
 }

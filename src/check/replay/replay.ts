@@ -11,7 +11,9 @@ import { copy, freeze } from '../../kernel/json.ts';
 import { NO_USAGE, toMessage, type ToolCall } from '../../kernel/messages/messages.ts';
 import type { AgentRecord } from '../../kernel/records/records.ts';
 import type { RunResult } from '../../kernel/records/result.ts';
-import type { RunData } from '../../kernel/records/run-data.ts';
+import type { Run } from '../../kernel/run/run.ts';
+import { abortableIn, interveneBy } from '../subject/interventions.ts';
+import { askedCall, awaitsResult, type RunData } from '../../kernel/records/run-data.ts';
 import { Pending } from '../../kernel/run/pending.ts';
 import type { ToolContext } from '../../kernel/tools/tool.ts';
 import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
@@ -22,7 +24,7 @@ import type { StateView } from '../properties.ts';
 import { withStandInModels, withStandIns, type Stage } from '../subject/stand-ins.ts';
 import { INPUT_TEXT, isLoopStep, type Cue, type PathStep, type Summary } from '../subject/steps.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
-import { callEventsOf, inputIn, wordsOf } from '../watch/call-events.ts';
+import { callEventsOf, factsAfter, inputIn, wordsOf } from '../watch/call-events.ts';
 import { inputFactOf, NO_BATCH, NO_INPUT, watchBatch, watchInput, type Fact, type Finding } from '../watch/rules.ts';
 import { queuedIn, runningIn, undecidedIn, type CallView } from '../watch/view.ts';
 import { ChildRun } from './child-run.ts';
@@ -114,12 +116,23 @@ export class Replay implements Stage, Gate {
 
   /** A run is open, and waits for nothing. */
   get isStuck(): boolean {
-    return this.isRunning && this.effects.isEmpty && this.undecided.length === 0;
+    return this.isRunning && this.effects.isEmpty && this.undecided.length + this.unanswered.length === 0;
   }
 
   /** The positions of the calls that wait for a decision. */
   get undecided(): number[] {
     return this.#gated.run?.halted === false ? undecidedIn(this.#data).map(({ call }) => call) : [];
+  }
+
+  /** Those of the calls that wait for `respond`. */
+  get unanswered(): number[] {
+    const { run } = this.#gated;
+    return run?.halted === false ? run.data.calls.flatMap((open, call) => (awaitsResult(open) ? call : [])) : [];
+  }
+
+  get abortable(): number[] {
+    const { run } = this.#gated;
+    return run?.halted === false ? abortableIn(run.data) : [];
   }
 
   /** The loop's own next step, if it has one. */
@@ -162,7 +175,8 @@ export class Replay implements Stage, Gate {
   }
 
   toolCallAt(call: number): ToolCall | undefined {
-    return this.#data?.calls[call]?.toolCall;
+    const open = this.#data?.calls[call];
+    return open && askedCall(open);
   }
 
   /** The agent that a running call starts, if it starts one. */
@@ -225,14 +239,18 @@ export class Replay implements Stage, Gate {
         });
       case 'answer':
         return when(effects.hasAnswers, () => effects.sendAnswers());
-      case 'reply':
       case 'tool':
+        return effects.giverOf(step) ?? when(this.unanswered.includes(step.call), () => this.#intervene(step));
+      case 'abortCall':
+        return when(this.abortable.includes(step.call), () => this.#intervene(step));
+      case 'reply':
       case 'reconcile':
         return effects.giverOf(step);
       case 'timer':
         return effects.ringerOf(step);
       case 'decide': {
         const id = undecidedIn(this.#gated.run?.data).find(({ call }) => call === step.call)?.request.approvalId;
+        if (step.args) return when(id, () => this.#intervene(step));
         return when(id, () => (step.approved ? agent.approve(id as string) : agent.deny(id as string)));
       }
       case 'send':
@@ -267,6 +285,11 @@ export class Replay implements Stage, Gate {
       case 'resume':
         return when(this.#interrupted, () => this.#gated.resume(output));
     }
+  }
+
+  /** The verbs would check a made-up result against its schema, and would wait for work that the gate holds. */
+  #intervene(step: PathStep): void {
+    this.#pending.add(interveneBy(this.#gated.run as Run, step, this.usesSamples));
   }
 
   #crash(data: RunData): void {
@@ -328,6 +351,7 @@ export class Replay implements Stage, Gate {
     if (record.type !== 'queued' && record.type !== 'workflow_event' && !isRunRecord(record)) return;
     if (record.type === 'queued') this.#tickets.set(record.id, record.queue);
     this.note(record);
+    for (const fact of factsAfter(record, this.#data)) this.note(fact);
     const id = record.type === 'message' && record.ticketId;
     if (id) this.note({ type: 'delivered', id, queue: this.#tickets.get(id) as Queue });
   }

@@ -92,7 +92,10 @@ export function tellStep(step: PathStep, data: RunData | undefined, countsTokens
     }
     case 'reconcile':
       return `reconcile of ${name} answers "${step.found}".`;
+    case 'abortCall':
+      return `The user aborts ${name}.`;
     case 'decide':
+      if (step.args) return `The approval of ${name} is granted, with the edit ${brief(JSON.stringify(step.args))}.`;
       return `The approval of ${name} is ${step.approved ? 'granted' : 'denied'}.`;
     case 'timer':
       return {

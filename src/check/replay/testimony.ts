@@ -46,6 +46,7 @@ export class Testimony {
     // A real tool may have changed what a stand-in has left alone.
     const unfrozen = this.toolLists.ran.length > 0 && readsUnfrozen(reads);
     if (unfrozen) this.doubt ??= `${call.hook} reads ${unfrozen}`;
+    if (this.toolLists.ran.length > 0) this.doubt ??= trust.sharingOf(call);
     if (!isFirst) this.doubt ??= trust.impurityOf(call);
     return answer;
   }

@@ -4,13 +4,15 @@
 import type { ControlState } from '../control/control-states.ts';
 import type { CallGroups } from '../data/groups.ts';
 import type { Profile } from '../data/profiles.ts';
-import type { Binding } from '../past/call-steps.ts';
+import { isEditOf, type Binding } from '../past/call-steps.ts';
 import type { PathStep, Return, ToolOutcome } from '../subject/steps.ts';
 import type { Graph } from './graph.ts';
 import type { Hop } from './space.ts';
 
 interface Chosen {
   member: Profile;
+  /** What the call may have been before an approver edited it. */
+  edited: readonly Profile[] | undefined;
   /** One of these is the member's. */
   outcomes: readonly ToolOutcome[] | undefined;
 }
@@ -23,11 +25,16 @@ function outcomeOf(groups: CallGroups, chosen: Chosen | undefined, outcome: Tool
   return [own.find((one) => outcomes?.includes(one)), ...own].find(isAlike) ?? outcome;
 }
 
+const asWritten = (chosen: Chosen | undefined): Profile | undefined =>
+  chosen?.edited ? chosen.edited.find((call) => isEditOf(chosen.member, call)) : chosen?.member;
+
 function withCalls(groups: CallGroups, step: PathStep, calls: readonly (Chosen | undefined)[]): PathStep {
   if (step.type === 'reply' && step.reply.toolCalls) {
-    const toolCalls = step.reply.toolCalls.map((call, at) => calls[at]?.member.call ?? call);
+    const toolCalls = step.reply.toolCalls.map((call, at) => asWritten(calls[at])?.call ?? call);
     return { ...step, reply: { ...step.reply, toolCalls } };
   }
+  if (step.type === 'decide' && step.args)
+    return { ...step, args: calls[step.call]?.member.toolCall.arguments ?? step.args };
   if (step.type === 'tool') return { ...step, outcome: outcomeOf(groups, calls[step.call], step.outcome) };
   if (step.type !== 'reconcile' || !step.outcome) return step;
   return { ...step, outcome: outcomeOf(groups, calls[step.call], step.outcome) as Return };
@@ -47,7 +54,8 @@ export function stepsOf(graph: Graph, path: readonly Hop[]): (PathStep | undefin
   function bind(binding: Binding, at: number, ticket: () => string | undefined): void {
     if ('candidates' in binding) {
       const outcomes = binding.outcomes ?? calls[binding.call]?.outcomes;
-      calls[binding.call] = { member: binding.candidates.members[0] as Profile, outcomes };
+      const edited = binding.edited ?? calls[binding.call]?.edited;
+      calls[binding.call] = { member: binding.candidates.members[0] as Profile, outcomes, edited };
     } else if ('event' in binding) steps[at] = { type: 'send', event: binding.event };
     else if ('text' in binding) {
       const sent = sentAt.get(ticket()) as number;

@@ -1,7 +1,7 @@
 // What an invariant sees at a node of the graph, and which real calls that may be, given a past.
 
 import type { JsonObject } from '../../kernel/json.ts';
-import { callAt } from '../../kernel/records/run-data.ts';
+import { askedCall, callAt } from '../../kernel/records/run-data.ts';
 import { AGENT, RUN } from '../control/actors.ts';
 import type { ControlState } from '../control/control-states.ts';
 import type { DataState } from '../data/data-states.ts';
@@ -34,7 +34,7 @@ export interface CallsInView extends Pick<Present, 'running' | 'pendingApprovals
 function openCallsIn({ groups }: Graph, { data, batch }: DataState, reads: ReadonlySet<string>): OpenCall[] {
   const calls = new Map<number, OpenCall>();
   function at(call: number): OpenCall {
-    const group = groups.of(callAt(data, call).toolCall).id;
+    const group = groups.of(askedCall(callAt(data, call))).id;
     const open = calls.get(call) ?? { call, group, isRunning: false, asks: [] };
     calls.set(call, open);
     return open;

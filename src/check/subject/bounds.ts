@@ -20,8 +20,8 @@ const USUAL_TOOLS = ['succeed', 'fail', 'terminate', 'timeout'] as const;
 
 const KINDS = {
   replies: [...USUAL_REPLIES, 'tooManyCalls', 'rejectedMedia'],
-  tools: [...USUAL_TOOLS, 'ask', 'lost'],
-  approvals: ['grant', 'deny', 'timeout'],
+  tools: [...USUAL_TOOLS, 'ask', 'lost', 'abort'],
+  approvals: ['grant', 'deny', 'timeout', 'edit'],
 } as const;
 
 type Kinds<Name extends keyof typeof KINDS> = readonly (typeof KINDS)[Name][number][];

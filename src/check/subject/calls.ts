@@ -63,6 +63,11 @@ export class CallSource {
     this.#given = distinct(calls as Call[]);
   }
 
+  /** With those of nested agents. */
+  get tools(): readonly Tool[] {
+    return this.#setup.tools;
+  }
+
   isGiven(tool: string): boolean {
     return this.#given.some(({ name }) => name === tool);
   }

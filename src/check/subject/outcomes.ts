@@ -1,6 +1,8 @@
 // How a call may end. One that runs a nested agent also passes up what that agent spends, asks and abandons.
 
 import type { Ending } from '../../../machines/run-context.ts';
+import { toJson } from '../../kernel/json.ts';
+import type { OutsideResult } from '../../kernel/records/records.ts';
 import { addUsage, NO_USAGE } from '../../kernel/messages/messages.ts';
 import { formOf, fromValue } from '../../kernel/tools/tool-output.ts';
 import { isToolResult, toolResult, type Tool, type ToolResultFields } from '../../kernel/tools/tool.ts';
@@ -32,7 +34,14 @@ export function mayBeAbandoned(subject: Subject, tool: Tool): boolean {
   const saysSo = results[tool.name]?.some((value) => isToolResult(value) && value.abandoned) ?? false;
   // A workflow that throws on one result ends the run, and with it the other calls of the batch.
   const isInterrupted = bounds.aborts + bounds.storeFailures + bounds.crashes > 0 || workflowMayThrow;
-  return timesOut || saysSo || isInterrupted || bounds.tools.includes('lost') || childAbandons(subject, tool);
+  return (
+    timesOut ||
+    saysSo ||
+    isInterrupted ||
+    bounds.tools.includes('lost') ||
+    bounds.tools.includes('abort') ||
+    childAbandons(subject, tool)
+  );
 }
 
 /** Whether a nested agent can leave a call with an unknown outcome, without being aborted itself. */
@@ -55,6 +64,14 @@ function askersBelow(parent: Subject, tool: Tool): ExampleCall[] {
     const asks = Boolean(own.needsApproval) || mayBeAbandoned(undisturbed(child), own);
     return [...child.calls.filter(({ name }) => asks && name === own.name), ...askersBelow(child, own)];
   });
+}
+
+/** What `respond` is given for it. */
+export function responseOf({ value, sample }: Return, usesSamples: boolean): OutsideResult {
+  const given = usesSamples ? (sample ?? value) : value;
+  if (given instanceof Error) return { fields: { content: given.message, isError: true } };
+  if (isToolResult(given)) return { fields: toJson(given) as OutsideResult['fields'] };
+  return given === undefined ? {} : { value: toJson(given) };
 }
 
 /** The same result, and it asks to terminate. A workflow sees of it what it sees of `value`. */
@@ -120,7 +137,7 @@ export function outcomesOf(subject: Subject, call: ExampleCall, endings: readonl
   if (runsAgent(tool) && !(child && promptIn(call.arguments))) return [{ is: 'return', value: new Error(NO_CHILD) }];
   return [
     ...(child ? returnsOfChild(subject, tool, child, endings) : returnsOfTool(subject, call.name)),
-    ...(['ask', 'lost'] as const).filter((is) => bounds.tools.includes(is)).map((is) => ({ is })),
+    ...(['ask', 'lost'] as const).filter((is) => tool.execute && bounds.tools.includes(is)).map((is) => ({ is })),
     ...askersBelow(subject, tool).map((about) => ({ is: 'ask', about }) as const),
   ];
 }

@@ -128,7 +128,7 @@ function standInTool(stage: Stage, tool: Tool): Tool {
     needsApproval: policy ? askPolicy : needsApproval,
     repeatable,
     timeoutMs: postpone(timeoutMs),
-    execute: (args, context) => execute(stage, tool, args, context),
+    ...(tool.execute && { execute: (args, context) => execute(stage, tool, args, context) }),
     reconcile: tool.reconcile && reconcile,
   };
 }

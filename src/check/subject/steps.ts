@@ -2,6 +2,7 @@
 
 import type { TimerEffect } from '../../../machines/effects.ts';
 import type { Ending, Queue } from '../../../machines/run-context.ts';
+import type { JsonObject } from '../../kernel/json.ts';
 import type { ModelErrorCode } from '../../kernel/model/model.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import type { ScriptedCall } from '../../testing/index.ts';
@@ -53,7 +54,8 @@ export type PathStep =
   /** The loop's own steps: do the oldest piece of work, and hand its answer to the charts. */
   | { type: 'work'; summary?: Summary }
   | { type: 'answer' }
-  | { type: 'decide'; call: number; approved: boolean }
+  | { type: 'decide'; call: number; approved: boolean; args?: JsonObject }
+  | { type: 'abortCall'; call: number }
   | { type: 'timer'; timer: TimerEffect['timer']; call?: number }
   | { type: 'prompt'; text?: string }
   | { type: 'queue'; queue: Queue; text?: string }
@@ -87,7 +89,7 @@ export function costOf(step: PathStep): number {
   if (step.type === 'work' && step.summary) return ONE_STEP;
   if (isLoopStep(step)) return 1;
   if (step.type === 'tool' && step.outcome.is === 'return' && !step.outcome.isMadeUp) return ONE_STEP;
-  if (step.type !== 'reply') return ONE_STEP + 10;
+  if (step.type !== 'reply') return ONE_STEP + (step.type === 'decide' && step.args ? 50 : 10);
   const { text, thinking, toolCalls = [], stopReason, error, tokens } = step.reply;
   const extras = (thinking ? 5 : 0) + (text && toolCalls.length > 0 ? 5 : 0) + (stopReason || error ? 1100 : 0);
   return ONE_STEP + 20 * toolCalls.length + extras + (tokens === 0 ? 1 : Math.log10(tokens) / 10);

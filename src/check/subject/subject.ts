@@ -7,7 +7,7 @@ import type { Model } from '../../kernel/model/model.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
 import { resolveConfig, resolveMessages, resolveSettings, type Settings } from '../../kernel/options/settings.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../../kernel/schema/schema.ts';
-import type { Tool } from '../../kernel/tools/tool.ts';
+import { isToolResult, resultSchemaOf, toolResult, type Tool } from '../../kernel/tools/tool.ts';
 import { toApplicationEvent } from '../../kernel/workflow/steps.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import { childOptions, type AgentTool } from '../../nested/index.ts';
@@ -74,6 +74,10 @@ export const runsAgent = (tool: Tool | undefined): tool is AgentTool => tool?.ag
 export const hasTimeout = ({ settings }: Pick<Subject, 'settings'>, tool: Tool): boolean =>
   (tool.timeoutMs ?? settings.toolMs) !== Infinity;
 
+/** The approvals that a tool itself needs are the ones that a person may edit. */
+export const mayBeEdited = ({ bounds, tools }: Subject, name: string): boolean =>
+  bounds.approvals.includes('edit') && Boolean(tools.get(name)?.needsApproval);
+
 /** The prompt that a call gives to a nested agent, if that is enough to start it. */
 export function promptIn(args: unknown): string | undefined {
   const { prompt } = args as JsonObject;
@@ -115,6 +119,26 @@ async function resolveTexts({ texts = [] }: Examples, output: CompiledSchema | u
   return all;
 }
 
+/** `respond` gives a result as the tool's `resultSchema` leaves it. */
+async function resolveResults(tools: readonly Tool[], examples: Examples): Promise<Subject['results']> {
+  const results: Record<string, readonly unknown[]> = Object.assign(Object.create(null) as object, examples.results);
+  for (const tool of tools) {
+    const schema = resultSchemaOf(tool);
+    const given = results[tool.name];
+    if (!schema || !given) continue;
+    const validate = async (example: unknown): Promise<unknown> => {
+      const fields = isToolResult(example) ? example : undefined;
+      if (example instanceof Error || fields?.isError) return example;
+      const validated = await schema.validate(fields ? fields.details : example);
+      if (validated.issues !== undefined)
+        throw new TypeError(`An example in results.${tool.name} fails the tool's resultSchema:\n${validated.issues}`);
+      return fields ? toolResult({ ...fields, details: validated.value }) : validated.value;
+    };
+    results[tool.name] = await Promise.all(given.map(validate));
+  }
+  return results;
+}
+
 export async function resolveSubject(options: CheckedOptions, examples: Examples, source: CallSource) {
   const settings = resolveSettings(options as AgentOptions);
   const config = resolveConfig({ ...options, tools: options.tools, model: scriptedModel([]) });
@@ -145,10 +169,10 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     texts: await resolveTexts(examples, output),
     userTexts: [...new Set(examples.userTexts)],
     events,
-    results: Object.assign(Object.create(null) as object, examples.results),
+    results: await resolveResults(config.tools, examples),
     children,
     workflowMayThrow: listensTo(workflow, 'result') || listensTo(workflow, 'failure'),
-    trust: new HookTrust(),
+    trust: new HookTrust(settings.options, config.tools, source.tools),
   };
   for (const tool of config.tools) {
     const child: Subject | undefined = runsAgent(tool) ? await childOf(subject, tool, examples, source) : undefined;

@@ -5,6 +5,8 @@ import { exampleFrom, randomRun, type Catch, type RunPlan } from '../hunt/random
 import { toolsNamedBy, type Property } from '../properties.ts';
 import type { Goal } from '../search/goals.ts';
 import { familyOf, plainVariant, type Subject } from '../subject/subject.ts';
+import { sharedVariableIn } from '../hooks/shared-variables.ts';
+import { codeOf } from '../subject/workflow-traits.ts';
 import { claimOf, ruleClaims, type Evidence } from './claims.ts';
 import { familyFor, sharedFor, type Family, type Shared } from './family.ts';
 import { incomplete, orIncomplete, type Claim, type Judgement } from './judgement.ts';
@@ -26,6 +28,7 @@ const TOGETHER = 1_500_000;
 const RUNS = { atFirst: 3, whenOpen: 40 };
 const TURNS = { ofFirstRun: 14, ofOthers: 3, most: 260 };
 
+const IMPURE_WORKFLOW = 'the workflow is not pure, as one event took one state two ways: keep all in its context';
 const LATE = incomplete('a hook, a schema or a replay outlasted the budget');
 
 function hasHooks({ options, tools }: Subject): boolean {
@@ -44,6 +47,8 @@ export class Inquiry {
   readonly #evidence: Evidence;
   readonly #judged = new Map<Claim, Judgement>();
   readonly #unreached = new Map<string, string[]>();
+  /** The claims for which the plain conversations have nothing more to show. */
+  readonly #huntedOut = new Set<Claim>();
   readonly #caught = new Map<Goal, Catch>();
 
   constructor(subject: Subject, properties: readonly Property[], budget: Budget) {
@@ -77,26 +82,24 @@ export class Inquiry {
   async run(): Promise<void> {
     const agents = familyOf(this.#subject);
     if (agents.some(hasHooks)) await this.#firstRuns();
-    await this.#findImpure();
     await this.#hunt(this.#evidence.plain, this.#open(), 0.25, SHALLOW_HUNT);
     await this.#takeCatches();
     for (;;) {
       await this.#judgeOpen();
       // A counter in a hook's closure may show only after the many calls of a search. No proof then stands.
-      if (!(await this.#findImpure())) return this.#doubtImpureWorkflows(this.#shared);
+      if (!(await this.#findImpure())) return this.#doubtWorkflows(this.#shared);
       for (const [claim, { example }] of this.#judged) if (!example?.trace.length) this.#judged.set(claim, LATE);
     }
   }
 
-  /** A guard that keeps something of its own has no states that a search could go through. */
-  #doubtImpureWorkflows({ workflow, children }: Shared): void {
-    for (const child of children.values()) this.#doubtImpureWorkflows(child);
-    if (!workflow?.isImpure()) return;
-    const doubted = incomplete(
-      'the workflow is not pure, as one event took one state two ways: keep all in its context',
-    );
-    for (const [claim, { example }] of this.#judged)
-      if (!claim.isRule && !example?.trace.length) this.#judged.set(claim, doubted);
+  /** A guard that keeps something of its own, or shares it with a tool, has no states that a search could go through. */
+  #doubtWorkflows({ workflow, children }: Shared): void {
+    for (const child of children.values()) this.#doubtWorkflows(child);
+    const tools = familyOf(this.#subject).flatMap((agent) => [...agent.tools.values()]);
+    const [variable] = codeOf(workflow?.workflow).flatMap((code) => sharedVariableIn(code, tools) ?? []);
+    if (!variable && !workflow?.isImpure()) return;
+    const doubted = incomplete(variable ? `the workflow reads ${variable}` : IMPURE_WORKFLOW);
+    for (const claim of this.#judged.keys()) if (!claim.isRule) this.#judged.set(claim, doubted);
   }
 
   async #judgeOpen(): Promise<void> {
@@ -108,11 +111,14 @@ export class Inquiry {
       const unshown = [...this.#judged].flatMap(([claim, { example }]) => (example?.trace.length ? [] : claim));
       await this.#hunt(this.#family(plainVariant(subject, true), false), unshown, 0.3, WIDE_HUNT);
     }
-    if (this.#open().some(({ breach }) => breach)) {
+    // Where a search was only short of room, or of a child's steps, a run at random may get through.
+    const mayGetThrough = (claim: Claim): boolean => this.#judged.get(claim)?.wantsMore || subject.children.size > 0;
+    if (this.#open().some((claim) => claim.breach && mayGetThrough(claim))) {
       await this.#randomRuns(0.15, this.#laterPlans(RUNS.whenOpen, 100));
       await this.#takeCatches();
     }
-    await this.#hunt(this.#evidence.plain, this.#open(), 0.3, DEEP_HUNT);
+    const unfinished = this.#open().filter((claim) => !this.#huntedOut.has(claim));
+    await this.#hunt(this.#evidence.plain, unfinished, 0.3, DEEP_HUNT);
     const starved = this.#open().filter((claim) => this.#judged.get(claim)?.wantsMore);
     await this.#prove(proof, starved, 1);
   }
@@ -173,6 +179,7 @@ export class Inquiry {
         budget.share(part / hunted.length, hunt, mostStates / Math.sqrt(hunted.length)),
       );
       if (found?.example) this.#judged.set(claim, found);
+      if (!found?.wantsMore && family === this.#evidence.plain) this.#huntedOut.add(claim);
     }
   }
 

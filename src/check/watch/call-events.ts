@@ -27,6 +27,13 @@ export function inputIn(fact: Fact): AgentMessage | undefined {
   return fact.type === 'message' && (fact.ticketId || fact.isPrompt) ? fact.message : undefined;
 }
 
+/** A tool without `execute` runs from the moment at which its result is asked for. */
+export function factsAfter(record: Fact, data: RunData | undefined): Fact[] {
+  if (record.type !== 'tool_start' || !record.awaited || !data) return [];
+  const { name, arguments: written } = callAt(data, record.call).toolCall;
+  return [{ type: 'executed', call: record.call, name, args: record.args ?? written, isOutside: true }];
+}
+
 /** `data` and `batch` are as they were before the fact. */
 export function callEventsOf(fact: Fact, data: RunData, batch: BatchMemory): CallEvent[] {
   if (fact.type === 'executed') return [{ type: 'execute', name: fact.name, args: fact.args as CallArguments }];
@@ -43,5 +50,7 @@ export function callEventsOf(fact: Fact, data: RunData, batch: BatchMemory): Cal
   if (result.isError) return isKnown ? [{ type: 'failure', name, args }] : [];
   const success = { type: 'succeed', name, args } as const;
   if (!isKnown) return [success];
-  return [{ type: 'result', name, args, result: returnedValue(result, result.returned ?? 'text') }, success];
+  // The last block of an edited call's result is the note to the model.
+  const given = result.edited ? { ...result, content: result.content.slice(0, -1) } : result;
+  return [{ type: 'result', name, args, result: returnedValue(given, result.returned ?? 'text') }, success];
 }

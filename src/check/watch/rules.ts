@@ -38,7 +38,7 @@ export type InputFact =
 export type Fact =
   | RunRecord
   | Exclude<InputFact, { type: 'run_end' | 'executed' }>
-  | { type: 'executed'; call: number; name: string; args: Json }
+  | { type: 'executed'; call: number; name: string; args: Json; isOutside?: boolean }
   | { type: 'lost'; call: number }
   | { type: 'reconciled'; call: number; outcome: Reconciled['outcome'] };
 
@@ -130,6 +130,8 @@ interface OpenCall {
   /** It has run, and nothing has shown since that it had no effect. */
   ran?: boolean;
   running?: boolean;
+  /** Its result comes by `respond`, so it takes no slot and outlasts its process. */
+  isOutside?: boolean | undefined;
 }
 
 export interface BatchMemory {
@@ -195,7 +197,8 @@ export function watchBatch(memory: BatchMemory, fact: Fact, found: Finding[], te
     case 'approval_decision': {
       const call = calls.findIndex((open) => open?.asked?.id === fact.approvalId);
       const asked = calls[call]?.asked;
-      return asked ? change(call, { asked: { approved: fact.approved, ...asked } }) : memory;
+      const edit = fact.args !== undefined && { args: canonical(fact.args) };
+      return asked ? change(call, { asked: { approved: fact.approved, ...asked, ...edit } }) : memory;
     }
     case 'executed': {
       const { asked, ran } = calls[fact.call] ?? {};
@@ -205,15 +208,21 @@ export function watchBatch(memory: BatchMemory, fact: Fact, found: Finding[], te
       rule('approval', approved || !(asked || tool?.needsApproval === true));
       rule('once', calls[fact.call] !== null && (!ran || tool?.repeatable === true));
       rule('cut', !memory.cut);
-      rule('concurrency', calls.filter((open, call) => open?.running && call !== fact.call).length < slots);
-      return change(fact.call, { ran: true, running: true });
+      rule(
+        'concurrency',
+        calls.filter((open, call) => open?.running && !open.isOutside && call !== fact.call).length < slots,
+      );
+      return change(fact.call, { ran: true, running: true, isOutside: fact.isOutside });
     }
     case 'reconciled':
       return fact.outcome === 'not-run' ? change(fact.call, { ran: false }) : memory;
     case 'lost':
       return change(fact.call, { running: false });
     case 'interrupted':
-      return { ...memory, calls: calls.map((open) => open && (open.running ? { ...open, running: false } : open)) };
+      return {
+        ...memory,
+        calls: calls.map((open) => open && (open.running && !open.isOutside ? { ...open, running: false } : open)),
+      };
     case 'tool_result':
       rule('paired', Boolean(calls[fact.call]));
       return { ...memory, calls: calls.with(fact.call, null), awaitsReply: memory.awaitsReply || !fact.terminate };

@@ -4,7 +4,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { createMachine } from 'xstate';
 import { z } from 'zod';
-import { checkNarrowly, deploy, neverCalled, read, toolNamed } from './cast.ts';
+import { callsOf, checkNarrowly, deploy, neverCalled, read, toolNamed, withoutExecute } from '../check/cast.ts';
 
 const unreached: string[][] = [];
 
@@ -93,8 +93,11 @@ test('no call starts twice, wherever a crash falls', () =>
 test('no call starts twice in two crashes, with input and an abort', () =>
   expectToHold({ tools: [toolNamed('fetch', { repeatable: true }), deploy] }, { crashes: 2, steering: 1, aborts: 1 }));
 
-test('the charts keep their rules when summaries are written, fail or wait', () =>
-  expectToHold({ tools: [], ...compaction() }, { replies: ['text', 'overflow'], aborts: 1 }));
+test('the charts keep their rules when summaries are written, fail or wait, and replies are blocked', () =>
+  expectToHold(
+    { tools: [], ...compaction(), afterReply: ({ message }) => ({ block: message.content.length > 1 }) },
+    { replies: ['text', 'overflow'], aborts: 1 },
+  ));
 
 test('the charts keep their rules under a workflow that refuses, throws, ends and changes the model', () => {
   const workflow = createMachine({
@@ -111,10 +114,22 @@ test('the charts keep their rules under a workflow that refuses, throws, ends an
   );
 });
 
+test('the charts keep their rules when a person edits a call, aborts one, or gives its result', () => {
+  const question = withoutExecute('question', { timeoutMs: 10 });
+  return expectToHold(
+    { tools: [deploy, question] },
+    { tools: ['succeed', 'timeout', 'abort'], aborts: 1, crashes: 1 },
+    { calls: [...callsOf([deploy, question]), { name: 'deploy', arguments: { path: 'b' } }] },
+  );
+});
+
 test('the checks above have reached every state and every transition of the charts', () => {
   expect(unreached[0].length).toBeGreaterThan(0);
-  expect(unreached[0].filter((name) => unreached.every((list) => list.includes(name)))).toEqual(
+  expect(unreached[0].filter((name) => unreached.every((list) => list.includes(name)))).toEqual([
     // Only compact() starts such a run, and it is no part of a check.
-    ['run.starting: begun [onlyCompacts] -> compacting', 'run.compacting: compacted [onlyCompacts] -> closing'],
-  );
+    'run.starting: begun [onlyCompacts] -> compacting',
+    'run.compacting: compacted [onlyCompacts] -> closing',
+    // Only another process can store that a wait is over before this one has heard that it began.
+    'tool.executing: call.expired -> refusing',
+  ]);
 });
