@@ -228,7 +228,7 @@ export class Tap {
     const hasLost = this.#narrator.tellHistory(state.messages, isKept);
     if (hasLost) this.#addBranches();
     // A step has an event too. A reset has none.
-    if (state.workflow && (isFirst || hasLost)) this.#narrator.tellWorkflow(state.workflow);
+    if (state.workflow && (isFirst || state.messages.length === 0)) this.#narrator.tellWorkflow(state.workflow);
   }
 
   #addBranches(): void {

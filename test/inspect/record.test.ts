@@ -104,6 +104,43 @@ describe('a trace', () => {
     expect(entriesOf(trace, 'run_end').map((entry) => entry.agent)).toEqual([2, 1]);
   });
 
+  test('of a handle with no charts in this process has them worked out from its events', async () => {
+    const agent = readingAgent();
+    const handle = {
+      get state() {
+        return { ...agent.state, model: undefined, tools: undefined, systemPrompt: undefined };
+      },
+      ...Object.fromEntries(['subscribe', 'onChange', 'onNested'].map((verb) => [verb, agent[verb].bind(agent)])),
+    };
+    const traces = [recordTrace(agent), recordTrace(handle)];
+    await agent.prompt('Go');
+    const [real, inferred] = traces.map((trace) => {
+      const steps = entriesOf(trace, 'step').filter(({ from, to }) => from !== to);
+      const pathOf = (id) => steps.filter(({ actor }) => actor === id).map(({ to }) => to);
+      return [...['agent', 'run', '0'].map(pathOf), entriesOf(trace, 'message').map(({ blocks }) => blocks)];
+    });
+    expect(inferred).toEqual(real);
+  });
+
+  test('has no word of a reply that afterReply did not pass', async () => {
+    const agent = new Agent({ model: scriptedModel(['SECRET', 'SECRET']), afterReply: () => ({ text: 'Passed.' }) });
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    await agent.prompt('Again');
+    expect(trace.text()).toContain('Passed.');
+    expect(trace.text()).not.toContain('SECRET');
+  });
+
+  test('names a hook that took long, and none that was quick', async () => {
+    vi.useFakeTimers({ toFake: ['performance'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const afterToolCall = async () => void vi.advanceTimersByTime(3_000);
+    const agent = readingAgent(undefined, { afterToolCall, beforeToolCall: async () => {} });
+    const trace = recordTrace(agent);
+    await agent.prompt('Go');
+    expect(entriesOf(trace, 'wait')).toMatchObject([{ name: 'afterToolCall', call: 'call_0_0', since: 0, t: 3_000 }]);
+  });
+
   test('notes a reset, and nothing after stop()', async () => {
     const agent = new Agent({ model: scriptedModel(() => 'Hello.') });
     const trace = recordTrace(agent);

@@ -27,10 +27,10 @@ function longRun(turns, options = {}, width = 2) {
   const toolCalls = Array.from({ length: width }, (_, index) => ({ name: 'read', arguments: { index } }));
   const model = scriptedModel((_, index) => (index < turns ? { text: `Turn ${index}`, toolCalls } : 'Done.'));
   // The first call of a batch ends last.
-  const read = toolThat(
-    'read',
-    async ({ index }) => (await (index || Promise.resolve().then().then()), 'line '.repeat(40)),
-  );
+  const read = toolThat('read', async ({ index }) => {
+    if (index === 0) await new Promise(setImmediate);
+    return 'line '.repeat(40);
+  });
   return new Agent({ model, tools: [read], systemPrompt: 'Be brief. '.repeat(100), ...options });
 }
 

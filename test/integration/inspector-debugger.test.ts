@@ -14,8 +14,17 @@ import { airlineTools } from '../../examples/airline/tools.ts';
 import { airlineDesk } from '../../examples/airline/workflow.ts';
 import { deskScene } from '../../scripts/scene.ts';
 import { gate, readingAgent, toolThat } from '../inspect/entries.ts';
-import { CLI, eventually, expectActive, expectText, folder, opened, photograph } from './inspector/pages.ts';
-import { visit, watching } from './inspector/pages.ts';
+import {
+  CLI,
+  eventually,
+  expectActive,
+  expectText,
+  folder,
+  opened,
+  photograph,
+  visit,
+  watching,
+} from './inspector/pages.ts';
 
 const call = (name, args = {}) => ({ toolCalls: [{ name, arguments: args }] });
 const hang = () => new Promise(() => {});

@@ -7,8 +7,17 @@ import { startInspector } from 'loopchart/inspect';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { gate, readingAgent, toolThat } from '../inspect/entries.ts';
-import { CLI, eventually, expectActive, expectText, finishedTrace, folder } from './inspector/pages.ts';
-import { inspectFile, visit, watching } from './inspector/pages.ts';
+import {
+  CLI,
+  eventually,
+  expectActive,
+  expectText,
+  finishedTrace,
+  folder,
+  inspectFile,
+  visit,
+  watching,
+} from './inspector/pages.ts';
 
 describe('a live agent', () => {
   test('lights its states as it streams, waits for approval, runs a batch and ends', async () => {

@@ -5,8 +5,20 @@ import { outputAt } from './call-view.ts';
 import { button, div, html, idOf, part, reveal, set, setText, showRows, span, type Row } from './dom.ts';
 import { amount, clip, inlineArguments, plural } from './format.ts';
 import type { ActorLog, Failure } from './logs.ts';
-import { callStatus, countAt, ifPast, isOver, latest, openStay, statusAt, toneOfEnding } from './moment.ts';
-import { toneOfState, toolsAt, visitAt, type Tone } from './moment.ts';
+import {
+  callStatus,
+  countAt,
+  ifPast,
+  isOver,
+  latest,
+  openStay,
+  statusAt,
+  toneOfEnding,
+  toneOfState,
+  toolsAt,
+  visitAt,
+  type Tone,
+} from './moment.ts';
 import type { Controls, View } from './view.ts';
 
 const PAGE = 50;

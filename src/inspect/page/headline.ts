@@ -3,8 +3,19 @@
 import type { AgentLog } from './agent-log.ts';
 import { clip, duration, endingOf, shortName } from './format.ts';
 import type { RunLog, Stay } from './logs.ts';
-import { ifPast, latest, openApproval, openStay, statusAt, stayOf, toneOfEnding, toneOfState } from './moment.ts';
-import { visitAt, waitsAt, type Tone } from './moment.ts';
+import {
+  ifPast,
+  latest,
+  openApproval,
+  openStay,
+  statusAt,
+  stayOf,
+  toneOfEnding,
+  toneOfState,
+  visitAt,
+  waitsAt,
+  type Tone,
+} from './moment.ts';
 import { isAtViolation } from './story.ts';
 import type { View } from './view.ts';
 

@@ -1,8 +1,14 @@
 // Today's options, with the recording in the place of every model, every `execute` and every person.
 
 import { NO_USAGE, textOf, type AssistantMessage, type ToolResultMessage } from '../../kernel/messages/messages.ts';
-import { ModelError, type Model, type ModelErrorCode, type ModelRequest } from '../../kernel/model/model.ts';
-import type { ReplyEnd, ReplyWriter } from '../../kernel/model/model.ts';
+import {
+  ModelError,
+  type Model,
+  type ModelErrorCode,
+  type ModelRequest,
+  type ReplyEnd,
+  type ReplyWriter,
+} from '../../kernel/model/model.ts';
 import type { Compactor } from '../../kernel/options/compactor.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
 import { toolResult, type Tool, type ToolContext } from '../../kernel/tools/tool.ts';
