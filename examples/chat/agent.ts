@@ -18,6 +18,9 @@ const words = (text: string): ScriptedReply => ({ text: text.split(/(?= )/), del
 
 const OPENINGS = ['Thanks for writing.', 'Happy to help.', 'Let me see.'];
 
+/** Long enough to reload the page in the middle of it, or to stop it. */
+const TERMS = Array.from({ length: 200 }, (_, at) => `Clause ${at + 1}: the customer is right.`).join(' ');
+
 function nextReply(messages: readonly Message[], requestNumber: number): ScriptedReply {
   const last = messages.at(-1);
   const orders = messages.flatMap((message) =>
@@ -32,6 +35,7 @@ function nextReply(messages: readonly Message[], requestNumber: number): Scripte
       ...words('Thank you. Here is the refund.'),
       toolCalls: [{ name: 'refund', arguments: { order, to: textOf(last) } }],
     };
+  if (/\bterms\b/i.test(textOf(last))) return words(TERMS);
   if (order && textOf(last).includes(order)) {
     const question = { question: 'Where should the money go?', choices: ['My card', 'Store credit'] };
     return { ...words(`Order ${order} cost $${priceOf(order)}.`), toolCalls: [{ name: 'ask', arguments: question }] };

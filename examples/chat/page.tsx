@@ -31,7 +31,7 @@ function Chat({ history }: { history: UIMessage[] }) {
       </header>
       <main>
         <ol aria-busy={isStreaming}>
-          {chat.messages.length === 0 && <p className="hint">Say hello, or try “Refund order 42”.</p>}
+          {chat.messages.length === 0 && <p className="hint">Try “Refund order 42”, or “Read me the terms”.</p>}
           {chat.messages.map((message) => (
             <li key={message.id} className={message.role}>
               {editing === message.id ? (

@@ -51,6 +51,11 @@ async function openPage(url) {
   });
   await page.goto(url);
   const click = (name) => page.getByRole('button', { name, exact: true }).last().click();
+  /** The replay of a waiting run draws its buttons anew, so it has to be over before they are pressed. */
+  async function reload(address = page.url()) {
+    const [resumed] = await Promise.all([page.waitForResponse(/\/stream/), page.goto(address)]);
+    if (resumed.status() === 200) await resumed.finished();
+  }
   async function say(text) {
     await page.getByLabel('Message', { exact: true }).fill(text);
     await click('Send');
@@ -70,20 +75,20 @@ async function openPage(url) {
     if (process.env.CHAT_SCREENSHOTS)
       await page.screenshot({ path: join(process.env.CHAT_SCREENSHOTS, `${name}.png`) });
   }
-  return { page, problems, click, say, settled, picture };
+  return { page, problems, reload, click, say, settled, picture };
 }
 
 const GREETING_END = 'Tell me which one it is.';
 
 test('a customer reloads, regenerates, stops, edits, answers a question and approves, across a kill', async () => {
-  const { page, problems, click, say, settled, picture } = await openPage(server.origin);
+  const { page, problems, reload, click, say, settled, picture } = await openPage(server.origin);
   await page
     .getByLabel('Attach')
     .setInputFiles({ name: 'note.txt', mimeType: 'text/plain', buffer: Buffer.from('Hi') });
   await page.getByText('1 attached').waitFor();
   await say('<b>Hello</b>');
   await page.getByText('I have your attachment.').waitFor();
-  await page.reload();
+  await reload();
   expect(await settled(GREETING_END)).toEqual(['note.txt | <b>Hello</b>', expect.stringMatching(/^I have your[^|]+$/)]);
 
   await say('Who are you?');
@@ -93,19 +98,27 @@ test('a customer reloads, regenerates, stops, edits, answers a question and appr
   await page.getByText('Let me see.').waitFor();
   const second = await settled(GREETING_END);
   expect(second).toEqual([...first.slice(0, 3), expect.stringMatching(/^Let me see/)]);
-  await page.reload();
+  await reload();
   expect(await settled(GREETING_END)).toEqual(second);
 
-  await click('Regenerate');
-  await page.getByText('Thanks for writing.').waitFor();
+  await click('Edit');
+  await page.getByLabel('Edited message').fill('Read me the terms');
+  await click('Save');
+  await page.getByText('Clause 1:').waitFor();
+  await page.reload();
+  const shownAtReload = await page.getByText('Clause 1:').textContent();
+  await page.getByText(`Clause ${shownAtReload.split('Clause').length + 1}:`).waitFor();
   await click('Stop');
-  expect((await settled('Thanks for writing.'))[3]).not.toContain(GREETING_END);
+  const stopped = await settled('Clause 1:');
+  expect([stopped.length, stopped[3].includes('Clause 200:')]).toEqual([4, false]);
+  await reload();
+  expect(await settled('Clause 1:')).toEqual(stopped);
 
   await click('Edit');
   await page.getByLabel('Edited message').fill('Refund order 42');
   await click('Save');
   await settled('Where should the money go?');
-  await page.reload();
+  await reload();
   await settled('Store credit');
   await picture('question');
   await click('Store credit');
@@ -115,7 +128,7 @@ test('a customer reloads, regenerates, stops, edits, answers a question and appr
   await picture('approval');
 
   await killAndRestart();
-  await page.reload();
+  await reload();
   await settled('Thanks!');
   expect(payments()).toBe(0);
   await click('Approve');
@@ -125,7 +138,7 @@ test('a customer reloads, regenerates, stops, edits, answers a question and appr
     'Order 42 cost $18. | Store credit | Thank you. Here is the refund. | Refunded $18 for order 42.',
     'Thanks!',
   ]);
-  await page.reload();
+  await reload();
   expect(await settled(GREETING_END)).toEqual(whole);
   expect([payments(), problems]).toEqual([1, []]);
 });
@@ -145,7 +158,7 @@ test("a large refund is the manager's to approve, and a stranger cannot open the
   expect(await stranger.page.getByRole('alert').textContent()).toBe('You may not open this conversation.');
 
   const manager = await openPage(server.managerLink);
-  await manager.page.goto(customer.page.url());
+  await manager.reload(customer.page.url());
   await manager.settled('Approve');
   await manager.click('Approve');
   const shown = await manager.settled('three days to show.');
