@@ -21,7 +21,9 @@ const eachCall = (name: string, tool: string, allows: (args: Args) => boolean): 
 
 interface Known {
   profiles: Record<string, Profile>;
-  reservations: Record<string, Pick<Reservation, Remembered> & { travellers: number; altered?: true }>;
+  reservations: Record<string, Pick<Reservation, Remembered> & { travellers: number }>;
+  /** The reservations whose flights were changed or cancelled. */
+  altered: Record<string, true>;
 }
 
 type Remembered = 'user_id' | 'cabin' | 'flights' | 'insurance' | 'created_at' | 'total_baggages';
@@ -35,19 +37,19 @@ function learn(known: Known, name: string, args: Args, result: unknown): void {
     const { reservation_id, user_id, cabin, flights, insurance, created_at, total_baggages, passengers } =
       result as Reservation;
     const read = { user_id, cabin, flights, insurance, created_at, total_baggages, travellers: passengers.length };
-    known.reservations[reservation_id] = { ...known.reservations[reservation_id], ...read };
+    known.reservations[reservation_id] = read;
   } else if (reservation) {
     if (name === 'update_reservation_baggages') reservation.total_baggages = args.total_baggages;
     if (name === 'update_reservation_flights') Object.assign(reservation, { cabin: args.cabin, flights: args.flights });
-    if (name === 'update_reservation_flights' || name === 'cancel_reservation') reservation.altered = true;
   }
+  if (name === 'update_reservation_flights' || name === 'cancel_reservation') known.altered[args.reservation_id] = true;
 }
 
 /** A rule about a call, given what the tools have said before it. */
 const givenTheRecords = (name: string, tool: string, allows: (args: Args, known: Known) => boolean): Monitor =>
   monitor<Known & { allowed: boolean }, Args>(name, {
     tools: ['get_user_details', 'get_reservation_details', 'cancel_reservation', ...CHANGES, tool],
-    initial: { profiles: {}, reservations: {}, allowed: true },
+    initial: { profiles: {}, reservations: {}, altered: {}, allowed: true },
     next(state, event) {
       if (event.type === 'result') learn(state, event.name, event.args, event.result);
       return { ...state, allowed: event.type !== 'call' || event.name !== tool || allows(event.args, state) };
@@ -55,7 +57,7 @@ const givenTheRecords = (name: string, tool: string, allows: (args: Args, known:
     holds: ({ allowed }) => allowed,
   });
 
-/** A rule about a call and its reservation. A call on a reservation that was never read breaks another rule. */
+/** A rule about a call and its reservation. It says nothing of a reservation that was never read. */
 const givenTheReservation = (
   name: string,
   tool: string,
@@ -149,11 +151,11 @@ export const airlinePolicies = (now: string, calledOff: readonly string[] = []):
     'a certificate goes to the entitled, at the stated rate',
     'send_certificate',
     ({ user_id, amount }, known) =>
-      Object.values(known.reservations).some((reservation) => {
+      Object.entries(known.reservations).some(([id, reservation]) => {
         const isMember = ['silver', 'gold'].includes(known.profiles[user_id]?.membership ?? '');
         const isEntitled = isMember || reservation.insurance === 'yes' || reservation.cabin === 'business';
         const each = amount / reservation.travellers;
-        return reservation.user_id === user_id && isEntitled && (each === 100 || (each === 50 && reservation.altered));
+        return reservation.user_id === user_id && isEntitled && (each === 100 || (each === 50 && id in known.altered));
       }),
   ),
 ];

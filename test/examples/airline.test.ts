@@ -1,10 +1,14 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Agent } from 'loopchart';
 import { audit } from 'loopchart/check';
+import { scriptedModel } from 'loopchart/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { airlinePolicies } from '../../examples/airline/policies.ts';
 import { historyOf, readRecordings, RECORDED_AT, replay } from '../../examples/airline/recordings.ts';
+import { airlineTools } from '../../examples/airline/tools.ts';
+import { airlineDesk } from '../../examples/airline/workflow.ts';
 
 const says = (content) => [{ role: 'user', content }];
 const answers = [{ role: 'assistant', content: 'Anything else?' }];
@@ -68,6 +72,20 @@ test.each([
   const { violations } = await audit(historyOf(recording), airlinePolicies(RECORDED_AT));
   expect(refused).toMatchObject(words ? [{ position, reason: expect.stringContaining(words) }] : []);
   expect(violations.map(({ call }) => call.toolCallId)).toEqual(words ? [String(position)] : []);
+});
+
+test('cancels a trip whose flight the airline has called off', async () => {
+  const toolCalls = (name) => ({ toolCalls: [{ name, arguments: { reservation_id: 'R1' } }] });
+  const agent = new Agent({
+    model: scriptedModel([toolCalls('get_reservation_details'), toolCalls('cancel_reservation'), 'Done.']),
+    tools: airlineTools(() => trip),
+    workflow: airlineDesk,
+    context: { now: RECORDED_AT },
+  });
+  await agent.send({ type: 'airline.calledOff', reservationId: 'R1' });
+  await agent.prompt('My flight is off.');
+  expect((await audit(agent.state.messages, airlinePolicies(RECORDED_AT, ['R1']))).verdict).toBe('holds');
+  expect((await audit(agent.state.messages, airlinePolicies(RECORDED_AT))).verdict).toBe('violated');
 });
 
 test('reads recordings with a byte order mark and blank lines, and names a line that is none', async () => {
