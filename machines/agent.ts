@@ -4,7 +4,7 @@ import { assertEvent, assign, forwardTo, setup } from 'xstate';
 import type { Ending, Owed, Policy, Queue, ResumePoint } from './run-context.ts';
 import { runMachine } from './run.ts';
 import { withoutTicket, withTicket, type Tickets } from './tickets.ts';
-import type { CallEvent } from './tool.ts';
+import type { CallEvent } from './calls.ts';
 
 export interface Queues extends Record<Queue, Tickets> {
   /** The tickets that would start a run on an idle agent. */

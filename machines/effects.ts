@@ -2,7 +2,7 @@
 
 import type { AnyActorRef } from 'xstate';
 import type { Ending, RunContext } from './run-context.ts';
-import type { Refusal } from './tool.ts';
+import type { Refusal } from './calls.ts';
 
 /** Work that reads or grows the history. It is answered only once its records are committed. */
 export type Work =

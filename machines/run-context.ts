@@ -1,6 +1,6 @@
 // What the run chart remembers and hears. Counters, positions and statuses only: never a message or an argument.
 
-import type { CallEvent, CallOutcome, CallResumePoint, CallStatus } from './tool.ts';
+import type { CallEvent, CallOutcome, CallResumePoint, CallStatus } from './calls.ts';
 
 /** Every way round the loop spends from one of these. */
 export interface Spent {

@@ -6,7 +6,8 @@ import { memoize } from './memoize.ts';
 import type { Ending, Queue, RunContext, RunEvent, RunInput } from './run-context.ts';
 import { NO_OUTCOME } from './run-context.ts';
 import { isSequential, isSpent, runGuards, spentLimit, startable } from './run-guards.ts';
-import { actorIdOf, toolMachine, type CallStatus, type Refusal } from './tool.ts';
+import { actorIdOf, toolMachine } from './tool.ts';
+import { type CallStatus, type Refusal } from './calls.ts';
 
 const effect =
   (describe: Effect | ((context: RunContext) => Effect)) =>

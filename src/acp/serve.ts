@@ -3,7 +3,7 @@
 import { Readable, Writable } from 'node:stream';
 import * as acp from '@agentclientprotocol/sdk';
 import type { ConversationStore } from '../durable/store.ts';
-import { RunError } from '../kernel/errors.ts';
+import { RunError } from '../kernel/records/result.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 import { toErrorObject } from '../rpc/errors.ts';
 import { optionsFor, type AgentSource } from '../serve/handles.ts';

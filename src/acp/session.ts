@@ -1,13 +1,12 @@
 // One session: a handle, whose runs are an editor's prompt turns.
 
 import type * as acp from '@agentclientprotocol/sdk';
-import { RunError } from '../kernel/errors.ts';
+import { RunError, type RunResult } from '../kernel/records/result.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
 import { randomId } from '../kernel/json.ts';
 import type { ContentBlock } from '../kernel/messages/messages.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
-import type { RunResult } from '../kernel/records/result.ts';
 import { closeHandle } from '../serve/handles.ts';
 import { fromAcp } from './content.ts';
 import type { McpConnections } from './mcp-servers.ts';

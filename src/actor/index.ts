@@ -2,10 +2,9 @@
 
 import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
-import { RunError } from '../kernel/errors.ts';
+import { RunError, resultOf, type RunResult } from '../kernel/records/result.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import type { Input } from '../kernel/messages/messages.ts';
-import { resultOf, type RunResult } from '../kernel/records/result.ts';
 import { newRunData } from '../kernel/records/run-data.ts';
 import { compileSchema, type Infer, type Schema } from '../kernel/schema/schema.ts';
 import { validateOutput } from '../kernel/work/output.ts';

@@ -3,7 +3,7 @@
 import type { UIMessage } from 'ai';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
 import { isObject } from '../kernel/json.ts';
-import type { DecisionOutcome } from '../kernel/work/approval.ts';
+import type { DecisionOutcome } from '../kernel/work/intervene.ts';
 
 /** It may come from a browser, so no field is sure to have its usual type. */
 export interface ToolPart {

@@ -1,10 +1,11 @@
 // Keeps requests within the context window, by sending a summary in place of old turns.
 
-import { RunError } from '../kernel/errors.ts';
+import { RunError } from '../kernel/records/result.ts';
 import { addUsage, NO_USAGE, type AgentMessage, type Usage } from '../kernel/messages/messages.ts';
 import type { Model } from '../kernel/model/model.ts';
 import type { CompactionNeed, Compactor, WrittenSummary } from '../kernel/options/compactor.ts';
-import type { Hooks, RetryOptions } from '../kernel/options/options.ts';
+import type { RetryOptions } from '../kernel/options/options.ts';
+import type { Hooks } from '../kernel/options/hooks.ts';
 import { cutFor, SUMMARY_SHARE, type Cut } from './budget.ts';
 import { summarise } from './summarise.ts';
 import { tokensOfMessage } from '../kernel/messages/tokens.ts';

@@ -1,6 +1,6 @@
 // Asks a model for a summary, in as many parts as its context window needs.
 
-import { RunError } from '../kernel/errors.ts';
+import { RunError } from '../kernel/records/result.ts';
 import {
   isModelMessage,
   textOf,

@@ -5,7 +5,7 @@ import { ownershipMachine } from '../../machines/ownership.ts';
 import type { OwnershipEffect, OwnershipEvent, OwnershipFacts } from '../../machines/ownership.ts';
 import type { LocalRunner } from '../kernel/handle/local-runner.ts';
 import type { LogRecord } from '../kernel/handle/log-records.ts';
-import type { Launch } from '../kernel/handle/parts.ts';
+import type { Launch } from '../kernel/handle/launch.ts';
 import type { View } from '../kernel/handle/view.ts';
 import type { RunResult } from '../kernel/records/result.ts';
 import { pendingResults, type RunData } from '../kernel/records/run-data.ts';

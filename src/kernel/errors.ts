@@ -2,7 +2,6 @@
 
 import { isObject } from './json.ts';
 import type { ModelErrorCode } from './model/model.ts';
-import type { FailedResult } from './records/result.ts';
 
 export type ErrorCode =
   | ModelErrorCode
@@ -17,19 +16,6 @@ export interface Failure {
   message: string;
   /** The wait that the provider asked for. */
   retryAfterMs?: number;
-}
-
-/** What `prompt` rejects with when a run ends with `error`. */
-export class RunError extends Error {
-  override readonly name = 'RunError';
-  readonly code: ErrorCode;
-  readonly result: FailedResult;
-
-  constructor(result: FailedResult, cause?: unknown) {
-    super(result.error.message, { cause });
-    this.code = result.error.code;
-    this.result = result;
-  }
 }
 
 /** Thrown inside an effect to end the run with `error`. */

@@ -2,13 +2,12 @@
 
 import { Agent } from '../kernel/handle/agent.ts';
 import { partsOf } from '../kernel/handle/parts.ts';
-import { RunError } from '../kernel/errors.ts';
+import { RunError, type RunResult } from '../kernel/records/result.ts';
 import { stringify, type Json } from '../kernel/json.ts';
 import { NO_USAGE, textBlock, type ContentBlock, type Usage } from '../kernel/messages/messages.ts';
 import { addModelUsage, minus, UNNAMED, type UsageByModel } from '../kernel/messages/usage.ts';
 import type { AgentOptions } from '../kernel/options/options.ts';
 import type { ApprovalRequest } from '../kernel/records/events.ts';
-import type { RunResult } from '../kernel/records/result.ts';
 import type { Run } from '../kernel/run/run.ts';
 import { compileSchema, type Schema } from '../kernel/schema/schema.ts';
 import { ownOptions, resolveConfig, resolveSettings } from '../kernel/options/settings.ts';

@@ -1,6 +1,7 @@
 // What a failure looks like on the wire.
 
-import { describe, RunError } from '../kernel/errors.ts';
+import { describe } from '../kernel/errors.ts';
+import { RunError } from '../kernel/records/result.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 
 /** The first five are JSON-RPC's own. */

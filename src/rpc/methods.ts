@@ -1,6 +1,7 @@
 // The methods: every verb of the handle, and a few that stand for what JSON cannot carry.
 
-import type { AgentHandle, HandleTicket } from '../kernel/handle/handle.ts';
+import type { AgentHandle } from '../kernel/handle/handle.ts';
+import type { HandleTicket } from '../kernel/handle/inbox.ts';
 import { partsOf, type Parts } from '../kernel/handle/parts.ts';
 import { VERBS, type Verb } from '../kernel/handle/verbs/names.ts';
 import { isObject, randomId } from '../kernel/json.ts';

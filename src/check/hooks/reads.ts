@@ -3,7 +3,7 @@
 
 import { isObject } from '../../kernel/json.ts';
 import type { AgentMessage } from '../../kernel/messages/messages.ts';
-import type { BeforeToolCall, TurnContext } from '../../kernel/options/options.ts';
+import type { BeforeToolCall, TurnContext } from '../../kernel/options/hooks.ts';
 import { causeOf, CAUSES, isDeeplyFrozen, sampleOf, tripwire } from './samples.ts';
 
 /**

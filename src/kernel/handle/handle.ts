@@ -18,9 +18,9 @@ import type {
 import type { AgentEvent, Listener } from '../records/events.ts';
 import type { RunResult } from '../records/result.ts';
 import type { Infer, Schema } from '../schema/schema.ts';
-import type { DecisionOutcome } from '../work/approval.ts';
+import type { DecisionOutcome } from '../work/intervene.ts';
 import type { ApplicationEvent } from '../workflow/types.ts';
-import type { Ticket } from './inbox.ts';
+import type { HandleTicket } from './inbox.ts';
 import type { Branch } from './message-tree.ts';
 import { keepParts, type Parts } from './parts.ts';
 import type { HandleState } from './state.ts';
@@ -31,11 +31,6 @@ import { Launcher } from './verbs/launch.ts';
 import { queueInput, unqueueInput } from './verbs/queue.ts';
 import { sendEvent, writeNote } from './verbs/send.ts';
 import { writeBetweenRuns } from './verbs/write.ts';
-
-/** On Temporal, `cancel` has to ask the store. */
-export interface HandleTicket extends Omit<Ticket, 'cancel'> {
-  cancel(): boolean | Promise<boolean>;
-}
 
 type Output<S> = S extends Schema ? Infer<S> : undefined;
 

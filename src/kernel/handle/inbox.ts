@@ -15,6 +15,11 @@ export interface Ticket {
   readonly delivered: Promise<boolean>;
 }
 
+/** On Temporal, `cancel` has to ask the store. */
+export interface HandleTicket extends Omit<Ticket, 'cancel'> {
+  cancel(): boolean | Promise<boolean>;
+}
+
 interface Entry {
   readonly input: QueuedInput;
   /** The write that adds it. No run takes it before that has settled. */

@@ -5,13 +5,12 @@ import { agentMachine, type OpenRun } from '../../../machines/agent.ts';
 import { supplyEffects, type Effect } from '../../../machines/effects.ts';
 import { shareTransitions } from '../../../machines/memoize.ts';
 import { ticketsIn } from '../../../machines/tickets.ts';
-import { RunError } from '../errors.ts';
+import { RunError, resultOf, type RunResult } from '../records/result.ts';
 import { randomId } from '../json.ts';
 import type { Config, Settings } from '../options/settings.ts';
 import type { AgentEvent } from '../records/events.ts';
 import { owedBy, resumePoint } from '../records/facts.ts';
 import type { RunRecord } from '../records/records.ts';
-import { resultOf, type RunResult } from '../records/result.ts';
 import type { RunData } from '../records/run-data.ts';
 import { RunHost } from '../run/host.ts';
 import type { Probe } from '../run/probe.ts';
@@ -20,7 +19,7 @@ import { systemClock, type Clock } from '../run/timers.ts';
 import type { ConversationData } from './conversation-data.ts';
 import type { Driver, Gate } from './driver.ts';
 import { busyError } from './errors.ts';
-import type { Launch, Runner } from './parts.ts';
+import type { Launch } from './launch.ts';
 import { settledFrom } from './results.ts';
 import { statusOf, type Status } from './state.ts';
 import type { View } from './view.ts';
@@ -49,7 +48,7 @@ interface Request {
   caller: Caller;
 }
 
-export class LocalRunner implements Runner {
+export class LocalRunner {
   readonly actor: Actor<typeof agentMachine>;
   readonly settings: Settings;
   /** The inspector adds itself here. */

@@ -1,12 +1,11 @@
 // What a handle is made of. The verbs are the same everywhere; these parts are all that differs.
 
 import type { AnyActorRef } from 'xstate';
-import type { Owed } from '../../../machines/run-context.ts';
 import type { RunResult } from '../records/result.ts';
 import type { Pending } from '../run/pending.ts';
-import type { RunStart } from '../run/run.ts';
 import type { CompiledSchema } from '../schema/schema.ts';
 import type { ConversationData } from './conversation-data.ts';
+import type { Launch } from './launch.ts';
 import type { LocalRunner } from './local-runner.ts';
 import type { LogRecord } from './log-records.ts';
 import type { Status } from './state.ts';
@@ -37,19 +36,6 @@ export interface Log {
   write(write: Write): Promise<boolean>;
   /** Reads what other processes have written. Gives no promise where there are none. */
   refresh(): Promise<unknown> | undefined;
-}
-
-/** A run that a caller asks for. */
-export interface Launch extends RunStart {
-  /** The verb's name, for errors. */
-  verb: string;
-  runId: string;
-  owed: Owed;
-  /** Throws if the run must not start after all. It is asked on the data that the start is stored on. */
-  check?(data: ConversationData): void;
-  signal?: AbortSignal | undefined;
-  /** Call it once the run is under way. From then on `signal` aborts the run, until the function it gives is called. */
-  watchSignal(): () => void;
 }
 
 /** Something that a verb stores, and that a run has to act on. */

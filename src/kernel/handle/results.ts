@@ -1,7 +1,7 @@
 // The result of a run, for a caller in a process that did not drive it to its end.
 
-import { describe, RunError, type Failure } from '../errors.ts';
-import { resultOf, type RunResult } from '../records/result.ts';
+import { describe, type Failure } from '../errors.ts';
+import { RunError, resultOf, type RunResult } from '../records/result.ts';
 import type { CompiledSchema } from '../schema/schema.ts';
 import { validateOutput } from '../work/output.ts';
 import type { RunSummary } from './conversation-data.ts';

@@ -1,17 +1,29 @@
 // What one handle shows of a conversation: its state, and the events for its listeners.
 
-import type { Settings } from '../options/settings.ts';
+import type { Config, Settings } from '../options/settings.ts';
 import type { AgentEvent, Listener } from '../records/events.ts';
 import { Pending } from '../run/pending.ts';
+import type { Run } from '../run/run.ts';
 import { contextTokensOf } from './context-tokens.ts';
 import type { ConversationData } from './conversation-data.ts';
 import { Inbox } from './inbox.ts';
 import { eventsUntilEnd, Listeners } from './listeners.ts';
 import type { LogRecord } from './log-records.ts';
-import type { Parts } from './parts.ts';
 import { Projection } from './projection.ts';
-import type { HandleState } from './state.ts';
+import type { HandleState, Status } from './state.ts';
 import { workflowViewer } from './workflow-events.ts';
+
+/** What a handle's runner adds to the state. */
+interface StateSource {
+  readonly context: unknown;
+  readonly runner: {
+    readonly status: Status;
+    /** Absent where the charts are in another process. */
+    readonly local:
+      | { readonly run: Run | undefined; readonly config: Config; readonly hasReportedEnd: boolean }
+      | undefined;
+  };
+}
 
 export class View {
   readonly inbox = new Inbox();
@@ -40,7 +52,7 @@ export class View {
   }
 
   /** The one projection from a conversation's records to `state`. */
-  stateOf({ runner, context }: Pick<Parts, 'runner' | 'context'>): HandleState {
+  stateOf({ runner, context }: StateSource): HandleState {
     if (this.#state) return this.#state;
     const { projection } = this;
     const { readMessages } = projection;

@@ -1,7 +1,6 @@
 // The conversation's data. Every message is plain JSON, and frozen once it is in a history.
 
 import { freeze, isObject, toJson, type Json, type JsonObject } from '../json.ts';
-import type { Model } from '../model/model.ts';
 
 export interface TextBlock {
   type: 'text';
@@ -259,8 +258,14 @@ export function toMessage(input: Input): AgentMessage {
   return seal(fields as unknown as AgentMessage);
 }
 
+/** The part of a model that says which input it takes. */
+interface InputTaker {
+  readonly id: string;
+  cannotTake?(block: Exclude<ContentBlock, TextBlock>): string | undefined;
+}
+
 /** A prompt, steering or a follow-up. It is refused if it holds a file that `model` cannot take. */
-export function toInputMessage(input: Input, model?: Model): AgentMessage {
+export function toInputMessage(input: Input, model?: InputTaker): AgentMessage {
   const message = toMessage(input);
   if (message.role === 'assistant' || message.role === 'toolResult')
     throw new TypeError(`Input cannot have the role "${message.role}". Put earlier turns in the "messages" option.`);

@@ -4,7 +4,7 @@ import type { AgentMessage, Usage } from '../messages/messages.ts';
 import type { Model } from '../model/model.ts';
 import type { Notes } from '../records/carried.ts';
 import type { CompactionReason } from '../records/events.ts';
-import type { Hooks, RequestContext } from './options.ts';
+import type { Hooks, RequestContext } from './hooks.ts';
 
 export interface CompactionNeed<Context = unknown> {
   reason: CompactionReason;

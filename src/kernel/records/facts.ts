@@ -1,7 +1,7 @@
 // What the charts are told about a run's data: about a reply, and about where an interrupted run left off.
 
 import { NOTHING_SPENT, type Owed, type ReplyFacts, type ResumePoint } from '../../../machines/run-context.ts';
-import type { CallResumePoint } from '../../../machines/tool.ts';
+import type { CallResumePoint } from '../../../machines/calls.ts';
 import { callsOf, isModelMessage, isUnfinished, type AgentMessage } from '../messages/messages.ts';
 import type { Config, Settings } from '../options/settings.ts';
 import { signatureOf } from './carried.ts';

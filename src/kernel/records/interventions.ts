@@ -1,7 +1,7 @@
 // What may reach into a call from outside its run, from any process: a decision, a result, an abort. They race with one
 // another and with the run, so each is stored only while the call is still open to it.
 
-import type { CallEvent } from '../../../machines/tool.ts';
+import type { CallEvent } from '../../../machines/calls.ts';
 import type { RunRecord } from './records.ts';
 import { awaitsResult, pendingApprovals, type CallData, type RunData } from './run-data.ts';
 

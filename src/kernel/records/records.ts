@@ -1,7 +1,7 @@
 // Every change to a conversation is one of these records. Each is committed first and applied after.
 
 import type { Ending, Queue } from '../../../machines/run-context.ts';
-import type { CallOutcome } from '../../../machines/tool.ts';
+import type { CallOutcome } from '../../../machines/calls.ts';
 import type { RequestDigest } from '../digest.ts';
 import type { Failure } from '../errors.ts';
 import type { Carried, RepeatGuard } from './carried.ts';

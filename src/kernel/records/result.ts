@@ -1,7 +1,7 @@
 // What a run gives back. Only a whole answer is called `text`.
 
 import type { Ending, Limit, StopCause } from '../../../machines/run-context.ts';
-import type { Failure } from '../errors.ts';
+import type { ErrorCode, Failure } from '../errors.ts';
 import type { ApprovalRequest, ResultRequest } from './events.ts';
 import { copy } from '../json.ts';
 import { textOf, type AgentMessage, type Usage } from '../messages/messages.ts';
@@ -40,6 +40,19 @@ export type RunResult<Output = undefined> =
   | (Unfinished & { reason: 'limit'; limit: Limit })
   | (Unfinished & { reason: 'suspended'; pendingApprovals: ApprovalRequest[]; pendingResults: ResultRequest[] })
   | FailedResult;
+
+/** What `prompt` rejects with when a run ends with `error`. */
+export class RunError extends Error {
+  override readonly name = 'RunError';
+  readonly code: ErrorCode;
+  readonly result: FailedResult;
+
+  constructor(result: FailedResult, cause?: unknown) {
+    super(result.error.message, { cause });
+    this.code = result.error.code;
+    this.result = result;
+  }
+}
 
 /** The run's last reply, with the paused ones that it continues. */
 export function answerOf({ messages, first }: RunData): string {

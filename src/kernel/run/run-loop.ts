@@ -6,14 +6,14 @@ import { shareTransitions } from '../../../machines/memoize.ts';
 import type { Queue } from '../../../machines/run-context.ts';
 import { runMachine } from '../../../machines/run.ts';
 
-import { Fatal, RunError, shield } from '../errors.ts';
+import { Fatal, shield } from '../errors.ts';
+import { RunError, type RunResult } from '../records/result.ts';
 import type { Listener } from '../records/events.ts';
 import { RunHost } from './host.ts';
 import { randomId } from '../json.ts';
 import { toInputMessage, type Input } from '../messages/messages.ts';
 import type { AgentOptions, RunOptions } from '../options/options.ts';
 import { commitEach } from '../records/records.ts';
-import type { RunResult } from '../records/result.ts';
 import { newRunData } from '../records/run-data.ts';
 import { Run, type Queues, type RunEnvironment } from './run.ts';
 import { refuseToolsWithoutExecute, toolsBelow, type Tool } from '../tools/tool.ts';

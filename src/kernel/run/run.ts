@@ -7,7 +7,7 @@ import { NO_USAGE, type AgentMessage, type Usage } from '../messages/messages.ts
 import { stampRecord, type Stamper } from '../messages/stamp.ts';
 import type { UsageByModel } from '../messages/usage.ts';
 import type { Model, ToolChoice } from '../model/model.ts';
-import type { HookContext } from '../options/options.ts';
+import type { HookContext } from '../options/hooks.ts';
 import { Pending } from './pending.ts';
 import { probed, type Probe } from './probe.ts';
 import type { QueuedInput, RunRecord } from '../records/records.ts';

@@ -1,6 +1,6 @@
 // Turns whatever a tool gave into a result that can be stored, and words the results that no tool gave.
 
-import type { Refusal } from '../../../machines/tool.ts';
+import type { Refusal } from '../../../machines/calls.ts';
 import { describe } from '../errors.ts';
 import { stringify, toJson } from '../json.ts';
 import { textBlock, toBlocks, type ContentBlock } from '../messages/messages.ts';

@@ -9,9 +9,7 @@ import type { LiveCall, Run } from '../run/run.ts';
 import type { Decision, ToolRequest } from '../tools/tool.ts';
 import { liveCall, signalOf } from './call.ts';
 import type { Handler } from './handler.ts';
-import { intervene } from './intervene.ts';
-
-export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
+import { intervene, type DecisionOutcome } from './intervene.ts';
 
 const EXPIRED: Decision = { approved: false, reason: 'The approval timed out.' };
 

@@ -3,7 +3,8 @@
 import { copy } from '../json.ts';
 import { callOf, eventOf, isOpenTo, type Intervention } from '../records/interventions.ts';
 import type { Run } from '../run/run.ts';
-import type { DecisionOutcome } from './approval.ts';
+
+export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
 
 /** Tells the charts of an intervention that is in the run's data, and a tool that waits for it. */
 export function passOn(run: Run, record: Intervention): void {

@@ -5,7 +5,7 @@ import { callHook } from '../errors.ts';
 import { copy, sameJson, toJson } from '../json.ts';
 import { toMessage, type AgentMessage, type Message } from '../messages/messages.ts';
 import type { Model } from '../model/model.ts';
-import type { Hooks, RequestContext } from '../options/options.ts';
+import type { Hooks, RequestContext } from '../options/hooks.ts';
 import { repairHistory } from '../messages/repair.ts';
 import type { Run } from '../run/run.ts';
 

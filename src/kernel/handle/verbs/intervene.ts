@@ -8,8 +8,7 @@ import { callOf, isOpenTo, type Intervention } from '../../records/interventions
 import type { GivenAnswer, OutsideResult } from '../../records/records.ts';
 import { errorResult, fromFields, fromValue } from '../../tools/tool-output.ts';
 import { isToolResult } from '../../tools/tool.ts';
-import type { DecisionOutcome } from '../../work/approval.ts';
-import { intervene } from '../../work/intervene.ts';
+import { type DecisionOutcome, intervene } from '../../work/intervene.ts';
 import { canVet, inTime, positionOf, vet } from '../answers.ts';
 import type { ConversationData } from '../conversation-data.ts';
 import { ConversationError } from '../errors.ts';

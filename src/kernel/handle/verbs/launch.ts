@@ -11,7 +11,8 @@ import { compileSchema, type CompiledSchema, type Schema } from '../../schema/sc
 import { NO_COMPACTION } from '../../work/compact.ts';
 import type { ConversationData } from '../conversation-data.ts';
 import { ConversationError } from '../errors.ts';
-import type { Launch, Parts } from '../parts.ts';
+import type { Parts } from '../parts.ts';
+import type { Launch } from '../launch.ts';
 import { resultOrThrow, settledFrom } from '../results.ts';
 import { askToEnd } from './end.ts';
 import { afterLatestInput, goBackNow } from './go-back.ts';

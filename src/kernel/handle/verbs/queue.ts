@@ -7,7 +7,7 @@ import type { QueueOptions } from '../../options/options.ts';
 import { checkInputId, checkKeys } from '../../options/settings.ts';
 import type { ConversationData } from '../conversation-data.ts';
 import { mayBeStored } from '../errors.ts';
-import type { HandleTicket } from '../handle.ts';
+import type { HandleTicket } from '../inbox.ts';
 import type { Parts } from '../parts.ts';
 import { refuseIfClosed, track } from './write.ts';
 
