@@ -357,7 +357,9 @@ export class Journal implements Log {
   }
 
   async #recover(cause: unknown): Promise<void> {
-    this.#mustRead = true;
+    // Whatever else needs a read asks for one again.
+    this.#mustRead = this.#unconfirmed.size > 0;
+    this.#blindRefusals = 0;
     // A timer can fire a moment early.
     const now = Date.now() + 2;
     for (const write of this.#waiting) {
