@@ -26,10 +26,10 @@ const logError = (error: unknown): void => console.error(error);
  * Serves `POST <api>`, `GET <api>/<id>/messages`, and `GET` and `DELETE <api>/<id>/stream`, wherever it is mounted.
  * The function that it gives never rejects.
  */
-export function chatHandler<User extends ChatUser, Handle extends Pick<AgentHandle, 'steer' | 'waitForIdle'>>(
-  given: ChatHandlerOptions<User, Handle>,
+export function chatHandler<User extends ChatUser>(
+  given: ChatHandlerOptions<User>,
 ): (request: Request) => Promise<Response> {
-  const options = given as unknown as ChatHandlerOptions;
+  const options: ChatHandlerOptions = given;
   checkOptions(options);
   const { onError = logError, maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES } = options;
   const report = (error: unknown): void => void shield(() => onError(error), logError);
@@ -81,7 +81,7 @@ async function admit(options: ChatHandlerOptions, access: ChatAccess): Promise<C
 
 async function openIfThere(options: ChatHandlerOptions, access: Parameters<ChatHandlerOptions['open']>[0]) {
   try {
-    return await options.open(access);
+    return (await options.open(access)) as AgentHandle | null | undefined;
   } catch (error) {
     if (hasCode(error, 'deleted')) return undefined;
     throw error;

@@ -8,6 +8,9 @@ import type { UIReplyOptions } from '../ui-reply.ts';
 
 type Awaitable<T> = T | PromiseLike<T>;
 
+/** A handle with any type of `context`. */
+type AnyHandle = Omit<AgentHandle, 'state' | 'fork'>;
+
 /** The name, or the `id`, is stored with each decision as `by`. `true` is a user without a name. */
 export type ChatUser = string | { readonly id: string | number } | true;
 
@@ -20,18 +23,15 @@ export interface ChatAccess {
   body: Record<string, unknown>;
 }
 
-export interface ChatHandlerOptions<User extends ChatUser = ChatUser, Handle = AgentHandle> extends Omit<
-  UIReplyOptions,
-  'onError'
-> {
+export interface ChatHandlerOptions<User extends ChatUser = ChatUser> extends Omit<UIReplyOptions, 'onError'> {
   /** Who asks, if they may read and write this conversation. Nothing, or false, is a 403. A `Response` is sent as it is. */
   canOpen(access: ChatAccess): Awaitable<User | Response | false | '' | null | undefined>;
   /** Whether this user may approve or deny this request. It is also asked when the request is shown. */
-  canDecide(access: ChatAccess & { user: User; agent: Handle; approval: ApprovalRequest }): Awaitable<boolean>;
+  canDecide(access: ChatAccess & { user: User; agent: AgentHandle; approval: ApprovalRequest }): Awaitable<boolean>;
   /** Gives the conversation, or nothing if there is none. `create` is true only for a chat's first message. */
-  open(access: ChatAccess & { user: User; create: boolean }): Awaitable<Handle | null | undefined>;
+  open(access: ChatAccess & { user: User; create: boolean }): Awaitable<AnyHandle | null | undefined>;
   /** Called once for each handle that `open` gave, when it is no longer needed. By default its own `close`, if any. */
-  close?(agent: Handle): unknown;
+  close?(agent: AgentHandle): unknown;
   /** Gets the work that can outlast a response, for a platform that would stop the process before it is done. */
   waitUntil?(work: Promise<void>): void;
   /** A larger request is a 413. The default is 10,000,000. */
