@@ -9,10 +9,14 @@ export const USAGE = `Usage: npm start -- [options] [prompt]
   --model openai:<id>             OpenAI, with OPENAI_API_KEY
   --model <id> --base-url <url>   a Chat Completions server, with LOOPCHART_API_KEY if it needs a key
   --dir <folder>                  the working folder, in place of the current one
+  --context-window <tokens>       the model's window, for the meter and for summaries before it fills
+  --resume                        go on with this folder's latest conversation
+  --resume --id <id>              or with another
   --help
 
 Without --model a scripted demo runs, and nothing leaves this machine.
-With no terminal it runs one prompt, refuses every write, and exits.`;
+With no terminal it runs one prompt, refuses every write, and exits.
+Conversations are saved in loopchart-terminal, under XDG_STATE_HOME or ~/.local/state.`;
 
 export function parseCommandLine(args: string[]) {
   const { values, positionals } = parseArgs({
@@ -22,17 +26,27 @@ export function parseCommandLine(args: string[]) {
       model: { type: 'string' },
       'base-url': { type: 'string' },
       dir: { type: 'string', default: '.' },
+      'context-window': { type: 'string' },
+      resume: { type: 'boolean' },
+      id: { type: 'string' },
       help: { type: 'boolean', short: 'h' },
     },
   });
-  return { ...values, prompt: positionals.join(' ').trim() };
+  if (values.id !== undefined && !values.resume) throw new Error('--id needs --resume.');
+  const window = values['context-window'];
+  if (window !== undefined && !/^[1-9]\d*$/.test(window)) throw new Error('--context-window takes a number of tokens.');
+  return {
+    ...values,
+    contextWindow: window === undefined ? undefined : Number(window),
+    prompt: positionals.join(' ').trim(),
+  };
 }
 
 const KEY_NAMES = { anthropic: 'ANTHROPIC_API_KEY', openai: 'OPENAI_API_KEY' };
 
 /** Gives no model unless one is named, whatever keys the environment has. */
 export async function chooseModel(
-  { model, 'base-url': baseURL }: { model?: string; 'base-url'?: string },
+  { model, 'base-url': baseURL, contextWindow }: { model?: string; 'base-url'?: string; contextWindow?: number },
   env: NodeJS.ProcessEnv,
 ): Promise<Model | undefined> {
   if (model === undefined) {
@@ -52,10 +66,11 @@ export async function chooseModel(
 
   // Each SDK takes a while to load, so only the one in use is.
   if (provider === 'anthropic')
-    return (await import('loopchart/anthropic')).anthropic(id, { apiKey, baseURL, authToken: null });
+    return (await import('loopchart/anthropic')).anthropic(id, { apiKey, baseURL, contextWindow, authToken: null });
   const { openai, openaiChat } = await import('loopchart/openai');
   return (provider ? openai : openaiChat)(id, {
     apiKey,
+    contextWindow,
     ...(baseURL && { baseURL, organization: null, project: null }),
   });
 }

@@ -2,6 +2,7 @@
 
 import { setTimeout as pause } from 'node:timers/promises';
 import { textOf, type Agent, type AgentOptions, type Message, type ToolCall, type ToolResultMessage } from 'loopchart';
+import { compaction } from 'loopchart/compaction';
 import { scriptedModel, type ScriptedCall, type ScriptedReply } from 'loopchart/testing';
 
 export const TOUR = 'Look around this folder and save what you find.';
@@ -9,10 +10,11 @@ const STEERING = 'Also search for "TODO".';
 const NOTES = 'loopchart-demo.md';
 
 /** `paceMs` is the pause before each word. Tools are slowed in proportion, so that a person can follow a batch. */
-export function demoOptions(paceMs: number): Pick<AgentOptions, 'model' | 'afterToolCall'> {
+export function demoOptions(paceMs: number): Pick<AgentOptions, 'model' | 'afterToolCall' | 'compaction'> {
   let calls = 0;
   return {
-    model: scriptedModel(({ messages }) => ({ ...nextReply(messages), delayMs: paceMs })),
+    model: scriptedModel(({ messages }) => ({ ...nextReply(messages), delayMs: paceMs }), { contextWindow: 100_000 }),
+    ...compaction({ model: scriptedModel(() => 'The user had the folder looked at. The demo keeps no details.') }),
     afterToolCall: ({ signal }) => pause(paceMs * 25 * (1 + (calls++ % 3)), undefined, { signal }).catch(() => {}),
   };
 }

@@ -1,6 +1,6 @@
 // Shows what an agent does: the states of its charts, its replies and its tool calls.
 
-import { textOf, type AgentEvent } from 'loopchart';
+import { textOf, type AgentEvent, type AgentMessage, type AgentState } from 'loopchart';
 import type { AnyMachineSnapshot, InspectionEvent } from 'xstate';
 import type { Screen } from './screen.ts';
 
@@ -19,6 +19,25 @@ export function showStates(screen: Screen): (event: InspectionEvent) => void {
     shown.set(machine.id, state);
     screen.append(`→ ${state}`, 'dim', ' ');
   };
+}
+
+const METER_WIDTH = 20;
+
+/** How large the next request is, and how much of the model's window that takes, if the window is known. */
+export function contextMeter({ contextTokens, model: { contextWindow } }: AgentState): string {
+  const tokens = contextTokens.toLocaleString('en');
+  if (!contextWindow) return `Context    ${tokens} tokens`;
+  const share = contextTokens / contextWindow;
+  const bar = '█'.repeat(Math.min(Math.ceil(share * METER_WIDTH), METER_WIDTH)).padEnd(METER_WIDTH, '░');
+  return `Context    ${bar} ${Math.round(share * 100)}%, ${tokens} of ${contextWindow.toLocaleString('en')} tokens`;
+}
+
+/** What was said before the conversation was resumed. */
+export function showHistory(screen: Screen, messages: readonly AgentMessage[]): void {
+  for (const message of messages) {
+    if (message.role === 'user') screen.line(`you: ${textOf(message)}`, 'bold');
+    if (message.role === 'assistant' && textOf(message)) screen.line(textOf(message));
+  }
 }
 
 export function showEvents(screen: Screen): (event: AgentEvent) => void {
@@ -49,6 +68,9 @@ export function showEvents(screen: Screen): (event: AgentEvent) => void {
         calls.delete(event.toolCallId);
         break;
       }
+      case 'compaction_end':
+        if (event.summary) screen.line(`A summary now stands for ${event.messages} messages.`, 'yellow');
+        break;
       case 'retry':
         screen.line(`Trying again in ${(event.delayMs / 1000).toFixed(1)} s after: ${event.error.message}`, 'yellow');
         break;

@@ -1,6 +1,7 @@
 // A run of an agent as an actor in a user's own machine.
 
 import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
+import { ConversationError } from '../kernel/handle/errors.ts';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
 import { RunError, resultOf, type RunResult } from '../kernel/records/result.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
@@ -17,15 +18,19 @@ export interface AgentActorInput {
 /** What a machine can send to the actor. Each calls the agent's method of that name. */
 export type AgentCommand =
   | { type: 'steer' | 'followUp'; input: Input }
-  | { type: 'approve'; approvalId: string }
-  | { type: 'deny'; approvalId: string; reason?: string }
+  | { type: 'approve'; approvalId: string; args?: unknown; by?: string }
+  | { type: 'deny'; approvalId: string; reason?: string; by?: string }
+  | { type: 'respond'; toolCallId: string; value: unknown; isError?: boolean; by?: string }
+  | { type: 'abortCall'; toolCallId: string }
   | { type: 'send'; event: ApplicationEvent }
   | { type: 'abort' | 'stop' };
 
 type Prefixed<E> = E extends { type: infer T extends string } ? Omit<E, 'type'> & { type: `agent.${T}` } : never;
 
-/** What the parent machine receives: the run's events, except its token deltas. */
-export type AgentActorEvent = Prefixed<Exclude<AgentEvent, { type: 'message_update' }>>;
+/** What the parent machine receives: the run's events, except its token deltas, and word of an edit or a result that is refused. */
+export type AgentActorEvent =
+  | Prefixed<Exclude<AgentEvent, { type: 'message_update' }>>
+  | { type: 'agent.command_refused'; command: AgentCommand; message: string };
 
 export type AgentActorLogic<Output = undefined> = ActorLogic<
   PromiseSnapshot<RunResult<Output>, AgentActorInput>,
@@ -51,6 +56,9 @@ export function fromAgent<Context, S extends Schema | undefined = undefined>(
       const failed = new AbortController();
       const obey = (command: AgentCommand): void =>
         void perform(agent, command).catch((error: unknown) => {
+          // Its request is still open, so the run can go on.
+          if (error instanceof ConversationError && (error.code === 'edit_refused' || error.code === 'invalid_result'))
+            return self._parent?.send({ type: 'agent.command_refused', command, message: error.message });
           failed.abort();
           reject(error);
         });
@@ -104,9 +112,13 @@ async function perform<Context>(agent: AgentHandle<Context>, command: AgentComma
     case 'followUp':
       return agent[command.type](command.input, { wake: false });
     case 'approve':
-      return agent.approve(command.approvalId);
+      return agent.approve(command.approvalId, { args: command.args, by: command.by });
     case 'deny':
-      return agent.deny(command.approvalId, command.reason);
+      return agent.deny(command.approvalId, command.reason, { by: command.by });
+    case 'respond':
+      return agent.respond(command.toolCallId, command.value, { isError: command.isError, by: command.by });
+    case 'abortCall':
+      return agent.abortCall(command.toolCallId);
     case 'send':
       return agent.send(command.event);
     case 'abort':

@@ -220,9 +220,12 @@ export class StoredRunner implements Runner {
   /** The caller may exit as soon as it hears that the run is suspended, so the lease goes first. */
   async #restThen(tellCaller: () => void): Promise<void> {
     const { run } = this.local;
-    await Promise.resolve();
-    if (this.#owner.isAtRest && this.#journal.copy.heldSince !== undefined) this.#look();
-    await this.#journal.flush();
+    // A decision that comes meanwhile may leave the run as it is, waiting for another, and then nothing calls this again.
+    do {
+      await run?.commits.none();
+      if (this.#owner.isAtRest && this.#journal.copy.heldSince !== undefined) this.#look();
+      await this.#journal.flush();
+    } while (run?.intervening.size);
     if (this.local.run === run && this.local.isSuspended) tellCaller();
   }
 

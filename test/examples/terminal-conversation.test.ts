@@ -1,14 +1,18 @@
 import { EventEmitter, once } from 'node:events';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { PassThrough, Writable } from 'node:stream';
 import fc from 'fast-check';
 import { Agent, textOf } from 'loopchart';
+import { compaction } from 'loopchart/compaction';
+import { openConversation } from 'loopchart/durable';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { converse } from '../../examples/terminal/conversation.ts';
 import { demoOptions, steerDuringTour, TOUR } from '../../examples/terminal/demo.ts';
+import { editInEditor } from '../../examples/terminal/editor.ts';
+import { SavedConversations } from '../../examples/terminal/saved.ts';
 import { Screen } from '../../examples/terminal/screen.ts';
 import { workspaceTools } from '../../examples/terminal/tools.ts';
 import { showEvents, showStates } from '../../examples/terminal/transcript.ts';
@@ -33,14 +37,14 @@ function display() {
   return { output, screen: new Screen(output), shows, written: () => written };
 }
 
-async function terminal(options: object) {
+async function terminal(options: object, more: object = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'loopchart-terminal-'));
   const workspace = await Workspace.open(folder);
   const { output, screen, ...seen } = display();
   const input = new PassThrough();
   const agent = new Agent({ ...options, tools: workspaceTools(workspace), inspect: showStates(screen) });
   agent.subscribe(showEvents(screen));
-  const left = converse(agent, workspace, { input, output, screen });
+  const left = converse(agent, workspace, { input, output, screen, ...more });
   onTestFinished(async () => {
     input.end();
     await left;
@@ -113,6 +117,71 @@ test('each write is shown whole and asked about in turn, and other text steers m
   await shows('Run ended: completed');
   expect(readdirSync(folder)).toEqual(['a']);
   expect(said()).toEqual(['go', 'yes, but be quick', 'y']);
+});
+
+test('a write can be edited in an editor, is shown again, and the model is told', async () => {
+  const model = scriptedModel([writes('a'), 'Done.']);
+  const editors = ['false', 'echo mine >'];
+  const edit = (text: string) => editInEditor(text, { EDITOR: editors.shift() });
+  const { type, shows, folder } = await terminal({ model }, { edit });
+  type('go\r');
+  await shows('yes or no');
+  type('edit\r');
+  await shows('false failed, so nothing is changed');
+  type('e\r');
+  await shows('│ mine');
+  expect(readdirSync(folder)).toEqual([]);
+  type('y\r');
+  await shows('Run ended: completed');
+  expect(readFileSync(join(folder, 'a'), 'utf8')).toBe('mine\n');
+  expect(textOf(model.requests[1].messages.at(-1))).toMatch(/edited.*mine/);
+});
+
+test('/rewind takes messages back, /fork leaves the original alone, and /compact summarises', async () => {
+  const model = scriptedModel(({ messages }) => `Re ${textOf(messages.at(-1))}.`);
+  const forks: Agent[] = [];
+  const options = { model, ...compaction({ model: scriptedModel(['In short.']) }) };
+  const { type, shows, said, agent } = await terminal(options, { onFork: async (fork) => forks.push(fork) });
+  async function say(text: string, to = () => agent) {
+    type(`${text}\r`);
+    await vi.waitFor(() => expect(textOf(to().state.messages.at(-1))).toBe(`Re ${text}.`), { interval: 1 });
+    await to().waitForIdle();
+  }
+  for (const text of ['one', 'two', 'three']) await say(text);
+  type('/rewind 4\r/rewind 2\r');
+  await shows('you have sent 3');
+  await say('four');
+  type('/compact\r');
+  await shows('A summary now stands for');
+  await agent.waitForIdle();
+  type('/fork\r');
+  await say('five', () => forks[0]);
+  expect(said()).toEqual(['one', 'four']);
+  expect(textOf(model.requests.at(-1).messages[0])).toContain('In short.');
+});
+
+test('a saved conversation is resumed after a cut write, and only one terminal can add to it', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'loopchart-saved-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const model = scriptedModel(() => 'Yes.');
+  async function open(id?: string) {
+    const saved = new SavedConversations(folder);
+    const agent = await openConversation({
+      store: saved.store,
+      id: id ?? (await saved.load()),
+      model,
+      storeTimeoutMs: 1,
+    });
+    onTestFinished(() => agent.close());
+    return agent;
+  }
+  await expect(open()).rejects.toThrow('no saved conversation');
+  const first = await open('chat');
+  await first.prompt('One');
+  appendFileSync(join(folder, 'chat.jsonl'), '{"format":');
+  await (await open()).prompt('Two');
+  await expect(first.prompt('Lost')).rejects.toThrow('Another terminal');
+  expect((await open()).state.messages.map(textOf)).toEqual(['One', 'Yes.', 'Two', 'Yes.']);
 });
 
 test('Ctrl+C during a question writes nothing', async () => {

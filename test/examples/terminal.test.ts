@@ -9,11 +9,13 @@ import { testServer } from '../support/provider-server/vitest.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'loopchart-start-'));
 writeFileSync(join(folder, 'plan.txt'), 'Plant quinces\n');
-afterAll(() => rmSync(folder, { recursive: true }));
+const state = mkdtempSync(join(tmpdir(), 'loopchart-state-'));
+afterAll(() => [folder, state].forEach((each) => rmSync(each, { recursive: true })));
 
 /** Made-up keys, with addresses that lead to the test's own server. */
 const environment = (url: string) => ({
   PATH: process.env.PATH,
+  XDG_STATE_HOME: state,
   ANTHROPIC_API_KEY: 'made-up-anthropic',
   ANTHROPIC_BASE_URL: url,
   OPENAI_API_KEY: 'made-up-openai',
@@ -40,7 +42,7 @@ test('with no terminal the demo runs once, and sends and writes nothing although
   expect(stdout).not.toContain('\x1b');
 });
 
-test("a compatible server gets the prompt and the tools' results, and no provider's key", async () => {
+test("a compatible server gets the prompt and the tools' results, and no provider's key, and --resume goes on", async () => {
   const server = await testServer([{ calls: [{ name: 'read', arguments: { path: 'plan.txt' } }] }, 'It is quinces.']);
   const { code, stdout } = await start(server.url, '--model', 'llama3:8b', '--base-url', server.url, 'Which', 'tree?');
   expect([code, stdout]).toEqual([0, expect.stringContaining('It is quinces.')]);
@@ -48,6 +50,12 @@ test("a compatible server gets the prompt and the tools' results, and no provide
   expect([wire, body.model]).toEqual(['chat', 'llama3:8b']);
   expect(JSON.stringify(body.messages)).toMatch(/Which tree\?.*Plant quinces/);
   expect(JSON.stringify(headers)).not.toContain('made-up');
+
+  const later = await testServer(['In autumn.']);
+  const flags = ['--model', 'llama3:8b', '--base-url', later.url, '--context-window', '8000'];
+  const resumed = await start(later.url, ...flags, '--resume', 'When?');
+  expect(resumed.stdout).toMatch(/you: Which tree\?[^]*In autumn\.[^]*Context +█+░+ \d+%, [\d,]+ of 8,000 tokens/);
+  expect(JSON.stringify(later.requests[0].body.messages)).toMatch(/Which tree\?.*It is quinces.*When\?/);
 });
 
 test('a failed run shows its cause and exits with 1', async () => {

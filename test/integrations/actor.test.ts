@@ -1,4 +1,4 @@
-import { Agent, fromAgent, ModelError } from 'loopchart';
+import { Agent, fromAgent, ModelError, tool } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { assign, createActor, createMachine, sendTo, toPromise, waitFor } from 'xstate';
@@ -141,4 +141,20 @@ test('is done with the result and the events of its own run, when input wakes an
 test('says what its input is when it has none', async () => {
   const actor = createActor(fromAgent(new Agent({ model: scriptedModel([]) })));
   await expect(toPromise(actor.start())).rejects.toThrow('{ prompt }');
+});
+
+test('takes results and abortCall as commands, and a result that is refused does not end the run', async () => {
+  const ask = tool({ name: 'ask', description: 'Ask', resultSchema: z.number() });
+  const agent = new Agent({ model: scriptedModel([calls('ask', 'slow'), 'Done']), tools: [ask, heldTool('slow')] });
+  const command = (given) => sendTo('agent', given);
+  const { ended } = start(fromAgent(agent), {
+    'agent.result_request': { actions: command({ type: 'respond', toolCallId: 'ask', value: 'many' }) },
+    'agent.command_refused': { actions: command({ type: 'respond', toolCallId: 'ask', value: 7 }) },
+    'agent.result_end': { actions: command({ type: 'abortCall', toolCallId: 'slow' }) },
+  });
+  expect(lines((await ended).output.messages).slice(2)).toEqual([
+    'toolResult: 7',
+    expect.stringMatching(/aborted/),
+    'assistant: Done',
+  ]);
 });

@@ -7,7 +7,7 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import type { Start } from './behaviours.ts';
 import { cappedAt100 } from './people-scenario.ts';
-import { calls, resultsIn, spyTool } from './script.ts';
+import { calls, fail, resultsIn, spyTool } from './script.ts';
 
 const pay = (amount: unknown, id = 'pay') => ({ id, name: 'pay', arguments: { amount } });
 const parameters = z.object({ amount: z.number() });
@@ -40,8 +40,8 @@ export function editBehaviours(start: Start): void {
     ]);
   });
 
-  test('refuses an edit that fails the schema, the hook or the workflow, and keeps the request open', async () => {
-    const tool = payTool();
+  test('refuses an edit that fails the schema, the hook, the workflow or the policy, and keeps the request open', async () => {
+    const tool = payTool({ needsApproval: ({ amount }) => amount > 0 || fail(new Error('No policy for that.')) });
     const { agent, seen } = await start([calls(pay(80)), 'Done'], {
       tools: [tool],
       workflow: cappedAt100,
@@ -56,6 +56,7 @@ export function editBehaviours(start: Start): void {
       [13, /Unlucky/],
       [7, /hook broke/],
       [101, /At most 100/],
+      [0, /No policy/],
     ])
       await expect(agent.approve(id, { args: { amount } })).rejects.toMatchObject({
         code: 'edit_refused',

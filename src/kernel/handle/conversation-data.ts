@@ -7,7 +7,7 @@ import { NO_USAGE, seal, type AgentMessage, type AssistantMessage } from '../mes
 import { minus, type UsageByModel } from '../messages/usage.ts';
 import { carriedPastReset, copyCarried, nothingCarried, type Carried } from '../records/carried.ts';
 import type { AgentEvent, ApprovalRequest } from '../records/events.ts';
-import { isIntervention, isOpenTo, waitsForPerson } from '../records/interventions.ts';
+import { isIntervention, isOpenTo, waitsForPerson, type Intervention } from '../records/interventions.ts';
 import type { GivenAnswer, KeptByReset, QueuedInput, RunRecord } from '../records/records.ts';
 import { apply, applyStep, awaitsResult, newRunData, type RunData } from '../records/run-data.ts';
 import { LeftCalls } from './left-calls.ts';
@@ -66,6 +66,8 @@ export class ConversationData {
   /** The ids of the calls that have waited for `respond()`, or do, and of those that `abortCall()` has ended. */
   readonly awaitedCalls = new Set<string>();
   readonly abortedCalls = new Set<string>();
+  /** The very records that have won, so that their writer can tell its own from an equal one. */
+  readonly interventions = new WeakSet<Intervention>();
 
   get messages(): AgentMessage[] {
     return this.tree.messages;
@@ -165,7 +167,10 @@ export class ConversationData {
         this.#reset(record);
         break;
       default:
-        if (isIntervention(record) && !isOpenTo(this.run, record)) return false;
+        if (isIntervention(record)) {
+          if (!isOpenTo(this.run, record)) return false;
+          this.interventions.add(record);
+        }
         this.#applyToRun(record, emit);
         this.left.keepOnly((answer) => this.awaits(answer));
     }

@@ -19,7 +19,7 @@ function toolAt(run: Run, call: number): Tool {
   return tool;
 }
 
-/** The edit goes through the call's preflight again, short of the question whether it needs approval. */
+/** The edit goes through the call's preflight again. */
 async function checkOwnCall(run: Run, call: number, rawArgs: Json): Promise<unknown> {
   const edited = { ...callAt(run.data, call), edit: rawArgs };
   const tool = toolAt(run, call);
@@ -32,6 +32,11 @@ async function checkOwnCall(run: Run, call: number, rawArgs: Json): Promise<unkn
   if (run.data.calls[call]?.toolCall !== edited.toolCall) return args;
   const refusal = isCounted(repeatGuardOn(run, edited, args)) ? undefined : tryOnWorkflow(run, call, args);
   if (refusal) throw new Error(refusal.reason);
+  // Its answer no longer matters, but a policy that throws refuses a call.
+  if (typeof tool.needsApproval === 'function') {
+    const { context, deps } = run.env.settings.options;
+    await tool.needsApproval(args, { context, deps });
+  }
   return args;
 }
 

@@ -11,6 +11,7 @@ import {
   type AgentMessage,
   type RunError,
   type ToolContext,
+  type WorkflowEvent,
 } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import * as v from 'valibot';
@@ -138,3 +139,20 @@ export const withDeps = [
   new Agent({ model, tools: [lookUp], deps: { token: 'secret' } }),
 ];
 export const anyHandle: AgentHandle = withDeps[0] as Agent;
+
+{
+  const choose = tool({
+    name: 'choose',
+    description: 'Ask',
+    parameters: z.object({ among: z.array(z.string()) }),
+    resultSchema: z.object({ index: z.number() }),
+  });
+  const read = (event: Extract<WorkflowEvent<[typeof choose]>, { type: 'result.choose' }>): string | undefined => {
+    // @ts-expect-error -- resultSchema types the result
+    void event.result.missing;
+    return event.args.among[event.result.index];
+  };
+  void read;
+  // @ts-expect-error -- a misspelt execute
+  tool({ name: 'choose', description: 'Ask', run: () => 'Done' });
+}

@@ -108,18 +108,23 @@ async function storeAndAct(parts: Parts, given: Intervention): Outcome {
   const { log, runner, now } = parts;
   const run = runner.local?.run;
   let stored: Intervention | undefined;
+  let needsLog = true;
   if (run && callOf(run.data, given) !== undefined) {
     const record = inTime(run.data, given, now());
     const outcome = await intervene(run, record).finally(() => runner.local?.wakeIdlers());
     if (outcome === 'accepted') stored = record;
-  } else {
-    await log.write({
+    // A run that is let go of stops waiting for its write, which may yet be stored.
+    needsLog = !stored && run.closed && log.isShared;
+  }
+  if (needsLog) {
+    const isStored = await log.write({
       after: runner.prepare?.(causeOf(given)),
       records(data) {
         stored = data.run && isAnswerable(parts, given) ? inTime(data.run, given, now()) : undefined;
         return stored && [stored];
       },
     });
+    if (!isStored && log.data.interventions.has(given)) stored = given;
   }
   const outcome = stored === given ? 'accepted' : tooLate(log.data, given);
   if (outcome !== 'unknown' || 'approvalId' in given) await haveRunAct(parts, given);
