@@ -62,6 +62,8 @@ export class Journal implements Log {
   onProgress: (wrote: boolean) => void = () => {};
   /** Awaited between a read and taking its entries in. */
   beforeEntries: (() => Promise<void>) | undefined;
+  /** Awaited before a run's records are sent. It must not reject. */
+  beforeRunWrite: (() => Promise<void> | undefined) | undefined;
   /** Why nothing more can be read or written: the log is deleted, damaged or newer, or the journal is closed. */
   endedBy: Error | undefined;
   onEnd: (why: Error) => void = () => {};
@@ -162,7 +164,11 @@ export class Journal implements Log {
       try {
         if (next.after) await next.after;
         else if (this.#mustRead) await this.#read();
-        else await this.#send(this.#nextWrites());
+        else {
+          const ready = next.run && this.beforeRunWrite?.();
+          if (ready) await ready;
+          await this.#send(this.#nextWrites());
+        }
       } catch (error) {
         await this.#recover(error);
       }

@@ -7,9 +7,13 @@ import type { Journal } from './journal.ts';
 import { LiveReceiver } from './live-receiver.ts';
 import { LiveSender } from './live-sender.ts';
 import { LogChannel } from './log-channel.ts';
+import { within } from './patience.ts';
 
 /** What this process is to the open run. */
 export type Role = 'driver' | 'follower' | 'none';
+
+/** A channel that is slow loses deltas, and must not hold up the run. */
+const PUBLISH_WAIT_MS = 250;
 
 export class LiveSharing {
   readonly #channel: LogChannel;
@@ -26,6 +30,9 @@ export class LiveSharing {
     this.#channel = new LogChannel(channel, journal.copy.id, report);
     this.#journal = journal;
     this.#view = view;
+    // A follower must hear the deltas before it can read the message that they belong to.
+    journal.beforeRunWrite = () =>
+      this.#sender?.isWatched ? within(PUBLISH_WAIT_MS, this.#sender.flush()).catch(() => {}) : undefined;
   }
 
   /** Resolves once what the last role held has been given back. */
