@@ -54,11 +54,20 @@ export const HINTS: Record<string, Hints> = {
       .                  ready
       .                  starting
       .                  executing
-      .                  .          blocked
-      refusing           .          recovering
-      .                  done`,
+      awaiting-result    .          blocked
+      receiving          .          recovering
+      refusing
+      *                  done`,
     main: ['new checking ready starting executing done'],
-    stubs: [{ from: 'new' }, { to: 'done' }, { from: 'starting' }, { from: 'recovering' }],
+    stubs: [
+      { from: 'new' },
+      { to: 'done' },
+      { from: 'starting' },
+      { from: 'recovering' },
+      { from: 'checking', to: 'refusing' },
+      { from: 'awaiting-result', to: 'refusing' },
+      { to: 'receiving', from: 'executing' },
+    ],
     legend: '',
   },
 };

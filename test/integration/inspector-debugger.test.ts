@@ -320,7 +320,9 @@ describe('a counterexample', () => {
     const options = { tools: [toolThat('pay', () => 'ok')], limits: { turns: 1 } };
     const isKnown = ({ messages }) => !messages.at(-1)?.content[0]?.text?.startsWith('Outcome unknown');
     const properties = [invariant('known', isKnown)];
-    const { page, violation } = await counterexample(options, { properties, bounds: { crashes: 1 } });
+    const quiet = { prompts: 1, steering: 0, followUps: 0, stops: 0, aborts: 0, callsPerReply: 1 };
+    const bounds = { ...quiet, crashes: 1, replies: ['calls'], tokens: [10], tools: ['succeed'] };
+    const { page, violation } = await counterexample(options, { properties, bounds });
     expect(violation.trace).toContain('The process crashes.');
     await expectText(page, '.messages', 'The process crashed');
     await expectText(page, '.position', 'Run 1 of 1');

@@ -37,8 +37,9 @@ function drawRefusal(call: CallLog, rules: Transition[]): HTMLElement {
 function refusalAt(agent: AgentLog, at: number): CallLog | undefined {
   const refusal = latest(agent.refusals, at);
   const nextReply = refusal && agent.replies[countAt(agent.replies, refusal.at)];
-  const step = latest(agent.workflowSteps, at);
-  const isStale = nextReply && step && step.at > nextReply.at && step.event?.startsWith('call.');
+  const steps = agent.workflowSteps;
+  const later = nextReply ? steps.slice(countAt(steps, nextReply.at), countAt(steps, at)) : [];
+  const isStale = later.some(({ event }) => event?.startsWith('call.'));
   return isStale ? undefined : refusal?.call;
 }
 
