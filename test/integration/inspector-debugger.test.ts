@@ -550,7 +550,7 @@ describe('the page’s handling', () => {
       await expectText(page, '.headline', NAMES[2]);
       await page.locator('[data-actor=tool]').nth(1).click();
       await expectText(page, '[data-chart=tool] .details', '"number": 101');
-      expect(await page.locator('[data-chart=tool] .details').isVisible()).toBe(true);
+      expect((await page.locator('[data-chart=tool] .details').boundingBox()).y).toBeGreaterThan(0);
 
       const isCut = (all) => all.filter((one) => one.scrollWidth > one.clientWidth).map((one) => one.textContent);
       expect(

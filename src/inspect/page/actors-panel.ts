@@ -182,6 +182,8 @@ export class ActorsPanel {
       const failure = (target as Element).closest('.failures') ? agent.failures.at(-1) : undefined;
       this.#controls.select(failure?.agent ?? agent, tool);
       if (failure) this.#controls.seek(failure.at);
+      // In a narrow window, the call's chart and arguments are above this list.
+      if (tool) scrollTo(0, 0);
     };
     const make = (): HTMLElement => {
       const mark = html('span', { class: 'failures', 'data-tone': 'bad', title: 'Go to the latest' });
