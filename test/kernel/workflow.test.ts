@@ -4,7 +4,8 @@ import fc from 'fast-check';
 import { Agent, agentTool, runLoop, textOf, toolResult } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
-import { assign, createMachine, emit, enqueueActions, fromPromise, log, raise, setup, spawnChild } from 'xstate';
+import { and, assign, createMachine, emit, enqueueActions, fromPromise, log, not } from 'xstate';
+import { raise, setup, spawnChild, stateIn } from 'xstate';
 import { z } from 'zod';
 import { scripted } from '../support/agent.ts';
 import { calls, fail, resultsIn, spyTool } from '../support/script.ts';
@@ -13,6 +14,13 @@ const pay = (amount) => ({ name: 'pay', arguments: { amount } });
 const yes = () => true;
 const no = () => false;
 const count = assign({ count: ({ context }) => context.count + 1 });
+
+/** Two regions, each with a transition for `call.pay` from its state `x`. The state `out` lies outside both. */
+function twoMoves(first, second) {
+  const region = (move) => ({ initial: 'x', states: { x: { on: { 'call.pay': move } }, y: {} } });
+  const both = { type: 'parallel', on: { leave: 'out' }, states: { a: region(first), b: region(second) } };
+  return { initial: 'both', states: { both, out: { id: 'out' } } };
+}
 
 /** Has the model make one batch of calls. */
 async function attempt(config, batch, options = {}) {
@@ -38,6 +46,14 @@ describe('a machine that cannot be a workflow is refused at construction', () =>
     ['a delayed raise', { entry: raise({ type: 'x' }, { delay: 5 }) }, /raise with a delay/],
     ['an action that is not defined', { entry: 'missing' }, /action "missing"/],
     ['a guard that is not defined', { on: { 'call.pay': { guard: 'missing' } } }, /guard "missing"/],
+    ['one inside and()', { on: { 'call.pay': { guard: and([yes, 'missing']) } } }, /guard "missing"/],
+    ['an async guard', { on: { 'call.pay': { guard: and([async () => false]) } } }, /async guard/],
+    ['an async assign', { on: { 'call.pay': { actions: assign(async () => ({})) } } }, /async assign/],
+    ['a misspelt state', inner({ on: { 'call.pay': { guard: not(stateIn('a.frozn')) } } }), /stateIn\("a.frozn"\)/],
+    ['a misspelt id', inner({ on: { 'call.pay': { guard: not(stateIn('#frozn')) } } }), /#frozn/],
+    ['a misspelt guard field', { on: { 'call.pay': [{ gaurd: no, actions: count }] } }, /with "gaurd"/],
+    ['a count that another region would cut off', twoMoves('#out', { target: 'y', actions: count }), /would drop/],
+    ['a way out that another region would cut off', twoMoves('y', '#out'), /"both.b.x".*would drop.*"both.a.x"/],
     ['a Set in the context', { context: { seen: { ids: new Set() } } }, /context\.seen\.ids is an instance of Set/],
     ['Infinity in the context', { context: { caps: [Infinity] } }, /context\.caps\[0\] is Infinity/],
     ['an unknown tool in meta', { meta: { tools: ['pya'] } }, /"pya".*pay/],
@@ -117,6 +133,31 @@ describe('a call', () => {
   });
 
   test.each([
+    ['both stay', twoMoves('y', { target: 'y', actions: count }), { both: { a: 'y', b: 'y' } }],
+    ['one has no target', twoMoves('#out', { actions: count }), 'out'],
+    ['both go to one state', twoMoves({ target: '#out', actions: count }, '#out'), 'out'],
+    ['one only moves among states that are left', twoMoves({ target: '#out', actions: count }, 'y'), 'out'],
+    ['one leaves by raise', twoMoves({ actions: raise({ type: 'leave' }) }, { target: 'y', actions: count }), 'out'],
+  ])('moves two regions, if %s', async (_, config, value) => {
+    expect((await attempt(config, [pay(1)])).last).toMatchObject({ value, context: { count: 1 } });
+  });
+
+  test.each(['both.b.x', { both: { b: 'x' } }, { both: 'b.x' }, '#(machine).both'])(
+    'may ask stateIn(%j)',
+    async (value) => {
+      expect((await attempt(twoMoves({ guard: stateIn(value) }, 'y'), [pay(1)])).paid).toHaveLength(1);
+    },
+  );
+
+  test('passes a guard on every call above it that has a description to fall back on', async () => {
+    const on = { 'call.*': [{ guard: ({ event }) => event.args.amount < 2 }, { description: 'Too much.' }] };
+    const states = { a: { on: { 'call.pay': { actions: count } } } };
+    const { paid, texts } = await attempt({ on, initial: 'a', states }, [pay(1), pay(2)]);
+    expect([paid.length, texts[1]]).toEqual([1, expect.stringContaining('Too much.')]);
+  });
+
+  test.each([
+    ['a guard that gives a promise', { guard: () => Promise.resolve(false) }, /promise/],
     ['a guard that throws', { guard: () => fail('Broken') }, /Broken/],
     ['an action that throws', { actions: assign(() => fail('Broken')) }, /Broken/],
     [

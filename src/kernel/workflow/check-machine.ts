@@ -1,9 +1,10 @@
 // Refuses a machine that cannot be a workflow, as far as that can be seen without running it.
 
-import type { AnyStateMachine, AnyStateNode } from 'xstate';
+import { pathToStateValue, type AnyStateMachine, type AnyStateNode, type StateValue } from 'xstate';
 import { isObject } from '../json.ts';
 import { THINKING_LEVELS } from '../model/model.ts';
 import { toolsBelow, type Tool } from '../tools/tool.ts';
+import { conflictIn } from './conflicts.ts';
 import {
   ancestorsOf,
   doesSomething,
@@ -18,6 +19,7 @@ import {
 
 const META_KEYS = ['tools', 'systemPrompt', 'model', 'thinkingLevel'];
 const LIKE_A_META_KEY = /^((allowed|active)?_?tools?|system_?prompts?|models?|thinking_?(level)?)$/i;
+const TRANSITION_KEYS = ['target', 'guard', 'actions', 'reenter', 'description', 'meta'];
 const DO_IT_ELSEWHERE = 'Do that in a tool or a listener, and tell the workflow with send().';
 
 const wordsFor = (node: AnyStateNode): string => (node.parent ? `state "${nameOf(node)}"` : 'root state');
@@ -32,12 +34,16 @@ function referenceIn(given: unknown): string | undefined {
   return isObject(given) ? String(given.type) : undefined;
 }
 
+/** XState would take its promise for a yes, or for no change. */
+const isAsync = (given: unknown): boolean => Object.prototype.toString.call(given) === '[object AsyncFunction]';
+
 function checkAction(node: AnyStateNode, given: unknown): void {
   const name = referenceIn(given);
   const action = (name === undefined ? given : node.machine.implementations.actions[name]) as
-    | { type?: string; delay?: unknown }
+    | { type?: string; delay?: unknown; assignment?: unknown }
     | undefined;
   if (!action) refuse(node, `uses the action "${name}", which setup() does not define.`);
+  if (isAsync(action.assignment)) refuse(node, `has an async assign, but a workflow cannot wait. ${DO_IT_ELSEWHERE}`);
   if (action.type === 'xstate.assign') return;
   if (action.type === 'xstate.raise' && action.delay === undefined) return;
   const builtIn = action.type === 'xstate.raise' ? 'raise with a delay' : action.type?.replace('xstate.', '');
@@ -45,10 +51,49 @@ function checkAction(node: AnyStateNode, given: unknown): void {
   refuse(node, `has the action ${what}, but a workflow can only assign and raise. ${DO_IT_ELSEWHERE}`);
 }
 
+/** Whether `stateIn(value)` can ever be true below this state. */
+function hasState(node: AnyStateNode, value: StateValue): boolean {
+  // A backslash makes a dot part of a key.
+  if (typeof value === 'string' && value.includes('\\')) return true;
+  const parsed = typeof value === 'string' ? pathToStateValue(value.split('.')) : value;
+  const children = typeof parsed === 'string' ? { [parsed]: {} } : parsed;
+  return Object.entries(children).every(
+    ([key, inner = {}]) => Object.hasOwn(node.states, key) && hasState(node.states[key] as AnyStateNode, inner),
+  );
+}
+
+function checkStateIn(node: AnyStateNode, value: StateValue): void {
+  const { machine } = node;
+  // This throws for an id that no state has.
+  if (typeof value === 'string' && value.startsWith('#')) machine.getStateNodeById(value);
+  else if (!hasState(machine.root, value))
+    refuse(
+      node,
+      `has stateIn(${JSON.stringify(value)}), but there is no such state. Name it from the root, or by #id.`,
+    );
+}
+
 function checkGuard(node: AnyStateNode, given: unknown): void {
   const name = referenceIn(given);
   const guard: unknown = name === undefined ? given : node.machine.implementations.guards[name];
   if (!guard) refuse(node, `uses the guard "${name}", which setup() does not define.`);
+  if (typeof guard !== 'function') return;
+  if (isAsync(guard)) refuse(node, `has an async guard, but a workflow cannot wait. ${DO_IT_ELSEWHERE}`);
+  // What `and`, `or`, `not` and `stateIn` were given.
+  const { guards = [], stateValue } = guard as { guards?: unknown[]; stateValue?: StateValue };
+  for (const inner of guards) checkGuard(node, inner);
+  if (stateValue !== undefined) checkStateIn(node, stateValue);
+}
+
+/** XState ignores a field that it does not know, so a misspelt guard would allow every call. */
+function checkTransitionKeys(node: AnyStateNode): void {
+  const { on = {}, always, onDone } = node.config;
+  const transitions: unknown[] = [...Object.values(on), always, onDone].flat();
+  const unknown = transitions
+    .filter(isObject)
+    .flatMap((transition) => Object.keys(transition))
+    .find((key) => !TRANSITION_KEYS.includes(key));
+  if (unknown) refuse(node, `has a transition with "${unknown}". Use only: ${TRANSITION_KEYS.join(', ')}.`);
 }
 
 function checkMeta(node: AnyStateNode): void {
@@ -74,7 +119,8 @@ function checkShadowing(node: AnyStateNode): void {
     for (const tool of toolsIn(ancestor, 'call')) {
       const theirs = `call.${tool}`;
       // A guard on every call is asked whichever transition is taken, so nothing of it can be lost.
-      const onlyGuards = ancestor.transitions.get(theirs)?.every((one) => one.guard && !doesSomething(one));
+      const rules = ancestor.transitions.get(theirs) ?? [];
+      const onlyGuards = rules.some(({ guard }) => guard) && !rules.some(doesSomething);
       if (tool === EVERY_TOOL && onlyGuards) continue;
       const shadow = own.find((event) => tool === EVERY_TOOL || event === theirs || event.endsWith('*'));
       if (shadow)
@@ -83,6 +129,16 @@ function checkShadowing(node: AnyStateNode): void {
           `has "${shadow}", which would shadow "${theirs}" of the ${wordsFor(ancestor)}. Put the two in parallel regions, where both apply, or join them in one state.`,
         );
     }
+}
+
+function checkRegions(node: AnyStateNode): void {
+  const conflict = conflictIn(node);
+  if (!conflict) return;
+  const { taken, dropped } = conflict;
+  refuse(
+    dropped.source,
+    `has "${dropped.eventType}", which XState would drop for "${taken.eventType}" of the ${wordsFor(taken.source)}, because one of them leaves its region. Let that one raise an event, and leave on that event.`,
+  );
 }
 
 export function checkMachine(machine: AnyStateMachine): void {
@@ -98,7 +154,9 @@ export function checkMachine(machine: AnyStateMachine): void {
     for (const [event, candidates] of node.transitions)
       if (candidates.length === 0) refuse(node, `has an empty array for "${event}". To forbid the event, write {}.`);
     checkMeta(node);
+    checkTransitionKeys(node);
     checkShadowing(node);
+    checkRegions(node);
   }
 }
 

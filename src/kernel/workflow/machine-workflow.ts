@@ -38,6 +38,13 @@ interface Loaded extends Active {
   snapshot: AnyMachineSnapshot;
 }
 
+function isEnabled({ guard }: AnyTransitionDefinition, snapshot: AnyMachineSnapshot, event: ApplicationEvent): boolean {
+  const verdict: unknown = !guard || evaluateGuard(guard, snapshot.context, event, snapshot);
+  if (!(verdict instanceof Promise)) return Boolean(verdict);
+  verdict.catch(() => {});
+  throw new TypeError('a guard returned a promise, but a workflow cannot wait.');
+}
+
 class MachineWorkflow implements Workflow {
   readonly machine: AnyStateMachine;
   readonly #migrate: MigrateWorkflow | undefined;
@@ -106,7 +113,7 @@ class MachineWorkflow implements Workflow {
       // XState would be content with one enabled transition anywhere, so each state is asked by itself.
       const objections = states.flatMap((node) => {
         const rules = rulesFor(node, name) ?? [];
-        const enabled = rules.find(({ guard }) => !guard || evaluateGuard(guard, snapshot.context, event, snapshot));
+        const enabled = rules.find((rule) => isEnabled(rule, snapshot, event));
         if (!enabled) return rules;
         return forbids(enabled) ? rules.slice(0, rules.indexOf(enabled) + 1) : [];
       });
