@@ -1,5 +1,6 @@
 // The MCP servers that an editor names for a session.
 
+import { createRequire } from 'node:module';
 import type { McpServer } from '@agentclientprotocol/sdk';
 import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
@@ -24,11 +25,15 @@ const loadClient = () =>
     throw new Error('MCP needs `npm install @modelcontextprotocol/sdk`', { cause });
   });
 
-export const canConnect = (): Promise<boolean> =>
-  loadClient().then(
-    () => true,
-    () => false,
-  );
+/** It only looks for the SDK: to load it takes longer than all the rest of starting, and few sessions need it. */
+export function canConnect(): boolean {
+  try {
+    createRequire(import.meta.url).resolve('@modelcontextprotocol/sdk/client/index.js');
+    return true;
+  } catch {
+    return false;
+  }
+}
 
 const byName = (pairs: { name: string; value: string }[]): Record<string, string> =>
   Object.fromEntries(pairs.map(({ name, value }) => [name, value]));

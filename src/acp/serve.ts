@@ -34,9 +34,9 @@ export async function serveAcp(agent: AgentSource, { input, output, store, signa
 
   const app = acp
     .agent({ name: IMPLEMENTATION.name })
-    .onRequest('initialize', async ({ params }) => {
+    .onRequest('initialize', ({ params }) => {
       showsNotices = Boolean(params.clientCapabilities?.session?.notices);
-      const agentCapabilities = await capabilitiesWith(store);
+      const agentCapabilities = capabilitiesWith(store);
       return { protocolVersion: acp.PROTOCOL_VERSION, agentInfo: IMPLEMENTATION, agentCapabilities, authMethods: [] };
     })
     .onRequest('session/new', ({ params, signal: cancelled }) =>
@@ -86,8 +86,8 @@ export async function serveAcp(agent: AgentSource, { input, output, store, signa
   if (reason instanceof Error && reason.name === 'MessageTooLargeError') throw reason;
 }
 
-async function capabilitiesWith(store: ConversationStore | undefined): Promise<acp.AgentCapabilities> {
-  const hasMcp = await canConnect();
+function capabilitiesWith(store: ConversationStore | undefined): acp.AgentCapabilities {
+  const hasMcp = canConnect();
   return {
     loadSession: store !== undefined,
     promptCapabilities: { image: true, embeddedContext: true, audio: false },

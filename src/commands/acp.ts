@@ -1,7 +1,9 @@
 // `loopchart acp`.
 
-import { parseArgs } from 'node:util';
 import { withProtocolStreams } from './protocol-process.ts';
+
+// Not imported, for the reason that protocol-process.ts gives.
+const { parseArgs } = process.getBuiltinModule('node:util');
 
 const USAGE = `Usage: loopchart acp <agent.js> [options]
 

@@ -1,6 +1,5 @@
 // Loading the module and the store that `loopchart rpc` and `loopchart acp` are given.
 
-import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -8,6 +7,9 @@ import type { ConversationStore } from '../durable/store.ts';
 import { describe } from '../kernel/errors.ts';
 import type { AgentSource } from '../serve/handles.ts';
 import type { SqliteDatabase, SqliteStore } from '../stores/sqlite.ts';
+
+// Not imported, for the reason that protocol-process.ts gives.
+const { existsSync } = process.getBuiltinModule('node:fs');
 
 interface AgentModule {
   default?: AgentSource;

@@ -5,13 +5,14 @@
 // process, which does all the work, 0 is empty, 1 is standard error, and the client's streams are on other numbers.
 // The first process only waits: no byte passes through it.
 
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { createReadStream, createWriteStream, fstatSync } from 'node:fs';
-import { Socket } from 'node:net';
-import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
-import { isatty, ReadStream, WriteStream } from 'node:tty';
+
+// An `import` of one of Node's modules reads all its exports, and so loads much that Node would otherwise put off, such
+// as `fs.promises`. The client would wait for that in both processes.
+const { once } = process.getBuiltinModule('node:events');
+const fs = process.getBuiltinModule('node:fs');
+const { Socket } = process.getBuiltinModule('node:net');
+const { isatty, ReadStream, WriteStream } = process.getBuiltinModule('node:tty');
 
 const INPUT = 3;
 const OUTPUT = 4;
@@ -60,29 +61,30 @@ export async function withProtocolStreams(serve: (client: Client) => Promise<voi
 }
 
 async function runSecondProcess(): Promise<void> {
+  const { spawn } = process.getBuiltinModule('node:child_process');
   const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
     stdio: ['ignore', 2, 2, 0, 1, 'pipe'],
     env: { ...process.env, [IS_SECOND]: '1' },
   });
   for (const signal of SIGNALS) process.on(signal, () => child.kill(signal));
   const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
-  process.exit(code ?? 128 + constants.signals[signal]);
+  process.exit(code ?? 128 + process.getBuiltinModule('node:os').constants.signals[signal]);
 }
 
 function isFileOrDevice(fd: number): boolean {
-  const stats = fstatSync(fd);
+  const stats = fs.fstatSync(fd);
   return stats.isFile() || stats.isCharacterDevice();
 }
 
 function openInput(): Readable {
   if (isatty(INPUT)) return new ReadStream(INPUT);
-  if (isFileOrDevice(INPUT)) return createReadStream('', { fd: INPUT });
+  if (isFileOrDevice(INPUT)) return fs.createReadStream('', { fd: INPUT });
   return new Socket({ fd: INPUT, readable: true, writable: false });
 }
 
 function openOutput(): Writable {
   if (isatty(OUTPUT)) return new WriteStream(OUTPUT);
-  if (isFileOrDevice(OUTPUT)) return createWriteStream('', { fd: OUTPUT });
+  if (isFileOrDevice(OUTPUT)) return fs.createWriteStream('', { fd: OUTPUT });
   return new Socket({ fd: OUTPUT, readable: false, writable: true });
 }
 

@@ -1,7 +1,9 @@
 // `loopchart rpc`.
 
-import { parseArgs } from 'node:util';
 import { withProtocolStreams } from './protocol-process.ts';
+
+// Not imported, for the reason that protocol-process.ts gives.
+const { parseArgs } = process.getBuiltinModule('node:util');
 
 const USAGE = `Usage: loopchart rpc <agent.js> [options]
 

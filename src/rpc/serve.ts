@@ -124,7 +124,9 @@ function checkOptions(options: RpcOptions) {
   const { input, output, maxLineBytes = 32 * 2 ** 20, graceMs = 1_000 } = options;
   if (typeof (input as AsyncIterable<unknown> | undefined)?.[Symbol.asyncIterator] !== 'function')
     throw new TypeError('The option "input" needs a stream to read, such as process.stdin.');
-  if (!(output instanceof WritableStream) && typeof output?.write !== 'function')
+  // Asked first, since Node loads its web streams when `WritableStream` is first named.
+  const isNodeOutput = typeof (output as Writable | undefined)?.write === 'function';
+  if (!isNodeOutput && !(output instanceof WritableStream))
     throw new TypeError('The option "output" needs a stream to write to, such as process.stdout.');
   if (!Number.isSafeInteger(maxLineBytes) || maxLineBytes <= 0)
     throw new RangeError(`maxLineBytes must be a whole number above 0, but it is ${describe(maxLineBytes)}.`);
@@ -133,7 +135,7 @@ function checkOptions(options: RpcOptions) {
   return {
     ...options,
     input: input instanceof Readable ? input : Readable.from(input),
-    output: output instanceof WritableStream ? Writable.fromWeb(output) : output,
+    output: isNodeOutput ? (output as Writable) : Writable.fromWeb(output as WritableStream),
     maxLineBytes,
     graceMs,
   };

@@ -1,7 +1,7 @@
 // Opening and closing the handles of a server's conversations, in memory or on a store. RPC and ACP both do it here.
 
-import { Conversation } from '../durable/conversation.ts';
-import { openConversation, type ConversationOptions } from '../durable/open.ts';
+import type { Conversation } from '../durable/conversation.ts';
+import type { ConversationOptions } from '../durable/open.ts';
 import type { ConversationStore } from '../durable/store.ts';
 import { Agent } from '../kernel/handle/agent.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
@@ -52,14 +52,18 @@ export async function openHandle(
   options: ServedOptions,
   { store, id, create }: { store: ConversationStore | undefined; id: string; create: boolean },
 ): Promise<AgentHandle> {
-  if (store) return openConversation({ ...options, store, id, create });
+  if (store) {
+    // A server without a store starts sooner for not loading this.
+    const { openConversation } = await import('../durable/open.ts');
+    return openConversation({ ...options, store, id, create });
+  }
   if (!create) throw new ConversationError('deleted', `There is no conversation "${id}", and no store to look in.`);
   return new Agent(withoutStoreOptions(options));
 }
 
 /** A stored run stays open in the log, to be resumed. One in memory has nowhere to wait, so it is aborted. */
 export async function closeHandle(handle: AgentHandle, id: string): Promise<void> {
-  if (handle instanceof Conversation) return handle.close();
+  if ('close' in handle) return (handle as Conversation).close();
   await handle.abort();
   await handle.waitForIdle();
   partsOf(handle)?.view.end(new ConversationError('closed', `Conversation "${id}" has been closed.`));
