@@ -22,6 +22,8 @@ export class Conversations {
   readonly #open = new Map<string, Promise<AgentHandle>>();
   /** An id is opened again only after its last handle has let go. These never reject. */
   readonly #leaving = new Map<string, Promise<unknown>>();
+  /** Those of `#open` that can do no more, as when another process has deleted the conversation. */
+  readonly #ended = new WeakSet<Promise<AgentHandle>>();
 
   constructor(agent: AgentSource, store: ConversationStore | undefined, outbox: Outbox) {
     this.#agent = agent;
@@ -36,8 +38,10 @@ export class Conversations {
     throw new ConversationError('closed', `Conversation "${id}" is not open. Call "open" with its conversationId.`);
   }
 
-  /** Gives the handle that is open already, if there is one. */
+  /** Gives the handle that is open already, unless it has ended. Until then, an ended one tells each request why. */
   open(id: string, { create = true, context }: { create?: boolean; context?: unknown } = {}): Promise<AgentHandle> {
+    const earlier = this.#open.get(id);
+    if (earlier && this.#ended.has(earlier)) this.close(id).catch(ignore);
     const opening = this.#open.get(id) ?? this.#add(id, this.#openNew(id, create, context));
     if (context === undefined) return opening;
     return opening.then((handle) => {
@@ -97,6 +101,7 @@ export class Conversations {
     };
     const opening = opened.then((handle) => {
       handle.subscribe(eventWriter(this.#outbox, id === DEFAULT_ID ? undefined : id));
+      handle.onClose(() => this.#ended.add(opening));
       return handle;
     });
     opening.catch(forget);

@@ -20,6 +20,20 @@ test('has a method for every verb of the handle', async () => {
   }
 });
 
+test.each(['default', 'other'])('opens %s anew after another process has deleted it', async (conversationId) => {
+  const store = memoryStore();
+  const { call } = served({ model: echo(), onError: () => {} }, { store });
+  await call('open', { conversationId });
+  await call('prompt', { conversationId, input: 'One' });
+  await store.delete(conversationId);
+  const deleted = { data: { code: 'deleted' } };
+  await expect(call('prompt', { conversationId, input: 'Two' })).rejects.toMatchObject(deleted);
+  await expect(call('open', { conversationId, create: false })).rejects.toMatchObject(deleted);
+  await call('open', { conversationId });
+  await call('prompt', { conversationId, input: 'Three' });
+  expect((await call('state', { conversationId })).messages).toHaveLength(2);
+});
+
 test('takes options flat or nested, and null for one that is left out', async () => {
   const model = scriptedModel(['{"n":1}', 'Two'], {});
   const { call } = served({ model, tools: [spyTool('a')] });
