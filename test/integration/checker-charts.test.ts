@@ -1,5 +1,6 @@
 import { alwaysStops, approvedFirst } from 'loopchart/check';
 import { compaction } from 'loopchart/compaction';
+import { agentMachine } from 'loopchart/machines';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { createMachine } from 'xstate';
@@ -11,7 +12,7 @@ const unreached: string[][] = [];
 async function expectToHold(options, bounds, more = {}) {
   const tools = options.tools ?? [read, deploy];
   const properties = [alwaysStops(), ...(tools.includes(deploy) ? [approvedFirst(deploy)] : [])];
-  const report = await checkNarrowly({ ...options, tools }, properties, bounds, more);
+  const report = await checkNarrowly({ ...options, tools }, properties, bounds, { chart: agentMachine, ...more });
   report.assertHolds();
   expect(report.violations).toEqual([]);
   unreached.push([...report.unreached]);

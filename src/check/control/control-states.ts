@@ -15,6 +15,7 @@ import {
   type Snapshot,
 } from './next-control.ts';
 import { Interner } from '../explore/interner.ts';
+import { hasInputTooEarly } from './timing.ts';
 import { addCertain, addOptional, type Add, type Make, type Task } from './moves.ts';
 import type { Finding } from '../watch/rules.ts';
 import { inputKindOf, type InputKind, type PathStep } from '../subject/steps.ts';
@@ -66,15 +67,15 @@ export const opensLaterRun = ({ changes }: Pick<Transition, 'changes'>): boolean
 export class ControlStates {
   readonly first: ControlState;
   readonly #subject: Subject;
+  readonly #atEveryMoment: boolean;
   readonly #charts: ChartSteps;
   readonly #controls = new Interner<ControlState>();
-  readonly #fields = new Interner<number>();
-  readonly #idsOfFields = new WeakMap<object, number>();
   readonly #marks = new Interner<Mark>();
   readonly #tasks = new Interner<Task>();
   readonly #reactions = new Interner<Reaction>();
 
-  constructor(subject: Subject, charts: ChartSteps) {
+  constructor(subject: Subject, charts: ChartSteps, atEveryMoment: boolean) {
+    this.#atEveryMoment = atEveryMoment;
     this.#subject = subject;
     this.#charts = charts;
     this.first = this.#control(UNSTARTED, {});
@@ -92,6 +93,11 @@ export class ControlStates {
     return (control.waiting = { key: JSON.stringify(value), value });
   }
 
+  /** What follows from it follows from another state too. */
+  isLeftOut(control: ControlState): boolean {
+    return !this.#atEveryMoment && hasInputTooEarly(control);
+  }
+
   movesOf(control: ControlState): Move[] {
     if (control.moves) return control.moves;
     const moves: Move[] = (control.moves = []);
@@ -106,8 +112,9 @@ export class ControlStates {
           make,
           after: new Map(),
         });
+    if (this.isLeftOut(control)) return moves;
     addCertain(this.#subject, control, adder(false));
-    if (control.phase !== 'new') addOptional(this.#subject, control, adder(true));
+    if (control.phase !== 'new') addOptional(this.#subject, control, adder(true), this.#atEveryMoment);
     return moves;
   }
 
@@ -138,20 +145,8 @@ export class ControlStates {
     return transitions;
   }
 
-  #idOf(field: object): number {
-    let id = this.#idsOfFields.get(field);
-    if (id === undefined) {
-      id = this.#fields.get(JSON.stringify(field), Number);
-      this.#idsOfFields.set(field, id);
-    }
-    return id;
-  }
-
   #control(fields: Fields, actors: ActorStates): ControlState {
-    // A move replaces the few fields that it changes, so most have been named before.
-    let key = '';
-    for (const value of Object.values(fields))
-      key += `${typeof value === 'object' ? this.#idOf(value as object) : value} `;
+    let key = JSON.stringify(Object.values(fields));
     for (const path in actors) key += ` ${actors[path]?.id}`;
     return this.#controls.get(key, (id) => ({ id, actors, ...fields, moves: undefined, waiting: undefined }));
   }

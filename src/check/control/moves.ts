@@ -2,6 +2,7 @@
 
 import type { Work } from '../../../machines/effects.ts';
 import { AGENT, RUN } from './actors.ts';
+import { isAboutToEndTurn, isAboutToPeek } from './timing.ts';
 import { allowance } from '../subject/bounds.ts';
 import { queuesOf, type NextControl, type Fields, type Reaction, type Snapshot } from './next-control.ts';
 import type { InputMemory } from '../watch/rules.ts';
@@ -102,17 +103,25 @@ export function addCertain(
 }
 
 /** The bounds limit here how many messages wait at once. It is for the past to say how many were sent in all. */
-function addInput(subject: Subject, { tickets }: InputMemory, add: Add): void {
-  const { bounds } = subject;
+function addMessages({ bounds }: Subject, { tickets }: InputMemory, add: Add, isParked = false): void {
   for (const queue of ['steering', 'followUp'] as const) {
     const ids = Array.from({ length: allowance(bounds)[queue] }, (_, at) => `${queue}-${at + 1}`);
     const id = ids.find((one) => !tickets.some((ticket) => ticket.id === one));
     if (id)
-      add({ type: 'queue', queue }, (next) => {
-        next.note({ type: 'queued', id, queue });
-        next.actors.send(AGENT, { type: 'queued', queue, ticket: id, wake: true });
+      add({ type: 'queue', queue, ...(isParked && { isParked }) }, (next) => {
+        next.note({ type: 'queued', id, queue, isParked });
+        next.actors.send(AGENT, { type: 'queued', queue, ticket: id, wake: !isParked });
       });
   }
+}
+
+function addInput(subject: Subject, state: Snapshot, add: Add, atEveryMoment: boolean): void {
+  const { bounds } = subject;
+  const { input, actors, phase } = state;
+  const { tickets } = input;
+  const isIdle = phase === 'live' && !actors[RUN];
+  if (atEveryMoment || isIdle || isAboutToPeek(state)) addMessages(subject, input, add);
+  if (!atEveryMoment && isIdle && input.halted) addMessages(subject, input, add, true);
   for (const [ticket, { id }] of bounds.cancels > 0 ? tickets.entries() : [])
     add({ type: 'cancel', ticket }, (next) => {
       next.note({ type: 'cancelled', id });
@@ -121,11 +130,8 @@ function addInput(subject: Subject, { tickets }: InputMemory, add: Add): void {
 }
 
 /** What the user, the store and the process may do at any moment. */
-export function addOptional(
-  subject: Subject,
-  { phase, used, input, actors, jobs, outbox, cancelled }: Snapshot,
-  add: Add,
-): void {
+export function addOptional(subject: Subject, state: Snapshot, add: Add, atEveryMoment: boolean): void {
+  const { phase, used, input, actors, jobs, outbox, cancelled } = state;
   const { bounds } = subject;
   const isOpen = actors[RUN] !== undefined;
   const isAboutToEnd = jobs[0]?.work.type === 'end';
@@ -136,11 +142,12 @@ export function addOptional(
     add({ type: 'send' }, () => {}, { do: 'endWorkflow' });
   if (!cancelled || !isDraining({ jobs, outbox })) {
     // Input that comes just before a run's last work does the same as input that comes just after it.
-    if (!isAboutToEnd) addInput(subject, input, add);
+    if (!isAboutToEnd) addInput(subject, state, add, atEveryMoment);
+    const mayStop = atEveryMoment ? !cancelled && !isAboutToEnd && !input.ended : isAboutToEndTurn(state);
     if (isOpen && bounds.tools.includes('abort') && outbox.length === 0)
       add(undefined, (next, reaction) => next.react(reaction), { do: 'abortCall' });
     const allowed = {
-      stop: cancelled || isAboutToEnd || input.ended ? 0 : bounds.stops,
+      stop: mayStop ? bounds.stops : 0,
       abort: bounds.aborts,
       failed: bounds.storeFailures,
     };

@@ -1,6 +1,7 @@
 // From a path to steps that a real Agent can take. The graph has one call for each group and no words of the user's, so
 // each step gets the call, the result or the text that the search chose for it later on.
 
+import { RUN } from '../control/actors.ts';
 import type { ControlState } from '../control/control-states.ts';
 import type { CallGroups } from '../data/groups.ts';
 import type { Profile } from '../data/profiles.ts';
@@ -43,8 +44,28 @@ function withCalls(groups: CallGroups, step: PathStep, calls: readonly (Chosen |
 const ticketsAt = (graph: Graph, node: number): string[] =>
   (graph.control[node] as ControlState).input.tickets.map(({ id }) => id);
 
-/** One entry for each hop: undefined for a step of a nested agent's, which the path does not spell out. */
-export function stepsOf(graph: Graph, path: readonly Hop[]): (PathStep | undefined)[] {
+function isHalting({ actors }: ControlState): boolean {
+  const value = actors[RUN]?.snapshot?.value;
+  return value === 'aborting' || value === 'ending';
+}
+
+/** A message that the graph parks once a run has halted is sent just before the step that halts it. */
+function withParkedInPlace(graph: Graph, path: readonly Hop[], steps: readonly (PathStep | undefined)[]): PathStep[][] {
+  const placed: PathStep[][] = steps.map(() => []);
+  let halt: PathStep[] = [];
+  for (const [at, step] of steps.entries()) {
+    const own = placed[at] as PathStep[];
+    const before = graph.control[path[at - 1]?.node ?? 0] as ControlState;
+    const after = graph.control[path[at]?.node ?? 0] as ControlState;
+    if (step?.type === 'abort' || (isHalting(after) && !isHalting(before))) halt = own;
+    if (step?.type === 'queue' && step.isParked) halt.splice(-1, 0, step);
+    else if (step) own.push(step);
+  }
+  return placed;
+}
+
+/** The steps to take for each hop. The path does not spell out those of a nested agent. */
+export function stepsOf(graph: Graph, path: readonly Hop[]): PathStep[][] {
   const steps: (PathStep | undefined)[] = [];
   const callsOfSteps: (Chosen | undefined)[][] = [];
   let calls: (Chosen | undefined)[] = [];
@@ -78,10 +99,9 @@ export function stepsOf(graph: Graph, path: readonly Hop[]): (PathStep | undefin
     const tickets = notes.flatMap((note) => (note.type === 'user' ? [note.ticket] : []));
     for (const binding of bindings) bind(binding, at, () => tickets.shift());
   }
-  return steps.map((step, at) => step && withCalls(graph.groups, step, callsOfSteps[at] ?? []));
+  const bound = steps.map((step, at) => step && withCalls(graph.groups, step, callsOfSteps[at] ?? []));
+  return withParkedInPlace(graph, path, bound);
 }
-
-export const made = (steps: readonly (PathStep | undefined)[]): PathStep[] => steps.flatMap((step) => step ?? []);
 
 /** The tools that the path has nested agents call, and those that run these agents. */
 export const childCallsIn = (path: readonly Hop[]): string[] =>

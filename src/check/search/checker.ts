@@ -9,7 +9,7 @@ import type { Pasts } from '../past/pasts.ts';
 import { NO_PAST, sizeOf, withMore, type Precision } from '../past/precision.ts';
 import type { Confirmation, Example, Script } from '../replay/example.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
-import { childCallsIn, made, stepsOf } from './bind.ts';
+import { childCallsIn, stepsOf } from './bind.ts';
 import { GrowsByRepeats, searchBreadthFirst, type Progress } from './breadth.ts';
 import { endlessCycles, keepsTurnLimit, needsSpent } from './cycles.ts';
 import type { Explorer, PastOptions } from './explorer.ts';
@@ -105,7 +105,7 @@ export class Checker {
     }
     if (!path) return this.#concludeNone(graph, precision, goal.isSurvey ? undefined : pasts);
 
-    const steps = made(stepsOf(graph, path));
+    const steps = stepsOf(graph, path).flat();
     const script = { steps, shows: goal.shows, isWitness: goal.isWitness, takesAnyRun: goal.takesAnyRun };
     const childCalls = childCallsIn(path);
     // A predicate that has looked further than the search remembers tells nothing of this path.
@@ -177,8 +177,8 @@ export class Checker {
       const { prefix, loop } = await this.#lasso({ ...space, nodes }, place);
       // A call's choice may be made in the round after the one that has its reply.
       const bound = stepsOf(graph, [...prefix, ...loop, ...loop]);
-      const steps = made(bound.slice(0, prefix.length));
-      const round = made(bound.slice(prefix.length, prefix.length + loop.length));
+      const steps = bound.slice(0, prefix.length).flat();
+      const round = bound.slice(prefix.length, prefix.length + loop.length).flat();
       const { example, doubt } = await this.#confirm(property, {
         steps,
         loop: round,
@@ -261,7 +261,7 @@ export class Checker {
         : { ...options, retry: { ...options.retry, attempts: LOWERED } };
     const note = `The trace has a limit of ${LOWERED} ${counter}. More rounds of its loop reach ${limit.toLocaleString('en')}.`;
     const shows: Script['shows'] = (replay) => goal.shows(replay) && `${goal.shows(replay)} ${note}`;
-    return (await this.#confirm(property, { steps: made(stepsOf(graph, path)), lower, shows })).example;
+    return (await this.#confirm(property, { steps: stepsOf(graph, path).flat(), lower, shows })).example;
   }
 }
 

@@ -5,6 +5,7 @@ import type { ChartSteps } from '../control/chart-steps.ts';
 import { ControlStates } from '../control/control-states.ts';
 import type { Setting } from '../data/consult.ts';
 import { profilesOf, type Profile } from '../data/profiles.ts';
+import { Interner } from '../explore/interner.ts';
 import { Inconclusive, type Budget } from '../explore/budget.ts';
 import { ObserverStates, type Observer } from '../past/observers.ts';
 import { Pasts, type ChildSummary, type PastSetup } from '../past/pasts.ts';
@@ -29,24 +30,30 @@ export type PastOptions = Partial<Pick<PastSetup, 'avoidsSamples' | 'onWorkflowS
 
 export class Explorer {
   readonly setup: ExplorerSetup;
-  readonly #controls: ControlStates;
+  /** By whether they have the user's input at every moment. */
+  readonly #controls = new Interner<ControlStates, boolean>();
   readonly #graphs = new Map<string, Graph>();
   #profiles: Promise<Profile[]> | undefined;
 
   constructor(setup: ExplorerSetup) {
     this.setup = setup;
-    this.#controls = new ControlStates(setup.setting.subject, setup.charts);
   }
 
   /** Every property needs the graph without a past, so that one is not charged to the share of the first. */
   async graph({ reads }: Precision = NO_PAST): Promise<Graph> {
-    const { setting, budget } = this.setup;
+    const { setting, budget, charts } = this.setup;
+    const atEveryMoment = setting.subject.testsChart || reads.has('queued');
     const kept = [...reads].filter((path) => /^(messages?|toolResults)(\.|$)/.test(path)).toSorted();
-    let graph = this.#graphs.get(kept.join());
+    const key = `${atEveryMoment} ${kept.join()}`;
+    let graph = this.#graphs.get(key);
     if (!graph) {
       this.#profiles ??= this.#findProfiles();
-      graph = new Graph({ setting, controls: this.#controls, profiles: await this.#profiles, budget }, new Set(kept));
-      this.#graphs.set(kept.join(), graph);
+      const controls = this.#controls.get(
+        atEveryMoment,
+        () => new ControlStates(setting.subject, charts, atEveryMoment),
+      );
+      graph = new Graph({ setting, controls, profiles: await this.#profiles, budget }, new Set(kept));
+      this.#graphs.set(key, graph);
     }
     return graph.build(kept.length > 0);
   }

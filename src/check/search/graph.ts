@@ -106,7 +106,7 @@ export class Graph implements Edges {
     const waysOfMoves = moves.map((move) => (move.task ? this.#known(held, move) : NOTHING_DONE));
     const undone = moves[waysOfMoves.indexOf(undefined)];
     if (undone) return this.#perform(held, undone, mayGoOn).then(() => this.#expand(node, mayGoOn));
-    let isStuck = control.actors[RUN] !== undefined;
+    let isStuck = control.actors[RUN] !== undefined && !controls.isLeftOut(control);
     for (const [at, move] of moves.entries())
       for (const done of waysOfMoves[at] ?? []) {
         if (!move.optional) isStuck = false;

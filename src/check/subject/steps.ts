@@ -58,7 +58,8 @@ export type PathStep =
   | { type: 'abortCall'; call: number }
   | { type: 'timer'; timer: TimerEffect['timer']; call?: number }
   | { type: 'prompt'; text?: string }
-  | { type: 'queue'; queue: Queue; text?: string }
+  /** `isParked` is how a graph says, once a run has halted, that the message came just before. */
+  | { type: 'queue'; queue: Queue; text?: string; isParked?: boolean }
   /** `ticket` is a position among the messages that wait. */
   | { type: 'cancel'; ticket: number }
   | { type: 'send'; event?: ApplicationEvent }

@@ -35,7 +35,7 @@ export interface Examples {
   /** The `output` schema given to `prompt`. One of `texts` must fit it. */
   output?: Schema;
   bounds?: Partial<Bounds>;
-  /** @internal A variant of the agent chart. */
+  /** @internal The agent chart, or a variant of it, to test with the user's input at every moment. */
   chart?: typeof agentMachine;
 }
 
@@ -43,6 +43,7 @@ export interface Subject {
   options: CheckedOptions;
   settings: Settings;
   chart: typeof agentMachine;
+  testsChart: boolean;
   tools: ReadonlyMap<string, Tool>;
   bounds: Bounds;
   history: readonly AgentMessage[];
@@ -157,6 +158,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     options: { ...settings.options, tools: options.tools, messages: options.messages },
     settings,
     chart: examples.chart ?? agentMachine,
+    testsChart: examples.chart !== undefined,
     tools: config.toolsByName,
     bounds: resolveBounds(examples.bounds, settings.policy.limits.tokens),
     history: resolveMessages(options.messages),

@@ -27,7 +27,7 @@ export type Finding = `broke:${keyof typeof RULES}` | `ended:${Ending['reason']}
 
 /** The facts that name no tool and no arguments. */
 export type InputFact =
-  | { type: 'queued' | 'delivered'; id: string; queue: Queue }
+  | { type: 'queued' | 'delivered'; id: string; queue: Queue; isParked?: boolean }
   | { type: 'cancelled'; id: string }
   | { type: 'opened'; woken: boolean }
   | { type: 'idle'; queued: readonly string[] }
@@ -56,9 +56,11 @@ export interface InputMemory {
   aborted: boolean;
   stop: 'no' | 'asked' | 'due';
   ended: boolean;
+  /** The latest run has parked the input that was waiting. */
+  halted: boolean;
 }
 
-export const NO_INPUT: InputMemory = { tickets: [], aborted: false, stop: 'no', ended: false };
+export const NO_INPUT: InputMemory = { tickets: [], aborted: false, stop: 'no', ended: false, halted: false };
 
 const byQueue = (a: { queue: Queue }, b: { queue: Queue }): number =>
   Number(a.queue < b.queue) - Number(b.queue < a.queue);
@@ -70,7 +72,10 @@ export function watchInput(memory: InputMemory, fact: InputFact, found: Finding[
     case 'queued':
       return {
         ...memory,
-        tickets: [...tickets, { id: fact.id, queue: fact.queue, wakes: 'must' } as const].toSorted(byQueue),
+        tickets: [
+          ...tickets,
+          { id: fact.id, queue: fact.queue, wakes: fact.isParked ? 'not' : 'must' } as const,
+        ].toSorted(byQueue),
       };
     case 'delivered':
     case 'cancelled': {
@@ -90,9 +95,15 @@ export function watchInput(memory: InputMemory, fact: InputFact, found: Finding[
         'input',
         tickets.every(({ id, wakes }) => wakes !== 'must' && fact.queued.includes(id)),
       );
-      return { ...NO_INPUT, tickets };
+      return { ...NO_INPUT, tickets, halted: memory.halted };
     case 'abort':
-      return { ...memory, aborted: true, stop: 'no', tickets: tickets.map((ticket) => ({ ...ticket, wakes: 'not' })) };
+      return {
+        ...memory,
+        aborted: true,
+        halted: true,
+        stop: 'no',
+        tickets: tickets.map((ticket) => ({ ...ticket, wakes: 'not' })),
+      };
     case 'stop':
       return stop === 'no' ? { ...memory, stop: 'asked' } : memory;
     case 'stop_condition':
@@ -110,7 +121,12 @@ export function watchInput(memory: InputMemory, fact: InputFact, found: Finding[
       // A message that came as the run was closing wakes the agent, and from here it looks like one that came before.
       const excuse = (ticket: (typeof tickets)[number]) =>
         ticket.wakes === 'must' && parksInput(fact.reason) ? ({ ...ticket, wakes: 'may' } as const) : ticket;
-      return { ...NO_INPUT, ended: true, tickets: tickets.map(excuse) };
+      return {
+        ...NO_INPUT,
+        ended: true,
+        halted: memory.halted || parksInput(fact.reason),
+        tickets: tickets.map(excuse),
+      };
     }
     case 'interrupted':
       // Opening a stored conversation runs nothing.
