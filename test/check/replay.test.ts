@@ -18,7 +18,7 @@ test('a violation happens again on a real Agent, and not with the mended options
   const again = await violation.replay({ onAgent: (agent) => agent.subscribe(({ type }) => events.push(type)) });
   expect(again).toMatchObject({ reproduced: true, trace: violation.trace });
   expect(again.agent).toBeInstanceOf(Agent);
-  expect([events[0], events.at(-1)]).toEqual(['agent_start', 'tool_execution_start']);
+  expect([events[0], events.at(-1)]).toEqual(['agent_start', 'tool_run_start']);
   await expect(again.agent.prompt('More.')).rejects.toThrow('the agent of a replay');
 
   const mended = await violation.replay({ options: { tools: [{ ...read, needsApproval: true }] } });
