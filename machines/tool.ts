@@ -222,7 +222,7 @@ export const toolMachine = setup({
       on: { ...onEndOfWait, 'result.elapsed': { actions: 'expire' }, abort: 'done' },
     },
     receiving: {
-      description: 'Pass the response through afterToolCall, and tell the workflow.',
+      description: 'Make the response into a result, and tell the workflow.',
       entry: ['receive', report('answering')],
       on: { answered: 'done' },
     },

@@ -60,6 +60,21 @@ export function resultBehaviours(start: Start, lacks: Lacks): void {
     expect((await agent.state).workflow.context).toEqual({ paid: 50, results: [{ ok: true, card: '****' }] });
   });
 
+  test('the first of two responses wins, also if afterToolCall is slower with it', async () => {
+    const heard: string[] = [];
+    const { agent } = await start([calls('ask'), 'Done'], {
+      tools: [askTool()],
+      async afterToolCall({ result }) {
+        heard.push(textOf(result));
+        if (textOf(result) === 'Blue') await new Promise((resolve) => setImmediate(resolve));
+      },
+    });
+    await agent.prompt('Go');
+    const outcomes = await Promise.all([agent.respond('ask', 'Blue'), agent.respond('ask', 'Red')]);
+    expect(resultsIn((await agent.waitForIdle()).messages).map(textOf)).toEqual(['Blue']);
+    expect([outcomes, heard]).toEqual([['accepted', 'duplicate'], ['Blue']]);
+  });
+
   test('takes an error, but reads no control from plain data', async () => {
     const { agent } = await start([calls(ask('a'), ask('b')), 'Done'], {
       tools: [askTool({ resultSchema: z.looseObject({}) })],

@@ -7,6 +7,7 @@ import type { GivenAnswer } from '../records/records.ts';
 import type { RunData } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
 import { unlessExpired } from '../work/approval.ts';
+import { passResponse } from '../work/execute.ts';
 import { vetEdit, vetResult } from '../work/vet.ts';
 import type { Log } from './parts.ts';
 
@@ -28,7 +29,11 @@ export async function vet(run: Run, answer: GivenAnswer): Promise<Intervention> 
   }
   const { toolCallId } = answer;
   const call = positionOf(run.data, toolCallId);
-  return { type: 'call_response', call, toolCallId, response: await vetResult(run, call, answer.response), ...by };
+  const data = run.data.calls[call];
+  const valid = await vetResult(run, call, answer.response);
+  // The position may be another call's by now.
+  if (run.data.calls[call] !== data) throw new Error('The call has ended.');
+  return { type: 'call_response', call, toolCallId, response: await passResponse(run, call, valid), ...by };
 }
 
 /** The record itself, or the one that says that its deadline has passed. */

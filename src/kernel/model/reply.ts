@@ -111,6 +111,14 @@ export class Reply implements ReplyWriter {
     this.mute();
   }
 
+  get isHeld(): boolean {
+    return this.#isHeld;
+  }
+
+  get hasBegun(): boolean {
+    return this.#drafts.length > 0;
+  }
+
   /** The reply so far, for display. Its calls have no arguments yet. */
   peek(): AssistantMessage {
     return this.#message(this.#shown.map(toBlock), { stopReason: 'stop' });

@@ -9,6 +9,7 @@ import type { ApprovalRequest, CompactionOutcome, CompactionStart, RefusalCause 
 import type { Json, JsonObject } from '../json.ts';
 import type { AgentMessage, AssistantMessage, ContentBlock, ToolResultMessage, Usage } from '../messages/messages.ts';
 import type { ToolChoice } from '../model/model.ts';
+import type { ReturnForm } from '../tools/tool-output.ts';
 import type { Decision, ToolResultFields } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
 import type { ApplicationEvent, WorkflowTransition } from '../workflow/types.ts';
@@ -34,6 +35,11 @@ export interface WorkflowEventRecord {
 export interface OutsideResult {
   value?: Json;
   fields?: ToolResultFields<Json>;
+}
+
+/** A response as it is stored. With `passed`, its `fields` are what `afterToolCall` left of it. */
+export interface StoredResponse extends OutsideResult {
+  passed?: { outcome?: ToolResultMessage['outcome']; rewritten?: true; returned?: ReturnForm };
 }
 
 /** An edit or a result that has yet to be checked. */
@@ -80,7 +86,7 @@ export type RunRecord =
       awaited?: { deadline?: number };
     } & Stepped)
   /** Ends that wait. Without a `response`, its deadline has passed. */
-  | { type: 'call_response'; call: number; toolCallId: string; response?: OutsideResult; by?: string }
+  | { type: 'call_response'; call: number; toolCallId: string; response?: StoredResponse; by?: string }
   /** `abortCall()`. It also denies the call's open approvals, and ends its wait for a result. */
   | { type: 'call_abort'; call: number; toolCallId: string }
   /** A tool's last update, for another process that is about to close its aborted run. */

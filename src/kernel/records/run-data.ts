@@ -15,7 +15,7 @@ import type {
   ToolResultMessage,
   Usage,
 } from '../messages/messages.ts';
-import type { OutsideResult, RunRecord, WorkflowEventRecord } from './records.ts';
+import type { RunRecord, StoredResponse, WorkflowEventRecord } from './records.ts';
 import type { ToolChoice } from '../model/model.ts';
 import type { Decision } from '../tools/tool.ts';
 import type { WorkflowStep } from '../workflow/steps.ts';
@@ -45,7 +45,7 @@ export interface CallData {
   mayStillRun?: boolean;
   /** It started as a call to a tool without `execute`. */
   awaited?: { deadline?: number };
-  response?: OutsideResult;
+  response?: StoredResponse;
   /** No response came before the deadline. */
   expired?: true;
   /** `abortCall()` has ended it, though it may not have its result yet. */

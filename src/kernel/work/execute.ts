@@ -1,10 +1,11 @@
 // Getting a call's result: from its tool, from outside, or from `reconcile` after a crash.
 
 import { describe, describeWithCauses } from '../errors.ts';
-import { copy } from '../json.ts';
+import { copy, toJson } from '../json.ts';
 import { addUsage, NO_USAGE } from '../messages/messages.ts';
 import { addModelUsage, UNNAMED } from '../messages/usage.ts';
 import { settledEvent } from '../records/interventions.ts';
+import type { OutsideResult, StoredResponse } from '../records/records.ts';
 import { callAt, pendingApprovals, startedArgs, type CallData } from '../records/run-data.ts';
 import { inScope } from '../run/scopes.ts';
 import type { LiveCall, Run } from '../run/run.ts';
@@ -114,14 +115,35 @@ export const execute: Handler<'execute'> = async (run, { call, timed }) => {
   return finish(run, call, prepared.args, ending);
 };
 
-export const receive: Handler<'receive'> = async (run, { call }) => {
+/** A result that is in counts even if the tool has been taken away or changed since. */
+async function argsOfAwaited(run: Run, call: number): Promise<unknown> {
   const data = callAt(run.data, call);
   const prepared = await prepare(run, call);
+  return prepared.problem === undefined ? prepared.args : copy(startedArgs(data));
+}
+
+const valueOf = ({ value, fields }: OutsideResult): unknown => (fields ? toolResult(fields) : value);
+
+/** Puts a response through `afterToolCall` before it is stored, so that what the hook takes out is never in the log. */
+export async function passResponse(run: Run, call: number, given: OutsideResult): Promise<StoredResponse> {
+  if (!run.env.settings.options.afterToolCall) return given;
+  const data = callAt(run.data, call);
+  const live = liveCall(run, call);
+  const args = await argsOfAwaited(run, call);
+  const hooked = { data, args, signal: () => signalOf(run, live) };
+  const { result, outcome, rewritten, ran } = await afterHook(run, hooked, endingOf(valueOf(given), args));
+  return toJson({ fields: result, passed: { outcome, rewritten, returned: ran?.returned } }) as StoredResponse;
+}
+
+export const receive: Handler<'receive'> = async (run, { call }) => {
+  const data = callAt(run.data, call);
+  const args = await argsOfAwaited(run, call);
   if (data.aborted || run.closed) return undefined;
-  // The result is in, so it counts even if the tool has been taken away or changed since.
-  const args = prepared.problem === undefined ? prepared.args : copy(startedArgs(data));
-  const { value, fields } = data.response ?? {};
-  return finish(run, call, args, endingOf(fields ? toolResult(fields) : value, keptArgs(run, args)));
+  const { passed, ...given } = data.response ?? {};
+  // The process that stored it had no such hook.
+  if (!passed) return finish(run, call, args, endingOf(valueOf(given), keptArgs(run, args)));
+  const { returned, ...how } = passed;
+  return answer(run, call, { result: fromValue(valueOf(given)), ...how, ran: returned && { args, returned } });
 };
 
 export const reconcile: Handler<'reconcile'> = async (run, { call }) => {

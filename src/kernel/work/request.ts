@@ -17,7 +17,7 @@ import { alarm } from '../run/timers.ts';
 import type { Answer, Handler } from './handler.ts';
 import { outputInstruction } from './output.ts';
 import { planCompaction } from './compact.ts';
-import { eventsOfWhole, review } from './review.ts';
+import { eventsOfWhole, review, shownError } from './review.ts';
 import { shapeMessages, transformedView } from './shape.ts';
 import { openTurn } from './turn.ts';
 import { configForRequest } from './workflow.ts';
@@ -142,8 +142,8 @@ export async function failAttempt(run: Run, reply: Reply, error: unknown): Promi
   const wait = retryAfterMs === undefined ? '' : ` The provider asks for a wait of ${retryAfterMs / 1000} s.`;
   const wayOut =
     code === 'context_overflow' ? ' Shrink the history with compaction() or onOverflow, or reset() it.' : '';
-  const failure = { code, message: describe(error) + wait + wayOut, ...(wait && { retryAfterMs }) };
-  run.cause = error;
+  run.cause = shownError(run, reply, code, error);
+  const failure = { code, message: describe(run.cause) + wait + wayOut, ...(wait && { retryAfterMs }) };
   await run.write({ type: 'failure', error: failure, remains: reply.remains('error') });
   run.reply = undefined;
   return {

@@ -2,7 +2,8 @@
 
 import { copy, freeze, isObject } from '../json.ts';
 import type { AssistantBlock, AssistantMessage, TextBlock } from '../messages/messages.ts';
-import type { ReplyEvent } from '../model/reply.ts';
+import { ModelError, type ModelErrorCode } from '../model/model.ts';
+import type { Reply, ReplyEvent } from '../model/reply.ts';
 import type { Run } from '../run/run.ts';
 
 const WRONG_ANSWER = 'afterReply must return nothing, { text }, or { block: true, reason }.';
@@ -22,8 +23,11 @@ function withText(message: AssistantMessage, text: string): AssistantMessage {
   const old = content.find((block) => block.type === 'text');
   const at = old ? content.indexOf(old) : content.findIndex(({ type }) => type === 'toolCall');
   const others: AssistantBlock[] = content.filter(({ type }) => type !== 'text');
+  // Some providers give a refusal's words beside the text, and they are the model's too.
+  const { refusal, ...rest } = message;
   return {
-    ...message,
+    ...rest,
+    ...(refusal && text && { refusal: text }),
     rewritten: true,
     content: text ? others.toSpliced(at < 0 ? others.length : at, 0, rewritten(old, text)) : others,
   };
@@ -32,7 +36,7 @@ function withText(message: AssistantMessage, text: string): AssistantMessage {
 function byVerdict(message: AssistantMessage, verdict: unknown): AssistantMessage {
   // `false` is nothing, because `condition && { block: true }` gives it.
   if (verdict === undefined || verdict === null || verdict === false) return message;
-  if (!isObject(verdict)) throw new TypeError(WRONG_ANSWER);
+  if (!isObject(verdict) || verdict instanceof Error) throw new TypeError(WRONG_ANSWER);
   const { block, reason, text, ...misspelt } = verdict;
   if (block) return blocked(message, typeof reason === 'string' && reason ? reason : 'The reply was blocked.');
   if (Object.keys(misspelt).length > 0 || (text !== undefined && typeof text !== 'string'))
@@ -51,6 +55,17 @@ export async function review(run: Run, message: AssistantMessage): Promise<Assis
     // The error may quote the reply, so its words stay out of the history.
     return blocked(message, 'The reply was blocked, because afterReply failed.');
   }
+}
+
+/** Servers and SDKs put output that they cannot parse into these, also before any of it has been written. */
+const MAY_QUOTE_OUTPUT = new Set<ModelErrorCode>(['bad_reply', 'model_error', 'server_error']);
+
+/** An attempt's error as it may be shown. One that may quote a reply that is held back goes to `onError` alone. */
+export function shownError(run: Run, reply: Reply, code: ModelErrorCode, error: unknown): unknown {
+  if (!reply.isHeld || !(reply.hasBegun || MAY_QUOTE_OUTPUT.has(code))) return error;
+  run.env.settings.report(error);
+  const message = `The model failed with "${code}". Only onError has the error, since it may quote a reply that afterReply has not passed.`;
+  return new ModelError(code, message);
 }
 
 /** What a reply that was held back would have reported as it streamed, with each block in one piece. */

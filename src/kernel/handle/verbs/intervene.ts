@@ -140,10 +140,29 @@ const refusalOf = ({ verb }: GivenAnswer, reason: string, cause?: unknown): Erro
 function give(parts: Parts, answer: GivenAnswer): Outcome {
   refuseIfClosed(parts);
   const { local } = parts.runner;
-  const given = checkAndStore(parts, answer);
+  const given = answer.verb === 'respond' ? afterEarlierResponses(parts, answer) : checkAndStore(parts, answer);
   // A run that is open here does not suspend while its answer is being checked.
   local?.run?.vetting.add(given);
   return given.finally(() => local?.wakeIdlers());
+}
+
+/** By call id: a handle's latest response that has not settled. */
+const responding = new WeakMap<Parts, Map<string, Outcome>>();
+
+/** Responses to one call take turns, so that the first wins and `afterToolCall` hears of no duplicate. */
+function afterEarlierResponses(parts: Parts, answer: Extract<GivenAnswer, { verb: 'respond' }>): Outcome {
+  const { toolCallId } = answer;
+  const latest = responding.get(parts) ?? new Map<string, Outcome>();
+  responding.set(parts, latest);
+  const check = (): Outcome => {
+    refuseIfClosed(parts);
+    return checkAndStore(parts, answer);
+  };
+  const given: Outcome = (latest.get(toolCallId)?.then(check, check) ?? check()).finally(() => {
+    if (latest.get(toolCallId) === given) latest.delete(toolCallId);
+  });
+  latest.set(toolCallId, given);
+  return given;
 }
 
 async function checkAndStore(parts: Parts, answer: GivenAnswer): Outcome {
