@@ -81,6 +81,19 @@ export function workflowBehaviours(start: Start): void {
     expect((await agent.state).workflow.context).toEqual({ paid: 4_000 });
   });
 
+  test.each([
+    ['both fail', [fail, fail], 0],
+    ['the first fails', [fail, () => 'Paid'], 4_000],
+    ['the second fails', [() => 'Paid', fail], 4_000],
+  ])('gives back at most once for two repeats under one key, if %s', async (_, endings, paid) => {
+    const outcomes = [() => toolResult({ content: 'No answer.', abandoned: true }), ...endings];
+    const tool = spyTool('pay', { execute: () => outcomes.shift()() });
+    const script = [calls(pay(4_000)), calls(pay(4_000), { ...pay(4_000), id: 'twin' }), 'Done'];
+    const { agent } = await start(script, { tools: [tool], workflow: capped, onApproval: () => true });
+    await agent.prompt('Go');
+    expect([outcomes, (await agent.state).workflow.context]).toEqual([[], { paid }]);
+  });
+
   test('keeps the count of a call that fails because it was aborted', async () => {
     const tool = heldTool('pay');
     const { agent } = await start([calls(pay(7))], { tools: [tool], workflow: capped });

@@ -208,7 +208,7 @@ export class Attempt {
     this.noteCall(call, { type: 'guard', exists: this.#isGuardedRepeat });
     if (!this.#isGuardedRepeat) return;
     const signatures = signaturesOf(toolCall, undefined);
-    addRepeatGuard(this.run.data.carried, { signatures, idempotencyKey: GUARDED_KEY });
+    addRepeatGuard(this.run.data.carried, { signatures, idempotencyKey: `${GUARDED_KEY}-${call}` });
   }
 
   /** Whether each call was asked for too often. On resuming, the calls have been counted already. */

@@ -3,7 +3,7 @@
 
 import { freeze } from '../../kernel/json.ts';
 import { NO_USAGE, textOf, type AgentMessage, type AssistantMessage } from '../../kernel/messages/messages.ts';
-import { nothingCarried } from '../../kernel/records/carried.ts';
+import { isCounted, nothingCarried } from '../../kernel/records/carried.ts';
 import { newRunData, type CallData, type RunData } from '../../kernel/records/run-data.ts';
 import type { LiveCall, Run } from '../../kernel/run/run.ts';
 import type { Change, Reaction } from '../control/next-control.ts';
@@ -82,7 +82,7 @@ function neededToRecover({ messages, reply }: RunData, most: number): AgentMessa
     .slice(-most);
 }
 
-/** The idempotency key of a call that repeats an abandoned one. */
+/** Starts the idempotency key of a call that repeats an abandoned one. Each call of a batch has its own. */
 export const GUARDED_KEY = 'guarded';
 
 export class DataStates {
@@ -162,10 +162,11 @@ export class DataStates {
             {
               ...open,
               idempotencyKey: undefined,
+              repeats: open.repeats && { ...open.repeats, idempotencyKey: isCounted(open.repeats) },
               undecided: undefined,
               awaited: open.awaited && Boolean(open.awaited.deadline),
             },
-            open.idempotencyKey === GUARDED_KEY && !open.approvalId,
+            open.idempotencyKey?.startsWith(GUARDED_KEY) === true && !open.approvalId,
           ];
     };
     const key = {

@@ -102,6 +102,17 @@ export function returnedValue(result: Pick<ToolResult, 'content' | 'details'>, f
   }
 }
 
+/**
+ * Repeats under one key were counted once, so the workflow may hear of their failure only once: from the last to end,
+ * and only if none of the others may have taken effect.
+ */
+function sharesItsCount({ data }: Run, call: number): boolean {
+  const own = callAt(data, call);
+  if (!isCounted(own.repeats)) return false;
+  const twins = data.calls.filter((one) => one !== own && one.repeats?.idempotencyKey === own.idempotencyKey);
+  return twins.some(({ result }) => !result?.isError || result.outcome !== undefined);
+}
+
 function writeAnswer(run: Run, call: number, ending: CallEnding): Promise<unknown> | undefined {
   const { workflow } = run.env.settings;
   const { ran, outcome, result } = ending;
@@ -110,7 +121,10 @@ function writeAnswer(run: Run, call: number, ending: CallEnding): Promise<unknow
   const event = result.isError
     ? { type: `failure.${name}`, args: ran.args }
     : { type: `result.${name}`, args: ran.args, result: returnedValue(result, ran.returned) };
-  return writeSteps(run, workflow, (tell) => answerRecords(run, call, ending, tell(event, call)));
+  return writeSteps(run, workflow, (tell) => {
+    const step = result.isError && sharesItsCount(run, call) ? undefined : tell(event, call);
+    return answerRecords(run, call, ending, step);
+  });
 }
 
 /** The first result wins: a tool and its timeout may both arrive. */
