@@ -69,6 +69,9 @@ export class ConversationData {
   /** The very records that have won, so that their writer can tell its own from an equal one. */
   readonly interventions = new WeakSet<Intervention>();
 
+  /** The answers that this process is checking, each with the function to call if its request closes first. */
+  readonly beingChecked = new Map<GivenAnswer, () => void>();
+
   get messages(): AgentMessage[] {
     return this.tree.messages;
   }
@@ -173,6 +176,7 @@ export class ConversationData {
         }
         this.#applyToRun(record, emit);
         this.left.keepOnly((answer) => this.awaits(answer));
+        for (const [answer, giveUp] of this.beingChecked) if (!this.awaits(answer)) giveUp();
     }
     this.revision++;
     return true;

@@ -47,7 +47,7 @@ export async function abortCall(parts: Parts, toolCallId: string): Outcome {
   const call = positionOf(log.data.run, toolCallId);
   // Its result is on its way to the log.
   const run = runner.local?.run;
-  if (run?.data.calls[call]?.toolCall.id === toolCallId && run.live[call]?.answering)
+  if (run && run.data.calls[call]?.toolCall.id === toolCallId && run.live[call]?.answering)
     return log.data.abortedCalls.has(toolCallId) ? 'duplicate' : 'unknown';
   return store(parts, { type: 'call_abort', call, toolCallId });
 }
@@ -190,15 +190,23 @@ async function checkHere(parts: Parts, answer: GivenAnswer): Promise<DecisionOut
     return storeAndAct(parts, { type: 'approval_decision', approvalId, approved: true, ...byIn({ by }) });
   }
   const run = runner.local?.runToVetOn();
+  const isOnlyForCheck = run !== runner.local?.run;
   // The request may be in the log, and not yet in the run's own data.
   await run?.commits.none();
   if (!run || !canVet(run, answer)) return undefined;
-  let record: Intervention;
+  if (!data.awaits(answer)) return tooLate(data, answer);
+  // A hook that hangs must not outlast the request.
+  const closed = new Promise<undefined>((resolve) => data.beingChecked.set(answer, () => resolve(undefined)));
+  let record: Intervention | undefined;
   try {
-    record = await vet(run, answer);
+    record = await Promise.race([vet(run, answer), closed]);
   } catch (error) {
     if (data.awaits(answer)) throw refusalOf(answer, describe(error), error);
-    return tooLate(data, answer);
+  } finally {
+    data.beingChecked.delete(answer);
   }
-  return storeAndAct(parts, record);
+  if (record) return storeAndAct(parts, record);
+  // Nothing else would abort the signal of a run that was made only for this check.
+  if (isOnlyForCheck) run.cancel();
+  return tooLate(data, answer);
 }
