@@ -21,7 +21,8 @@ const isNumber = (value: unknown): boolean => typeof value === 'number';
 
 /** What the value of each keyword must be like, for an API not to refuse it. */
 const KEYWORDS: readonly (readonly [keywords: RegExp, isSound: (value: unknown, keyword: string) => boolean])[] = [
-  [/^(type|pattern|patternProperties)$/, (value, keyword) => isUsable({ [keyword]: value })],
+  [/^type$/, (value) => [value].flat().length > 0 && isUsable({ type: value })],
+  [/^(pattern|patternProperties)$/, (value, keyword) => isUsable({ [keyword]: value })],
   [/^required$/, (value) => Array.isArray(value) && value.every(isText)],
   [/^(properties|\$defs|definitions)$/, isObject],
   [/^(anyOf|oneOf|allOf|prefixItems)$/, isSchemaList],
@@ -29,7 +30,10 @@ const KEYWORDS: readonly (readonly [keywords: RegExp, isSound: (value: unknown, 
   [/^(additionalProperties|propertyNames|not)$/, isSchema],
   [/^(enum|examples)$/, (value) => Array.isArray(value) && value.length > 0],
   [/^(description|title|format|\$ref)$/, isText],
-  [/^(m(in|ax)(imum|Length|Items|Properties)|multipleOf)$/, isNumber],
+  [/^m(in|ax)imum$/, isNumber],
+  [/^m(in|ax)(Length|Items|Properties)$/, (value) => Number.isInteger(value) && Number(value) >= 0],
+  [/^multipleOf$/, (value) => isNumber(value) && Number(value) > 0],
+  [/^(uniqueItems|readOnly|writeOnly|deprecated)$/, (value) => typeof value === 'boolean'],
   [/^exclusiveM(in|ax)imum$/, (value) => isNumber(value) || typeof value === 'boolean'],
 ];
 

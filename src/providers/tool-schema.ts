@@ -87,6 +87,10 @@ function flattenRoot(root: SchemaNode): string {
   // OpenAI refuses a root with no "properties".
   root.properties = { ...(Object.fromEntries(lifted) as object), ...(root.properties as object) };
 
+  if (Array.isArray(root.type)) root.type = 'object';
+  const named = typeof root.$ref === 'string' ? follow(root, root.$ref) : undefined;
+  if (isObject(named) && named.required) root.required ??= named.required;
+
   const rules = ROOT_RULES.filter((keyword) => keyword in root).map((keyword) => [keyword, root[keyword]]);
   for (const keyword of ROOT_RULES) delete root[keyword];
   if (rules.length === 0) return '';

@@ -177,6 +177,13 @@ test.each([String.raw`^\w+-\w$`, String.raw`^[\w-.]+$`])(
   },
 );
 
+test('leaves out the keywords whose values an API would refuse', async () => {
+  const list = { type: 'array', minItems: -1, uniqueItems: 'true' };
+  const inputSchema = { type: 'object', properties: { list, step: { type: [], multipleOf: 0 } } };
+  const [listed] = await mcpTools(await connect(() => ({ tools: [{ name: 'a', inputSchema }] })));
+  expect(listed!.parameters).toEqual({ type: 'object', properties: { list: { type: 'array' }, step: {} } });
+});
+
 test('gives a PDF resource to the model as a file', async () => {
   const resource = { uri: 'demo://a.pdf', blob: btoa('%PDF-1.7'), mimeType: 'application/pdf' };
   const { content } = await resultOf(() => ({ content: [{ type: 'resource', resource }] }));

@@ -24,6 +24,8 @@ const ODD = object(
   { required: ['bound', 'bound'], not: { required: ['never'] } },
 );
 
+const NAMED = object({ name: { type: 'string' } }, { required: ['name'] });
+
 const KEYED = object(
   {
     $top: { type: 'integer' },
@@ -68,6 +70,24 @@ it('sends what Zod writes for tuples, ids, dates and addresses in a form that th
   const tools = [probe(z.object({ from: point, to: point, $when: z.date(), icon: z.emoji() }))];
   const { agent } = await start('responses', ['Done.'], { tools });
   expect((await agent.prompt('Go')).text).toBe('Done.');
+});
+
+it.each([
+  ['has an id', z.object({ name: z.string() }).meta({ id: 'Named' })],
+  ['is a reference', { $ref: '#/definitions/Named', definitions: { Named: NAMED } }],
+  ['is nullable', { ...NAMED, nullable: true }],
+])('sends a plain object for a root that %s', async (_, parameters) => {
+  const { agent, body } = await start('responses', ['Done.'], { tools: [probe(parameters)] });
+  await agent.prompt('Go');
+  expect(body().tools.at(-1).parameters).toMatchObject(NAMED);
+});
+
+it('keeps what a reference points to, when that lay in an alternative of the root', async () => {
+  const anyOf = [object({ name: { type: 'string' }, alias: { $ref: '#/anyOf/0/properties/name' } }), NAMED];
+  const { agent, body } = await start('responses', ['Done.'], { tools: [probe({ type: 'object', anyOf })] });
+  await agent.prompt('Go');
+  const { properties, $defs } = body().tools.at(-1).parameters;
+  expect($defs[properties.alias.$ref.replace('#/$defs/', '')]).toEqual({ type: 'string' });
 });
 
 it('gives a tool back any keys, from the names that the model was shown', async () => {

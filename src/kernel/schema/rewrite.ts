@@ -86,6 +86,13 @@ export function rewrite(schema: object, change: (node: SchemaNode, root: SchemaN
   if (targets.size === 0) return root;
   const paths = new Map<SchemaNode, string[]>();
   for (const { node, path } of placesOf(root)) paths.set(node, path);
+  for (const target of targets.values()) {
+    if (paths.has(target)) continue;
+    // `change` has removed the keyword under which it lay.
+    const name = `moved${paths.size}`;
+    root.$defs = { ...(root.$defs as object), [name]: target };
+    for (const { node, path } of placesOf(target, ['$defs', name])) paths.set(node, path);
+  }
   for (const [node, target] of targets) {
     const path = paths.get(target);
     // `change` may have moved the reference into an alternative.

@@ -5,7 +5,7 @@ import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/sp
 import { coerce, DATE_MARK } from './coerce.ts';
 import { describe } from '../errors.ts';
 import { checkedSchema } from './json-schema.ts';
-import { placesOf } from './rewrite.ts';
+import { follow, placesOf, type SchemaNode } from './rewrite.ts';
 import { copy, freeze, isObject, sameJson, toJson, type JsonObject } from '../json.ts';
 
 /** A Standard Schema (Zod, Valibot, ArkType) or a plain JSON Schema. */
@@ -89,6 +89,10 @@ export function compileSchema(schema: Schema, owner: string): CompiledSchema {
       '~standard' in schema ? fromStandard(schema['~standard'] as Standard) : fromJsonSchema(schema);
     const { $schema: _dialect, ...jsonSchema } = copy(source as JsonObject, (text) => text.toWellFormed());
     for (const { node } of placesOf(jsonSchema)) delete node[DATE_MARK];
+    // The root is only a reference where a schema has an id or a name.
+    const named =
+      typeof jsonSchema.$ref === 'string' && (follow(jsonSchema, jsonSchema.$ref) as SchemaNode | undefined);
+    if (named && named.type === 'object') (jsonSchema as SchemaNode).type ??= 'object';
     async function validate(value: unknown): Promise<Validation> {
       const result = await check(copy(value));
       if (result.issues === undefined) return result;

@@ -217,8 +217,9 @@ export function checkTool(definition: AnyTool): void {
   need(!guard, `one of ${GUARDS.join(', ')} in place of "${guard}"`);
   const misplaced = Object.keys(definition).find((key) => /^(input_?)?schema$/i.test(key));
   need(!misplaced, `its schema in "parameters", not in "${misplaced}"`);
+  const types = [schemaOf(definition).jsonSchema.type].flat().filter((type) => type !== 'null');
   need(
-    schemaOf(definition).jsonSchema.type === 'object',
+    types.length === 1 && types[0] === 'object',
     'parameters of type "object", as no provider accepts another. Wrap the schema in an object with one field',
   );
 }
