@@ -11,6 +11,7 @@ const MODELS: readonly (readonly [id: RegExp, efforts: string])[] = [
   [/^gpt-5\.\d+-chat|-deep-research/, 'medium'],
   [/^gpt-5-pro/, 'high'],
   [/^gpt-5\.\d+-pro/, 'medium high xhigh'],
+  [/^gpt-5\.1-codex-mini/, 'medium high'],
   [/^(o\d|gpt-oss|codex-mini|gpt-5(\.1)?-codex(?!-max))/, 'low medium high'],
   [/^gpt-5\.\d+-codex/, 'low medium high xhigh'],
   [/^gpt-5(-|$)/, 'minimal low medium high'],
@@ -26,9 +27,6 @@ export function effortsOf(id: string): readonly Effort[] {
   const listed = MODELS.find(([pattern]) => pattern.test(name))?.[1].split(' ');
   return listed ? EFFORTS.filter((effort) => listed.includes(effort)) : EFFORTS;
 }
-
-/** OpenAI's older models refuse every field about reasoning. */
-export const canReason = (id: string): boolean => effortsOf(id).length > 0;
 
 /** The level itself, or else the next above it, or else the highest. So a little thinking never becomes none. */
 export function nearestEffort(level: ThinkingLevel | undefined, efforts: readonly Effort[]): Effort | undefined {

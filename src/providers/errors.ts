@@ -69,13 +69,15 @@ export function providerError(given: unknown, http?: HttpFailure): ModelError {
 
   const message =
     http?.message ?? `The provider sent an error: ${typeof error.message === 'string' ? error.message : json}`;
+  // A wait may also stand beside the error.
+  const wait = isObject(body) ? waitIn(`${words} ${JSON.stringify({ ...body, error: undefined })}`) : waitIn(words);
   const shouldRetry = http?.headers?.get('x-should-retry');
   const isFinal = FINAL.includes(code);
   const options = {
     cause: http ? http.cause : inner,
     status,
     retryable: isFinal || !/^(true|false)$/.test(shouldRetry ?? '') ? undefined : shouldRetry === 'true',
-    retryAfterMs: (http?.headers && retryAfterMs(http.headers)) ?? (isFinal ? undefined : waitIn(words)),
+    retryAfterMs: (http?.headers && retryAfterMs(http.headers)) ?? (isFinal ? undefined : wait),
   };
   return new ServerError(code, message, options, answer);
 }
@@ -102,7 +104,8 @@ export function inViewOfMedia(error: ServerError, messages: readonly Message[]):
 }
 
 function waitIn(words: string): number | undefined {
-  const duration = WAITS.map((pattern) => pattern.exec(words)?.[1]).find(Boolean) ?? '';
+  const found = WAITS.map((pattern) => pattern.exec(words)?.groups).find(Boolean);
+  const duration = `${found?.duration ?? ''}${found?.unit ?? ''}`;
   let ms = 0;
   for (const [, amount, unit = ''] of duration.toLowerCase().matchAll(/([\d.]+) ?([a-z]*)/g))
     ms += Number(amount) * (/^(ms|milli)/.test(unit) ? 1 : ({ h: 3_600_000, m: 60_000 }[unit.charAt(0)] ?? 1_000));

@@ -151,7 +151,10 @@ class Feed {
     const json = parse(text.startsWith('[') ? text.slice(1, -1) : text);
     if (!json || this.#signal.aborted) return;
     const events = this.#reader.eventsOf(json);
-    if (events.length === 0 && json.error) throw providerError(json);
+    if (events.length === 0 && (json.error || json.object === 'error')) throw providerError(json);
+    // MiniMax reports a failure in this field, under status 200.
+    if (events.length === 0 && isObject(json.base_resp) && json.base_resp.status_code)
+      throw providerError(json.base_resp);
     for (const event of events) this.#reader.read(event);
     this.events = events.length;
     this.sawDone = true;

@@ -60,27 +60,58 @@ export function rulesFor(modelId: string, usual: Partial<Rules> = {}): Rules {
 }
 
 const UNKNOWN = /extra inputs|not permitted|unknown|unrecognized|unexpected|unsupported|not (supported|allowed)/i;
-const OPTIONAL_FIELDS = ['eager_input_streaming', 'cache_control', 'stream_options'];
+
+/** The fields that a request can do without. A refusal names the field, unless other words are given here. */
+const OPTIONAL_FIELDS: readonly (readonly [field: string, words?: RegExp])[] = [
+  ['eager_input_streaming'],
+  ['cache_control'],
+  ['stream_options'],
+  ['anthropic-beta', /invalid beta flag|fine-grained-tool-streaming/i],
+  [
+    'reasoning.summary',
+    /verified to generate reasoning summaries|(unknown|unsupported) parameter\W+reasoning\.summary/i,
+  ],
+  ['reasoning.encrypted_content', /encrypted content is not supported/i],
+];
+
+const ROLES_MUST_ALTERNATE =
+  /roles (must|should) (be )?alternat|(must|should) alternate (between|with)|successive user|role .user. after (role )?.tool/i;
+
+/** The field itself is refused, and not one of its values or another field beside it. */
+const NO_EFFORTS =
+  /(argument supplied|(unknown|unsupported) (parameter|field)|not support parameters?)\W+reasoning.?effort|reasoning.effort\W+(is (not |un)supported with this model|msg\W+extra inputs)/i;
+
+/** The efforts that a refusal lists, or none if the server takes no effort at all. */
+function effortsIn(words: string): Effort[] | undefined {
+  if (/function tools with reasoning_effort are not supported/i.test(words)) return ['none'];
+  if (!/reasoning.?effort|valid levels/i.test(words)) return undefined;
+  const list = /(?:(?:supported|valid) (?:values|levels)|one of|input should be)([^.{}[]*(?:\[[^\]]*)?)/i.exec(
+    words,
+  )?.[1];
+  // The list ends where the error's next field begins, which may repeat the refused effort.
+  const named: string[] = list?.split(/["']:/)[0]?.match(/\w+/g) ?? [];
+  const efforts = EFFORTS.filter((effort) => named.includes(effort));
+  if (efforts.length > 0) return efforts;
+  return NO_EFFORTS.test(words) ? [] : undefined;
+}
 
 /** What a refusal says of the server's rules. */
 function demandIn(words: string, rules: Rules): Partial<Rules> | undefined {
-  if (
-    /roles (must|should) alternate|must alternate between|successive user|role .user. after (role )?.tool/i.test(words)
-  )
-    return { roles: 'alternating' };
+  if (ROLES_MUST_ALTERNATE.test(words)) return { roles: 'alternating' };
   if (/reasoning.content.{0,60}(is missing|must be passed back)|(missing|requires) .?reasoning_content/i.test(words))
     return { reasoning: 'required' };
   if (/missing (a )?.?thought.signature/i.test(words)) return { signatures: true };
   if (/tool_choice.{0,80}(incompatible|not support)|not support.{0,30}tool_choice|tool_choice forces/i.test(words))
     return { forcing: 'refused' };
-  if (/function tools with reasoning_effort are not supported/i.test(words)) return { efforts: ['none'] };
-  const supported = /supported values are:([^.]*)/i.exec(words)?.[1] ?? '';
-  const efforts = EFFORTS.filter((effort) => supported.includes(`'${effort}'`));
-  if (efforts.length > 0 && /reasoning.effort/.test(words)) return { efforts };
-  if (!UNKNOWN.test(words)) return undefined;
-  if (/messages.{0,80}\breasoning(_content|_details)?\b/.test(words)) return { reasoning: 'refused' };
-  const field = OPTIONAL_FIELDS.find((name) => words.includes(name) && !rules.unknownFields.includes(name));
-  return field === undefined ? undefined : { unknownFields: [...rules.unknownFields, field] };
+  const efforts = effortsIn(words);
+  if (efforts) return { efforts };
+  const isUnknown = UNKNOWN.test(words);
+  if (isUnknown && /messages.{0,80}\breasoning(_content|_details)?\b/.test(words)) return { reasoning: 'refused' };
+  const refused = OPTIONAL_FIELDS.find(
+    ([field, pattern]) =>
+      !rules.unknownFields.includes(field) && (pattern ? pattern.test(words) : isUnknown && words.includes(field)),
+  );
+  return refused && { unknownFields: [...rules.unknownFields, refused[0]] };
 }
 
 /** The rules that a refusal asks for, unless the request kept them already. */

@@ -22,7 +22,7 @@ export interface Wire {
   fields(request: ModelRequest, rules: Rules): Fields;
   /** The fields for one request's choice of tool. They outrank the user's. */
   choiceFields(choice: ToolChoice, request: ModelRequest, rules: Rules): Fields;
-  readonly create: Create;
+  create(rules: Rules): Create;
   reader(reply: ReplyWriter): EventReader;
 }
 
@@ -38,7 +38,7 @@ export function wireModel(id: string, options: ModelOptions, connection: Connect
   function senderFor(rules: Rules): Send {
     const send =
       senders.get(rules) ??
-      sender(wire.create, connection.bodyForm, wire.format(rules), { author, takes: wire.takes, hostedTools });
+      sender(wire.create(rules), connection.bodyForm, wire.format(rules), { author, takes: wire.takes, hostedTools });
     senders.set(rules, send);
     return send;
   }

@@ -19,13 +19,15 @@ export const WORDINGS: readonly Wording[] = [
   {
     code: 'quota',
     codes:
-      /insufficient_?(user_)?(quota|balance|credit|funds)|billing|spend(ing)?_limit|exceeded_current_quota|arrearage|budget_exceeded|credit_limit|credits?_(balance_)?exhausted|payment_required|usage_limit_reached|freetieronly|\b1113\b/,
+      /insufficient_?(user_)?(quota|balance|credit|funds)|billing|spend(ing)?_limit|exceeded_current_quota|arrearage|budget_exceeded|credit_limit|credits?_(balance_)?exhausted|payment_required|usage_limit_reached|freetieronly|quota_exhausted|overdue|cost_limit|\b1113\b/,
     words: [
       /insufficient[ _](account |user )?(balance|credits?|funds|quota)|(balance|credits?) (is |are )?(too low|insufficient|not enough)/i,
       /(credits?|balance|budget) (is |are |has been |have been )?(depleted|exhausted|exceeded|used up)/i,
       /(out of|not enough|no remaining|used all available|n't have any|no) credits|(purchase|buy|requires) more credits/i,
       /(spend(ing)?|credit|billing( hard)?) (limit|cap)\b.{0,30}(reached|exceeded)|(reached|exceeded).{0,40}(spend(ing)?|credit) (limit|cap)/i,
       /reached your specified (workspace )?API usage limits|monthly included credits|account is in good standing|please recharge/i,
+      /insufficient [\w ]{1,20} balance|overdue (balance|payment)|key limit exceeded|usage limit for this billing cycle/i,
+      /used up your (daily )?free|free (allocated quota exceeded|tier.{0,30}exhausted)|(weekly|monthly) limit exhausted/i,
       // Gemini says the same of a limit for one minute, under a status of its own.
       /^(?![^]*RESOURCE_EXHAUSTED)(?![^]*(retry|try again) in \d)[^]*exceeded your current quota/i,
       /余额不足|额度不足|额度已用尽|欠费/,
@@ -59,6 +61,9 @@ export const WORDINGS: readonly Wording[] = [
       /(longer|greater) than the (model.s |maximum )?(context|model) length|context length is only|exceeds.{0,20}max_model_len/i,
       /exceeded model token limit|input token length too long|total message size \d+ exceeds|token limit exceeded/i,
       /context[_ ](length|window)[_ ]exceeded|(request )?payload size exceeds|request entity too large/i,
+      /context[_ ]overflow|more than max tokens allowed|input tokens exceed|exceeds? max message tokens|input is too large to process/i,
+      // vLLM works out the room for a reply, and then refuses its own figure.
+      /max_tokens must be at least 1, got -\d|`inputs` (tokens \+ `max_new_tokens` must be|must have less than)|too many tokens: /i,
     ],
   },
   // llama.cpp answers 500 when its context fills up, and LiteLLM may pass on any status.
@@ -116,6 +121,13 @@ export const WORDINGS: readonly Wording[] = [
     ],
     alsoUnder: ['authentication'],
   },
+
+  // Some servers give no reason for a refused image. If the request fails without its images too, none is lost.
+  {
+    code: 'media_rejected',
+    mediaFault: 'item',
+    words: [/param incorrect|invalid API parameter|request contains an invalid argument|improperly formed request/i],
+  },
 ];
 
 /** Codes that stand in for the status of an error inside a stream. */
@@ -145,8 +157,8 @@ export const STATUSES: Partial<Record<number, ModelErrorCode>> = {
 /** Finish reasons that mean a full context window. */
 export const OVERFLOW_REASONS = /context_(window|length)_exceeded|^model_length$|context_(limit|overflow)/;
 
-/** Where a body gives a wait. Each captures a duration such as `27s`, `1m2.5s` or `20 seconds`; with no unit, seconds. */
+/** Where a body gives a wait. A duration reads like `27s`, `1m2.5s` or `20 seconds`. With no unit, it is in seconds. */
 export const WAITS: readonly RegExp[] = [
-  /retry_?(?:delay|after(?:_seconds)?)\\?":\s*\\?"?([\d.]+s?)/i,
-  /(?:try again|retry|wait|reset)(?: in| after| for)? ((?:[\d.]+ ?(?:ms|milliseconds?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z]) ?)+)/i,
+  /(?:retry_?(?:delay|after(?:_?seconds|_?(?<unit>ms))?)|resets_in_seconds)\\?":\s*\\?"?(?<duration>[\d.]+s?)/i,
+  /(?:try again|retry|wait|resets?|available)(?: in| after| for)? (?<duration>(?:[\d.]+ ?(?:ms|milliseconds?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z]) ?)+)/i,
 ];

@@ -87,6 +87,19 @@ describe.each(Object.entries(CLOUDS))('%s', (_, { id, path, client, respond }) =
     );
   });
 
+  it('asks by the field on each tool once the beta is refused', async () => {
+    const bodies: any[] = [];
+    const fetch = async (_url: string, init: any) => {
+      bodies.push(JSON.parse(init.body));
+      const hasBeta = bodies.at(-1).anthropic_beta ?? new Headers(init.headers).get('anthropic-beta');
+      return hasBeta ? Response.json({ message: 'invalid beta flag' }, { status: 400 }) : respond({ text: 'Done.' });
+    };
+    const model = anthropic(id, { client: client({ fetch }) });
+    const agent = new Agent({ model, tools: [anyTool('echo', () => 'ok')], retry: { baseDelayMs: 0 } });
+    expect((await agent.prompt('Go')).text).toBe('Done.');
+    expect(bodies.map(({ tools }) => tools[0].eager_input_streaming)).toEqual([undefined, true]);
+  });
+
   it('reads only the start of an endless error', async () => {
     const endless = new ReadableStream({ pull: (controller) => controller.enqueue(new Uint8Array(2 ** 16).fill(120)) });
     const model = anthropic(id, { client: client({ fetch: async () => new Response(endless, { status: 429 }) }) });

@@ -120,6 +120,19 @@ it.each([
     '"effort":"high"',
     true,
   ],
+  ['chat', '`reasoning_effort` must be one of `low`, `medium`, or `high`', '"reasoning_effort":"high"', true],
+  ['chat', 'level "max" not supported, valid levels: low, medium, high, xhigh', '"reasoning_effort":"xhigh"', true],
+  [
+    'chat',
+    "{'loc': ('body', 'reasoning_effort'), 'msg': \"Input should be 'low', 'medium' or 'high'\", 'input': 'max'}",
+    '"reasoning_effort":"high"',
+    true,
+  ],
+  ['chat', 'Unrecognized request argument supplied: reasoning_effort', 'reasoning_effort', false],
+  ['responses', 'Model grok-4 does not support parameter reasoningEffort.', '"effort"', false],
+  ['responses', 'Your organization must be verified to generate reasoning summaries.', '"summary":"auto"', false],
+  ['responses', 'Encrypted content is not supported with this model.', 'reasoning.encrypted_content', false],
+  ['chat', 'user or tool message(s) should alternate with assistant message(s).', 'I have the tool results.', true],
 ] as const)('on %s, learns from "%s"', async (wire, message, part, wanted) => {
   const script = [{ thinking: 'Thought', calls: [call()] }, refusal(message), 'Done.'];
   const { agent, server } = await start(wire, script, { messages: RAGGED, thinkingLevel: 'max' });
@@ -160,6 +173,7 @@ it.each([
   ['gpt-5.5', 'off', 'none'],
   ['gpt-5.5-pro', 'off', 'medium'],
   ['gpt-5.6-sol', 'max', 'max'],
+  ['gpt-5.1-codex-mini', 'low', 'medium'],
   ['gpt-4.1', 'high', undefined],
   ['qwen3', 'xhigh', 'xhigh'],
 ])('asks %s for the level %s as the effort %s', async (id, thinkingLevel, effort) => {
@@ -169,6 +183,14 @@ it.each([
     expect(body().reasoning?.effort ?? body().reasoning_effort).toBe(effort);
   }
   expect((await aiSdkCall(id, { thinkingLevel })).reasoning).toBe(effort);
+});
+
+it('keeps its effort when another field is refused beside it', async () => {
+  const script = [refusal('temperature is not supported with reasoning_effort above none'), 'Done.'];
+  const { agent, body } = await start('chat', script, { thinkingLevel: 'high' });
+  expect((await failureOf(agent.prompt('Go'))).code).toBe('invalid_request');
+  await agent.prompt('Again');
+  expect(body().reasoning_effort).toBe('high');
 });
 
 describe('a choice of tool', () => {

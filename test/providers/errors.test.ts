@@ -14,6 +14,9 @@ const RESPONSES: [status: number, error: object, code: string, retryable: boolea
   [400, { code: 400, message: 'API key not valid. Please pass a valid API key.' }, 'authentication', false],
   [400, { details: [{ reason: 'API_KEY_INVALID' }] }, 'authentication', false],
   [402, {}, 'quota', false],
+  [429, { code: 'terminal_quota_exhausted' }, 'quota', false],
+  [429, { message: 'You have used up your daily free allocation of 10,000 neurons' }, 'quota', false],
+  [403, { message: 'Key limit exceeded (total limit).' }, 'quota', false],
   [400, bad('Your credit balance is too low to access the API'), 'quota', false],
   [401, bad('No'), 'authentication', false],
   [403, {}, 'authentication', false],
@@ -34,6 +37,9 @@ const RESPONSES: [status: number, error: object, code: string, retryable: boolea
     "This endpoint's maximum context length is 8192 tokens",
     'the request exceeds the available context size',
     'prompt too long; exceeded max context length',
+    'max_tokens must be at least 1, got -140900.',
+    'tokens in request more than max tokens allowed',
+    'Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096.',
   ].map((message): any => [400, bad(message), 'context_overflow', false]),
 ];
 
@@ -158,6 +164,28 @@ describe.each(WIRES)('errors from %s', (wire) => {
     server.script(...Array(20).fill({ status: 413 }));
     expect((await failureOf(agent.prompt('Again'))).code).toBe('context_overflow');
     expect(server.requests.length).toBeLessThan(10);
+  });
+
+  async function failureWith(status: number, body: object) {
+    const modelOptions = { fetch: async () => Response.json(body, { status }) };
+    const { agent } = await start(wire, [], { modelOptions, retry: { attempts: 1 } });
+    return failureOf(agent.prompt('Go'));
+  }
+
+  it.each([
+    [{ error: 'Slow down', retry_after: 9 }, 9_000],
+    [{ error: { message: 'Slow down' }, retry_after: 9 }, 9_000],
+    [{ error: { retry_after_ms: 900 } }, 900],
+    [{ error: { message: 'Usage limit reached. Resets in 6hr 29min.' } }, 23_340_000],
+  ])('carry the wait in the body %j', async (body, ms) => {
+    expect((await failureWith(429, body)).result.error?.retryAfterMs).toBe(ms);
+  });
+
+  it.each([
+    [{ object: 'error', message: "This model's maximum context length is 10", code: 400 }, 'context_overflow'],
+    [{ base_resp: { status_code: 1008, status_msg: 'insufficient balance' } }, 'quota'],
+  ])('are read from %j under status 200', async (body, code) => {
+    expect((await failureWith(200, body)).code).toBe(code);
   });
 
   it('name the way out for a refused key and an unknown model', async () => {

@@ -62,6 +62,12 @@ describe.each(PROVIDERS)('images on %s', (provider) => {
     expect(imagesIn(bodies.at(-1)!)).toEqual(['1', '2', '3']);
   });
 
+  it('become notes when the server refuses them and gives no reason', async () => {
+    const answer = (body: string) => (imagesIn(body).length ? refusal('Param Incorrect') : 'Done.');
+    const { agent } = await startOn(provider, answer);
+    expect((await agent.prompt(ask(image(1), image(2)))).text).toBe('Done.');
+  });
+
   it('are cut when they make the body too large', async () => {
     const answer = (body: string) => (imagesIn(body).length > 1 ? refusal('Too large', 413) : 'Done.');
     const { agent, bodies } = await startOn(provider, answer);

@@ -8,7 +8,7 @@ import { rulesFor } from '../rules.ts';
 import { boundError, withBodyAside } from '../transport.ts';
 import { wireModel } from '../wire.ts';
 import { messagesReader } from './reader.ts';
-import { choiceFields, messagesFields, messagesFormat } from './request.ts';
+import { choiceFields, messagesFields, messagesFormat, usesEagerBeta } from './request.ts';
 import { pairServerTools } from './server-tools.ts';
 
 export type { Dispatcher } from '../dispatcher.ts';
@@ -44,15 +44,14 @@ const sdk: Sdk<AnthropicClient> = {
   },
 };
 
-/** Bedrock and Vertex stream long arguments under this beta, and refuse the field that has replaced it. */
 const EAGER_BETA = 'fine-grained-tool-streaming-2025-05-14';
 
 /** A ready client has its own fetch, so this does for it what the model's fetch does. */
 const middlewareFor =
-  (onCloud: boolean) =>
+  (withBeta: boolean) =>
   async (request: { headers: Headers }, next: (request: object) => Promise<Response>): Promise<Response> => {
     const betas = request.headers.get('anthropic-beta');
-    if (onCloud && !betas?.includes(EAGER_BETA))
+    if (withBeta && !betas?.includes(EAGER_BETA))
       request.headers.set('anthropic-beta', betas ? `${betas},${EAGER_BETA}` : EAGER_BETA);
     return boundError(await next(request));
   };
@@ -65,7 +64,6 @@ export function anthropic(id: Anthropic.Model, { cache = '5m', ...options }: Ant
   const onCloud = /anthropic\.|@|^arn:/.test(id) || 'awsRegion' in client || 'projectId' in client;
   const extra = options.request ?? {};
   const settings = { author, cache, extra, onCloud, maxTokens: options.request?.max_tokens ?? options.maxTokens };
-  const ofClient = options.client && { middleware: [middlewareFor(onCloud)] };
   return wireModel(id, options, connection, {
     provider: author.provider,
     rules: rulesFor(id, { forcing: 'without-thinking' }),
@@ -75,7 +73,11 @@ export function anthropic(id: Anthropic.Model, { cache = '5m', ...options }: Ant
     mend: (messages) => pairServerTools(messages, author),
     fields: (request, rules) => messagesFields(request, settings, rules),
     choiceFields: (choice, request, rules) => choiceFields(choice, request, settings, rules),
-    create: (params, send) => client.messages.create(params as never, { ...withBodyAside(send), ...ofClient } as never),
+    create(rules) {
+      const ofClient = options.client && { middleware: [middlewareFor(usesEagerBeta(settings, rules))] };
+      return (params, send) =>
+        client.messages.create(params as never, { ...withBodyAside(send), ...ofClient } as never);
+    },
     reader: messagesReader,
   });
 }

@@ -122,11 +122,16 @@ function entriesOf(exchange: Exchange, { roles }: Rules): object[] {
   return entries;
 }
 
-export function messagesFormat({ cache, extra, onCloud }: Settings, rules: Rules): BodyFormat {
+/** On Bedrock and Vertex, a beta streams long arguments. A model there that refuses it gets the field that replaced it. */
+export const usesEagerBeta = ({ onCloud }: Settings, { unknownFields }: Rules): boolean =>
+  onCloud && !unknownFields.includes('anthropic-beta');
+
+export function messagesFormat(settings: Settings, rules: Rules): BodyFormat {
+  const { cache, extra } = settings;
   // A marker at the top of the request follows the end of the history by itself, but Bedrock and Vertex refuse it.
   const marker = 'cache_control' in extra ? undefined : cacheMarker(cache, rules);
   // Otherwise the API sends nothing while the model writes a long argument, and the stream times out as idle.
-  const isEager = !onCloud && !rules.unknownFields.includes('eager_input_streaming');
+  const isEager = !usesEagerBeta(settings, rules) && !rules.unknownFields.includes('eager_input_streaming');
   return {
     historyField: 'messages',
     entries: (exchange) => entriesOf(exchange, rules),

@@ -67,7 +67,8 @@ const toolChoice = (choice: ToolChoice): OpenAI.ChatCompletionToolChoiceOption =
 function thinkingOff(id: string, rules: Rules): Fields {
   const unasked = { reasoning_effort: undefined, reasoning: undefined, thinking: undefined };
   if (rules.reasoning !== 'required') return unasked;
-  return id.includes('/') ? { ...unasked, reasoning_effort: 'none' } : { ...unasked, thinking: { type: 'disabled' } };
+  if (!id.includes('/')) return { ...unasked, thinking: { type: 'disabled' } };
+  return { ...unasked, reasoning_effort: nearestEffort('off', rules.efforts) };
 }
 
 function chatFormat({ dialect, cache }: Settings, rules: Rules): BodyFormat {

@@ -1,21 +1,23 @@
 // The SDK's client, made to report the errors of compatible servers in each of its major versions.
 
 import { OpenAI as Base, type APIError } from 'openai';
+import { isObject } from '../../kernel/json.ts';
+
+/** The SDK keeps only a body's `error`. Mistral's and Gemini's have none, and others give a wait beside it. */
+function allUnderError(body: object): object {
+  const { error, ...beside } = body as { error?: unknown };
+  if (!error) return { error: body };
+  return { error: { ...beside, ...(isObject(error) ? error : { message: error }) } };
+}
 
 // The class's name goes into the User-Agent header.
 export class OpenAI extends Base {
-  /** Before version 7, the SDK discards a body that has no `error` key, such as Mistral's or Gemini's list, and the cause with it. */
   protected override makeStatusError(
     status: number,
     body: object,
     text: string | undefined,
     headers: Headers,
   ): APIError {
-    return super.makeStatusError(
-      status,
-      body && !(body as { error?: unknown }).error ? { error: body } : body,
-      text,
-      headers,
-    );
+    return super.makeStatusError(status, body && allUnderError(body), text, headers);
   }
 }

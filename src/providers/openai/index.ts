@@ -65,9 +65,9 @@ export function openai(id: OpenAI.ResponsesModel, options: OpenAIOptions = {}): 
     rules: rulesFor(id),
     takes: { pdf: true },
     format: (rules) => responsesFormat(store, rules),
-    fields: (request, rules) => responsesFields(request, id, options.maxTokens, rules),
+    fields: (request, rules) => responsesFields(request, options.maxTokens, rules),
     choiceFields: responsesChoice,
-    create: (params, send) => connection.client.responses.create(params as never, send as never),
+    create: () => (params, send) => connection.client.responses.create(params as never, send as never),
     reader: responsesReader,
   });
 }
@@ -85,7 +85,7 @@ export function openaiChat(id: string, { dialect, cache, ...options }: OpenAICha
   return wireModel(id, options, connection, {
     provider: 'openai-chat',
     ...chatWire(id, settings),
-    create: (params, send) => connection.client.chat.completions.create(params as never, send as never),
+    create: () => (params, send) => connection.client.chat.completions.create(params as never, send as never),
     reader: chatReader,
   });
 }

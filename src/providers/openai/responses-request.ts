@@ -6,26 +6,26 @@ import type { AssistantBlock, ContentBlock, ToolResultMessage } from '../../kern
 import type { ModelRequest, ToolChoice } from '../../kernel/model/model.ts';
 import type { BodyFormat, Fields } from '../body.ts';
 import { fitId } from '../call-ids.ts';
-import { canReason, nearestEffort } from '../efforts.ts';
+import { nearestEffort } from '../efforts.ts';
 import { joinText, turnsAfter, withErrorInText, type Exchange } from '../exchanges.ts';
 import { dataUrl, pdfName } from '../files.ts';
 import type { Rules } from '../rules.ts';
 
 const MIN_OUTPUT_TOKENS = 16;
 
-export function responsesFields(
-  request: ModelRequest,
-  id: string,
-  maxTokens: number | undefined,
-  rules: Rules,
-): Fields {
+export function responsesFields(request: ModelRequest, maxTokens: number | undefined, rules: Rules): Fields {
   const effort = nearestEffort(request.thinkingLevel, rules.efforts);
+  const takes = (field: string): boolean => !rules.unknownFields.includes(field);
+  // OpenAI's older models refuse every field about reasoning.
+  const returnsReasoning = rules.efforts.length > 0 && takes('reasoning.encrypted_content');
   return {
     store: false,
     ...(request.systemPrompt.trim() && { instructions: request.systemPrompt }),
     ...(maxTokens && { max_output_tokens: Math.max(MIN_OUTPUT_TOKENS, maxTokens) }),
-    ...(canReason(id) && { include: ['reasoning.encrypted_content'] }),
-    ...(effort && { reasoning: { effort, ...(effort !== 'none' && { summary: 'auto' }) } }),
+    ...(returnsReasoning && { include: ['reasoning.encrypted_content'] }),
+    ...(effort && {
+      reasoning: { effort, ...(effort !== 'none' && takes('reasoning.summary') && { summary: 'auto' }) },
+    }),
   };
 }
 
