@@ -93,6 +93,8 @@ export const airlineDesk = desk.createMachine({
         consent: {
           description: 'A yes lasts until it is taken back, or until the customer speaks again after a change.',
           initial: 'missing',
+          // The yes may have been edited away.
+          on: { 'history.changed': '.missing' },
           states: {
             missing: {
               on: {

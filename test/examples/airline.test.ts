@@ -88,6 +88,19 @@ test('cancels a trip whose flight the airline has called off', async () => {
   expect((await audit(agent.state.messages, airlinePolicies(RECORDED_AT))).verdict).toBe('violated');
 });
 
+test('forgets a yes that was edited away', async () => {
+  const agent = new Agent({
+    model: scriptedModel(['Noted.']),
+    tools: airlineTools(() => trip),
+    workflow: airlineDesk,
+    context: { now: RECORDED_AT },
+  });
+  await agent.prompt('Yes, please.');
+  expect(agent.state.workflow.value.serving.consent).toBe('given');
+  await agent.rewind(agent.state.messages[0].id);
+  expect(agent.state.workflow.value.serving.consent).toBe('missing');
+});
+
 test('reads recordings with a byte order mark and blank lines, and names a line that is none', async () => {
   const folder = await mkdtemp(join(tmpdir(), 'airline-'));
   onTestFinished(() => rm(folder, { recursive: true }));
