@@ -50,7 +50,14 @@ export async function closeStored(runner: StoredRunner, journal: Journal, graceM
   view.closedBy ??= closed;
   journal.isClosing = true;
   runner.isHeld = (step) => step === 'reply_start' || !hasApprovedCallToStart();
+  // An edit or a response that a hook has not passed by then is not stored.
+  const checksEnd = Date.now() + Math.max(graceMs, LEAST_WAIT_MS);
+  const stopAlarm = alarm(
+    () => checksEnd,
+    () => journal.data.beingChecked.forEach((giveUp) => giveUp()),
+  );
   await runner.requests.none();
+  stopAlarm();
   await waitWhile(hasApprovedCallToStart, START_WAIT_MS);
   // A start that is on its way to the store is that of a tool which is about to run.
   await within(LEAST_WAIT_MS, journal.flush()).catch(() => {});

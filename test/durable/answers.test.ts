@@ -3,7 +3,7 @@
 import { Agent, tool } from 'loopchart';
 import { memoryStore, openConversation } from 'loopchart/durable';
 import { scriptedModel } from 'loopchart/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { calls, deferred, never, spyTool } from '../support/script.ts';
 
 async function inMemory(options) {
@@ -45,4 +45,21 @@ describe.each([inMemory, stored])('%o', (open) => {
     expect([await second.deny(approvalId), await approving]).toEqual(['accepted', 'duplicate']);
     expect((await second.waitForIdle()).text).toBe('Done');
   });
+});
+
+test('close() gives up a response that hangs in afterToolCall, and the call waits on', async () => {
+  const entered = deferred();
+  const [first, second] = await stored({
+    model: scriptedModel([calls('ask')]),
+    tools: [tool({ name: 'ask', description: 'Ask' })],
+    afterToolCall: () => (entered.resolve(), never()),
+  });
+  await first.prompt('Go');
+  const responding = second.respond('ask', 'Blue').catch((error) => error);
+  await entered.promise;
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  await Promise.all([second.close(), vi.advanceTimersByTimeAsync(1_000)]);
+  expect(await responding).toMatchObject({ code: 'closed' });
+  expect(second.state.pendingResults).toHaveLength(1);
 });

@@ -69,7 +69,7 @@ export class ConversationData {
   /** The very records that have won, so that their writer can tell its own from an equal one. */
   readonly interventions = new WeakSet<Intervention>();
 
-  /** The answers that this process is checking, each with the function to call if its request closes first. */
+  /** The answers that this process is checking, each with the function that gives the check up. */
   readonly beingChecked = new Map<GivenAnswer, () => void>();
 
   get messages(): AgentMessage[] {

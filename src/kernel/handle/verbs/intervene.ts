@@ -208,5 +208,6 @@ async function checkHere(parts: Parts, answer: GivenAnswer): Promise<DecisionOut
   if (record) return storeAndAct(parts, record);
   // Nothing else would abort the signal of a run that was made only for this check.
   if (isOnlyForCheck) run.cancel();
+  if (data.awaits(answer)) refuseIfClosed(parts);
   return tooLate(data, answer);
 }
