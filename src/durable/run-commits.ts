@@ -42,6 +42,7 @@ export class RunCommits {
   #revision: number;
   /** The place that is kept for the run's start, so that a verb called right after `prompt` is stored after it. */
   #reserved: Reservation | undefined;
+  #wasInputParked = false;
   #timer: ReturnType<typeof setInterval> | undefined;
 
   constructor(setup: CommitSetup, run: Run) {
@@ -72,6 +73,11 @@ export class RunCommits {
     this.#timer ??= setInterval(() => {
       if (this.#setup.journal.stalledMs >= ABORT_PATIENCE_MS) this.detach();
     }, ABORT_PATIENCE_MS / 4);
+  }
+
+  /** An abort has reached the log before this run's start. */
+  noteInputParked(): void {
+    this.#wasInputParked = true;
   }
 
   /** For a run whose start is not in the log. It is released, and its caller gets `why`. */
@@ -150,14 +156,20 @@ export class RunCommits {
       if (local.run !== this.run || data.run || journal.copy.hasRival) throw runner.busyError(launch?.verb ?? 'prompt');
       launch?.check?.(data);
       runner.view.checkWorkflow();
-      // Another process has answered the input that woke this run.
-      const { waking } = local.actor.getSnapshot().context;
-      if (!launch && !ticketsIn(waking).some((id) => data.queued.has(id))) throw runner.busyError('steer');
+      if (!launch && !this.#hasInputToAnswer(data)) throw runner.busyError('steer');
     } catch (cause) {
       throw new Refusal(cause);
     }
     const isCurrent = data.revision === this.#revision && conditionFor(records)?.(data) !== false;
     return isCurrent ? records : undefined;
+  }
+
+  /** False if the input that woke this run has since been answered by another process, or parked. */
+  #hasInputToAnswer(data: ConversationData): boolean {
+    // After an abort only the log can say. An aborted run still starts, and so ends as it does on an Agent.
+    if (this.run.cancelled || this.#wasInputParked) return data.waking.size > 0;
+    const { waking } = this.#setup.local.actor.getSnapshot().context;
+    return ticketsIn(waking).some((id) => data.queued.has(id));
   }
 }
 

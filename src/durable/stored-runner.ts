@@ -181,8 +181,8 @@ export class StoredRunner implements Runner {
   async waitForIdle(): Promise<RunResult<unknown> | undefined> {
     const journal = this.#journal;
     const { local } = this;
-    // The poller reports a store that cannot be read.
-    if (!local.isBusy) await journal.refresh({ once: true }).catch(() => {});
+    // Another process may have taken a resting run. The poller reports a store that cannot be read.
+    if (!local.isBusy || this.#owner.isAtRest) await journal.refresh({ once: true }).catch(() => {});
     for (;;) {
       await this.requests.none();
       await local.waitForIdle();
@@ -275,6 +275,7 @@ export class StoredRunner implements Runner {
     this.view.hear(record, events, run !== undefined);
     if (run && record.type === 'request_left') this.#answerLeft(run, record);
     if (run && !run.cancelled && (record.type === 'abort' || record.type === 'stop')) this.#interrupt(record.type);
+    if (!run && record.type === 'abort') this.#commits?.noteInputParked();
   }
 
   #hearOwn(record: LogRecord, run: Run): void {

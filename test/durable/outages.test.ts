@@ -156,6 +156,46 @@ describe('what a handle has accepted', () => {
   });
 });
 
+test('waitForIdle on a suspended run sees at once that another process has finished it', async () => {
+  const d = desk([[call('pay')]]);
+  const options = { tools: [d.tool('pay', { needsApproval: true })] };
+  const first = await d.open(options);
+  const [{ approvalId }] = (await first.prompt('Go.')).pendingApprovals;
+  const second = await d.open(options);
+  await second.approve(approvalId);
+  await second.waitForIdle();
+  expect(await first.waitForIdle()).toMatchObject({ reason: 'completed', text: 'Done.' });
+});
+
+test('an abort parks the input of another handle whose run has yet to be stored', async () => {
+  const d = desk([]);
+  const start = gate();
+  async function append(id, entry) {
+    if (entry.data?.includes('"run_start"')) await start.promise;
+    return d.store.append(id, entry);
+  }
+  const [slow, other] = [await d.open({ store: { ...d.store, append } }), await d.open()];
+  slow.steer('Pay.');
+  await pass(10);
+  await other.abort();
+  start.open();
+  await pass(1_000);
+  expect([d.model.requests, slow.state.status, slow.state.queued.length]).toEqual([[], 'idle', 1]);
+});
+
+test('an abort right after input holds on a handle that has yet to see the last run end', async () => {
+  const d = desk([{ text: 'One.', delayMs: 100 }]);
+  const run = (await d.open()).prompt('Go.');
+  await pass(10);
+  const behind = await d.open({ store: { ...d.store, channel: undefined }, pollMs: 300 });
+  await Promise.all([run, pass(150)]);
+  expect(behind.state.status).toBe('running-elsewhere');
+  behind.steer('Pay.');
+  await behind.abort();
+  await pass(1_000);
+  expect([d.model.requests.length, behind.state.queued.length]).toEqual([1, 1]);
+});
+
 test('the events of a run end for a follower when its owner is lost', async () => {
   const d = desk([[call('pay')]]);
   const process = mortal(d.store);

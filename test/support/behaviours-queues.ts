@@ -121,6 +121,18 @@ export function queueBehaviours(start: Start, lacks: Lacks): void {
     expect(await queuedIn(agent)).toEqual([]);
   });
 
+  test('rules 9 and 10: an abort right after input parks it, and the run that it woke asks nothing', async () => {
+    const { agent, model } = await start(['Hello']);
+    const ticket = agent.steer('Hi');
+    await agent.abort();
+    await (
+      await ticket
+    ).accepted;
+    await agent.waitForIdle();
+    expect([model.requests, await queuedIn(agent)]).toEqual([[], ['user: Hi']]);
+    expect(lines((await agent.prompt('Go')).messages)).toEqual(['user: Hi', 'user: Go', 'assistant: Hello']);
+  });
+
   test('rule 10: input that does not wake waits for continue()', async () => {
     const { agent, model } = await start(['Hello']);
     await queue(agent, 'followUp', 'Hi', { wake: false });

@@ -147,8 +147,8 @@ export class ConversationData {
         return this.#dequeue(record.id, undefined);
       case 'abort':
       case 'stop':
-        if (!this.run || (record.runId ?? this.run.runId) !== this.run.runId) return false;
-        this.asked[record.type] = true;
+        if (record.runId !== undefined && record.runId !== this.run?.runId) return false;
+        if (this.run) this.asked[record.type] = true;
         if (record.type === 'abort') this.#parkAfter({ type: 'abort' });
         return true;
       case 'app_note':

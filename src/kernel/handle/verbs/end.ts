@@ -10,7 +10,9 @@ export function askToEnd(parts: Parts, type: 'abort' | 'stop', runId?: string): 
   async function store(): Promise<void> {
     if (view.closedBy) throw view.closedBy;
     const stored = await log.write({
-      records({ run }) {
+      records({ run, waking }) {
+        // Input has been stored, and the run that it wakes has not. The abort parks that input.
+        if (!run && type === 'abort' && runId === undefined && waking.size > 0) return [{ type }];
         const isMeant = run !== undefined && (runId === undefined || runId === run.runId);
         return isMeant ? [{ type, runId: run.runId }] : undefined;
       },
