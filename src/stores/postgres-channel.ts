@@ -7,7 +7,8 @@ interface ListeningClient {
   query(text: string): Promise<unknown>;
   on(event: 'notification', listener: (notification: { channel: string; payload?: string }) => void): unknown;
   on(event: 'error', listener: (error: Error) => void): unknown;
-  off(event: 'notification' | 'error', listener: (...args: never[]) => void): unknown;
+  off(event: 'notification', listener: (notification: { channel: string; payload?: string }) => void): unknown;
+  off(event: 'error', listener: (error: Error) => void): unknown;
   release(destroy: boolean): void;
 }
 
