@@ -70,7 +70,8 @@ class PartWriter {
       case 'tool-input-start': {
         if (part.providerExecuted) return reply.alive();
         const index = reply.open('toolCall', { id: part.id, name: part.toolName, ...dataOf(part) });
-        return void this.#calls.set(part.id, { index, streamed: false });
+        this.#calls.set(part.id, { index, streamed: false });
+        return;
       }
       case 'tool-input-delta': {
         const call = this.#calls.get(part.id);

@@ -118,9 +118,11 @@ export class OwnershipHost {
         this.claiming = this.#claim();
         return requests.add(this.claiming);
       case 'renewLease':
-        return void this.#renewLease();
+        void this.#renewLease();
+        return;
       case 'releaseLease':
-        return void this.#writeLease('release', () => (this.isAtRest ? [] : undefined));
+        void this.#writeLease('release', () => (this.isAtRest ? [] : undefined));
+        return;
       case 'failRun':
         return local.run?.lose(new LeaseLost(journal.copy.id));
       case 'releaseRun':
@@ -128,7 +130,8 @@ export class OwnershipHost {
         if (local.run?.closed) this.#setup.detach();
         return local.release();
       case 'leave':
-        return void this.#leave();
+        void this.#leave();
+        return;
     }
   }
 

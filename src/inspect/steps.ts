@@ -15,7 +15,7 @@ type ActorFact = Extract<Fact, { type: 'actor' }>;
 
 const stateOf = (snapshot: AnyMachineSnapshot): string => pathsIn(snapshot.value as StateValue).join();
 
-export interface Follower {
+export interface StepCallbacks {
   report: (fact: ChartFact) => void;
   /** Gets the root actor's context after each of its events. */
   onRootEvent: (context: unknown) => void;
@@ -24,7 +24,7 @@ export interface Follower {
 }
 
 /** Reports the actors that there are now, then each new one and each transition. Gives a function that stops. */
-export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: guarded }: Follower): () => void {
+export function followSteps(root: AnyActorRef, { report, onRootEvent, guard: guarded }: StepCallbacks): () => void {
   const known = new WeakSet<object>();
   const announce = (actor: AnyActorRef, snapshot: AnyMachineSnapshot, state: string): ActorFact => {
     known.add(actor);

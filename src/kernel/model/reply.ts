@@ -21,7 +21,8 @@ export type ReplyEvent =
   | { type: 'message_update'; delta: Delta }
   | { type: 'tool_call_start'; index: number; toolCallId: string; toolName: string };
 
-interface Draft extends BlockFields {
+/** A block of the reply, as far as it has been streamed. */
+interface PartialBlock extends BlockFields {
   /** The id that a call was announced under. It differs from the model's if that is empty or was used before. */
   finalId?: string;
   type: AssistantBlock['type'];
@@ -32,7 +33,7 @@ interface Draft extends BlockFields {
 export class Reply implements ReplyWriter {
   /** The idle timeout reads this when it runs out, so that no delta has to reset a timer. */
   lastWrite = Date.now();
-  readonly #drafts: Draft[] = [];
+  readonly #partials: PartialBlock[] = [];
   readonly #model: Model;
   readonly #uniqueId: (id: string) => string;
   #emit: ((event: ReplyEvent) => void) | undefined;
@@ -55,39 +56,41 @@ export class Reply implements ReplyWriter {
     if (text) this.append(this.#last('thinking'), text);
   };
 
-  readonly open = (type: Draft['type'], fields?: BlockFields): number => {
+  readonly open = (type: PartialBlock['type'], fields?: BlockFields): number => {
     if (type === 'toolCall' && ++this.#calls > MAX_CALLS_PER_REPLY)
       throw new ModelError('too_many_calls', `The reply has more than ${MAX_CALLS_PER_REPLY} tool calls.`);
-    const index = this.#drafts.push({ type, text: '' }) - 1;
+    const index = this.#partials.push({ type, text: '' }) - 1;
     this.#grow(100);
     this.update(index, fields ?? {});
     return index;
   };
 
   readonly append = (index: number, text: string): void => {
-    const draft = this.#draft(index);
+    const partial = this.#partialAt(index);
     if (typeof text !== 'string') throw new ModelError('bad_reply', 'The model sent a delta that is not text.');
-    const type = draft.type === 'toolCall' ? 'toolArguments' : draft.type;
+    const type = partial.type === 'toolCall' ? 'toolArguments' : partial.type;
     if (!text) return;
     this.#grow(text.length);
-    if (type === 'provider' || (type === 'toolArguments' && draft.text.length > MAX_ARGUMENT_CHARS)) return;
-    draft.text += text;
-    if (type !== 'toolArguments' || draft.finalId !== undefined)
+    if (type === 'provider' || (type === 'toolArguments' && partial.text.length > MAX_ARGUMENT_CHARS)) return;
+    partial.text += text;
+    if (type !== 'toolArguments' || partial.finalId !== undefined)
       this.#emit?.({ type: 'message_update', delta: { type, index, text } });
-    else if (draft.name) this.#announce(draft, index);
+    else if (partial.name) this.#announce(partial, index);
   };
 
   readonly update = (index: number, { id, name, text, providerData }: BlockFields): void => {
-    const draft = this.#draft(index);
+    const partial = this.#partialAt(index);
     const isNew =
-      (id ?? draft.id) !== draft.id || (name ?? draft.name) !== draft.name || (text ?? draft.text) !== draft.text;
+      (id ?? partial.id) !== partial.id ||
+      (name ?? partial.name) !== partial.name ||
+      (text ?? partial.text) !== partial.text;
     if (isNew || providerData) this.alive();
-    if (typeof id === 'string') draft.id = id;
-    if (typeof name === 'string') draft.name = name;
-    if (typeof text === 'string') draft.text = text;
-    if (providerData) draft.providerData = providerData;
-    if (draft.type === 'toolCall' && draft.finalId === undefined && draft.id && draft.name)
-      this.#announce(draft, index);
+    if (typeof id === 'string') partial.id = id;
+    if (typeof name === 'string') partial.name = name;
+    if (typeof text === 'string') partial.text = text;
+    if (providerData) partial.providerData = providerData;
+    if (partial.type === 'toolCall' && partial.finalId === undefined && partial.id && partial.name)
+      this.#announce(partial, index);
   };
 
   readonly usage = (usage: Partial<Usage>): void => {
@@ -116,7 +119,7 @@ export class Reply implements ReplyWriter {
   }
 
   get hasBegun(): boolean {
-    return this.#drafts.length > 0;
+    return this.#partials.length > 0;
   }
 
   /** The reply so far, for display. Its calls have no arguments yet. */
@@ -138,10 +141,10 @@ export class Reply implements ReplyWriter {
       throw new ModelError('model_error', `Model.stream must resolve to { stopReason }: ${STOP_REASONS.join(', ')}.`);
     if (end.stopReason === 'toolUse' && !this.#calls)
       throw new ModelError('bad_reply', 'The model stopped to use a tool, but sent no call.');
-    for (const [index, draft] of this.#drafts.entries())
-      if (draft.type === 'toolCall' && draft.finalId === undefined) this.#announce(draft, index);
-    const content = this.#drafts.map((draft) =>
-      draft.type === 'toolCall' ? { ...toBlock(draft), ...parseArguments(draft.text) } : toBlock(draft),
+    for (const [index, partial] of this.#partials.entries())
+      if (partial.type === 'toolCall' && partial.finalId === undefined) this.#announce(partial, index);
+    const content = this.#partials.map((partial) =>
+      partial.type === 'toolCall' ? { ...toBlock(partial), ...parseArguments(partial.text) } : toBlock(partial),
     );
     const stopReason = end.stopReason === 'stop' && this.#calls ? 'toolUse' : end.stopReason;
     const { rawStopReason, refusal, providerData } = end;
@@ -149,20 +152,21 @@ export class Reply implements ReplyWriter {
     return this.#message(content, { ...(more as object | undefined), stopReason });
   }
 
-  get #shown(): Draft[] {
-    return this.#isHeld ? [] : this.#drafts;
+  get #shown(): PartialBlock[] {
+    return this.#isHeld ? [] : this.#partials;
   }
 
   /** Arguments that came before the call's name have waited for this. */
-  #announce(draft: Draft, index: number): void {
-    draft.finalId = this.#uniqueId(draft.id ?? '');
+  #announce(partial: PartialBlock, index: number): void {
+    partial.finalId = this.#uniqueId(partial.id ?? '');
     this.#emit?.({
       type: 'tool_call_start',
       index,
-      toolCallId: draft.finalId,
-      toolName: draft.name?.trim() ?? '',
+      toolCallId: partial.finalId,
+      toolName: partial.name?.trim() ?? '',
     });
-    if (draft.text) this.#emit?.({ type: 'message_update', delta: { type: 'toolArguments', index, text: draft.text } });
+    if (partial.text)
+      this.#emit?.({ type: 'message_update', delta: { type: 'toolArguments', index, text: partial.text } });
   }
 
   #message(content: AssistantBlock[], end: Pick<AssistantMessage, 'stopReason'>): AssistantMessage {
@@ -170,14 +174,14 @@ export class Reply implements ReplyWriter {
     return { role: 'assistant', content, ...end, usage: this.#usage, provider, model };
   }
 
-  #last(type: Draft['type']): number {
-    return this.#drafts.at(-1)?.type === type ? this.#drafts.length - 1 : this.open(type);
+  #last(type: PartialBlock['type']): number {
+    return this.#partials.at(-1)?.type === type ? this.#partials.length - 1 : this.open(type);
   }
 
-  #draft(index: number): Draft {
-    const draft = this.#drafts[index];
-    if (!draft) throw new ModelError('bad_reply', 'The model wrote to a block that it had not opened.');
-    return draft;
+  #partialAt(index: number): PartialBlock {
+    const partial = this.#partials[index];
+    if (!partial) throw new ModelError('bad_reply', 'The model wrote to a block that it had not opened.');
+    return partial;
   }
 
   #grow(chars: number): void {
@@ -189,7 +193,7 @@ export class Reply implements ReplyWriter {
 
 const STOP_REASONS = ['stop', 'toolUse', 'paused', 'length', 'refusal', 'unknown'];
 
-function toBlock({ type, text, finalId, id = '', name = '', providerData }: Draft): AssistantBlock {
+function toBlock({ type, text, finalId, id = '', name = '', providerData }: PartialBlock): AssistantBlock {
   const data = providerData && { providerData: toJson(providerData) as JsonObject };
   if (type === 'text') return { type, text, ...data };
   if (type === 'thinking') return { type, thinking: text, ...data };

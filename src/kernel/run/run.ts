@@ -191,9 +191,15 @@ export class Run {
     const { stamper } = this.env;
     const records = stamper ? given.map((record) => stampRecord(record, stamper)) : given;
     // A log with a gap would be worse than a short one, so after a failure the run is only closed in memory.
-    if (this.#broken && this.closed) return void this.apply(records);
+    if (this.#broken && this.closed) {
+      this.apply(records);
+      return undefined;
+    }
     const committed = this.#broken ? Promise.reject(this.cause) : this.env.commit?.(records);
-    if (!committed) return void this.apply(records);
+    if (!committed) {
+      this.apply(records);
+      return undefined;
+    }
     const written = committed.then(
       (stored) => {
         if (stored) this.apply(records);

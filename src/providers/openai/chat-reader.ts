@@ -77,7 +77,10 @@ export function chatReader(reply: ReplyWriter): EventReader {
     if (detail.text || detail.summary || detail.data || detail.signature) reply.alive();
     const last = details.at(-1);
     const continues = last && last.type === detail.type && last.index === detail.index && !('data' in detail);
-    if (!continues || (last.signature && detail.text)) return void details.push({ ...detail });
+    if (!continues || (last.signature && detail.text)) {
+      details.push({ ...detail });
+      return;
+    }
     for (const [name, value] of Object.entries(detail)) {
       if (name === 'text' || name === 'summary')
         last[name] = optionalText(last[name], name) + optionalText(value, name);
