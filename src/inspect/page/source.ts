@@ -109,6 +109,8 @@ export class Source {
       lines[0] = rest + lines[0];
       rest = lines.pop() ?? '';
       for (const line of lines) this.#take(JSON.parse(line) as Header | Entry);
+      // A busy page reads the header late, which sets its clock back. The latest entry corrects it.
+      this.#origin = performance.now() - this.now;
       this.#onChange();
     }
   }
