@@ -148,7 +148,8 @@ export class Narrator {
     const { isError, returned, outcome } = result;
     const executedArgs = result.executedArgs === undefined ? undefined : this.#content.json(result.executedArgs);
     const editNote = result.edited && this.#content.blocks(result).at(-1)?.text;
-    const how = { returned, outcome, executedArgs, editNote, ...ending };
+    const hasDetails = result.details !== undefined || undefined;
+    const how = { returned, outcome, hasDetails, executedArgs, editNote, ...ending };
     this.#audience.add({ type: 'call_end', call, isError: Boolean(isError), text, part, ...how });
   }
 }

@@ -91,6 +91,7 @@ const ENTRIES: Record<Entry['type'], Shape> = {
     part: maybe(number),
     refusal: maybe(text),
     executedArgs: maybe(text),
+    hasDetails: maybe(flag),
     editNote: maybe(text),
     forbiddenBy: maybe(names),
   },

@@ -129,6 +129,8 @@ export type Fact =
       /** What `execute` got, where that differs from what the model wrote. */
       executedArgs?: string;
       outcome?: string;
+      /** The result had `details`, which no trace holds. */
+      hasDetails?: boolean;
       /** The end of `text`, if that tells the model of an approver's edit. */
       editNote?: string;
       rewritten?: boolean;

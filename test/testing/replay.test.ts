@@ -148,6 +148,71 @@ describe.each(['log', 'trace'])('a %s', (kind) => {
     );
   });
 
+  test.each([
+    ['before the first run', () => {}],
+    ['after a reset', (agent) => agent.prompt('Hi').then(() => agent.reset())],
+    [
+      'after going back to the start',
+      (agent) => agent.prompt('Hi').then(({ messages }) => agent.rewind(messages[0].id)),
+    ],
+  ])('plays an event that was sent %s', async (_, before) => {
+    const states = { triage: { on: { escalated: 'billing' } }, billing: { meta: { systemPrompt: 'Invoices.' } } };
+    const options = { workflow: createMachine({ initial: 'triage', states }) };
+    const both = await record(options, ['One.', 'Two.'], async (agent) => {
+      await before(agent);
+      await agent.send({ type: 'escalated' });
+      await agent.prompt('Go');
+    });
+    expect(await replay(both[kind], options)).toEqual(SAME);
+  });
+
+  test('goes back to the summary of an earlier place', async () => {
+    const options = compaction({ model: scriptedModel((_, index) => `Summary ${index}.`) });
+    const both = await record(
+      options,
+      () => 'word '.repeat(80),
+      async (agent) => {
+        for (const text of ['a', 'b', 'c', 'd', 'e', 'f']) {
+          await agent.prompt(text);
+          if (text === 'b' || text === 'e') await agent.compact();
+        }
+        const { id } = agent.state.messages.at(-1);
+        await agent.rewind(agent.state.messages[6].id);
+        await agent.prompt('g');
+        await agent.switchTo(id);
+        await agent.prompt('h');
+      },
+    );
+    expect(await replay(both[kind], options)).toEqual(SAME);
+  });
+
+  test('counts the tokens that a tool has spent towards the limit', async () => {
+    const usage = { input: 30, output: 0, cacheRead: 0, cacheWrite: 0, total: 30 };
+    const options = { tools: [toolThat('look', (_, { addUsage }) => addUsage(usage))], limits: { tokens: 50 } };
+    const both = await record(
+      options,
+      () => calls(['look', {}]),
+      (agent) => agent.prompt('Go'),
+    );
+    expect(await replay(both[kind], options)).toEqual(SAME);
+    expect((await replay(both[kind], { ...options, limits: {} })).difference).toContain('ended as "limit" (tokens)');
+  });
+
+  test('says so if it lacks what the workflow was told of a result', async () => {
+    const found = { guard: ({ event }) => event.result.ok, target: 'found' };
+    const states = { looking: { meta: { tools: ['look'] }, on: { 'result.look': found } }, found: {} };
+    const replayed = async (value) => {
+      const workflow = createMachine({ initial: 'looking', states });
+      const options = { tools: [toolThat('look', () => value)], workflow, limits: { toolResultChars: 300 } };
+      const both = await record(options, [calls(['look', {}]), 'Done.'], (agent) => agent.prompt('Go'));
+      return (await replay(both[kind], options)).difference ?? 'same';
+    };
+    expect(await replayed({ ok: true, text: 'x'.repeat(400) })).toContain('the workflow may have been told more');
+    expect(await replayed(toolResult({ content: 'Found.', details: { ok: true } }))).toMatch(
+      kind === 'log' ? /^same$/ : /lacks the details of the result of look/,
+    );
+  });
+
   test('plays a typed answer and its correction', async () => {
     const output = { type: 'object', properties: { n: { type: 'number' } }, required: ['n'] };
     const both = await record({}, ['Seven', '{"n":7}'], (agent) => agent.prompt('Count', { output }));

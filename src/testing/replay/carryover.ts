@@ -1,6 +1,7 @@
-// What outlives a run besides its messages: the workflow's state, and the guards on calls that must not be repeated
-// unasked. A trace does not hold that, so it is worked out from what happened between the runs that are played.
+// What outlives a run besides its messages: the workflow's state, the summary, and the guards on calls that must not be
+// repeated unasked. A trace does not hold that, so it is worked out from what happened between the runs.
 
+import { summaryFor, type Summary } from '../../compaction/view.ts';
 import { LeftCalls } from '../../kernel/handle/left-calls.ts';
 import type { AgentMessage, ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
 import { addRepeatGuard, carriedPastReset, signaturesOf, type Carried } from '../../kernel/records/carried.ts';
@@ -9,6 +10,10 @@ import type { WorkflowState } from '../../kernel/workflow/types.ts';
 export class Carryover {
   /** As the trace had it last. */
   workflow: WorkflowState | undefined;
+  /** An event has taken the workflow there, so it is not just where the recorded machine starts. */
+  hasWorkflowMoved = false;
+  /** Those that the played runs have written, on any branch. */
+  readonly #summaries = new Set<Summary>();
   #leftCalls = new LeftCalls();
   /** Since the last run began. */
   #changes: ((carried: Carried) => Carried | void)[] = [];
@@ -25,7 +30,7 @@ export class Carryover {
   }
 
   reset(): void {
-    this.#changes.push(carriedPastReset);
+    this.#changes.push(carriedPastReset, () => this.#summaries.clear());
     this.#leftCalls = new LeftCalls();
     this.#enteredAt = undefined;
   }
@@ -39,18 +44,32 @@ export class Carryover {
     this.#enteredAt = kept;
   }
 
+  /** Is told each summary that is written as a run is played. */
+  keep(summary: Summary): void {
+    this.#summaries.add(summary);
+  }
+
   /** For a run that starts on `history`: from what the run before it left, to what it starts with. */
   take(history: readonly AgentMessage[]): (before: Carried) => Carried {
+    if (this.#enteredAt !== undefined) this.#changes.push((carried) => this.#withSummaryFor(history, carried));
     this.#enter(history);
     const changes = this.#changes;
     this.#changes = [];
-    // With no history, the workflow starts where today's machine starts.
-    const state = history.length > 0 ? this.workflow : undefined;
+    // Until something has happened, the workflow is where today's machine starts.
+    const state = history.length > 0 || this.hasWorkflowMoved ? this.workflow : undefined;
     return (before) => {
       let carried = before;
       for (const change of changes) carried = change(carried) ?? carried;
       return state ? { ...carried, workflow: { revision: carried.workflow?.revision ?? 0, state } } : carried;
     };
+  }
+
+  /** After a change of branch, the summary that stands for the most of this history. */
+  #withSummaryFor(history: readonly AgentMessage[], carried: Carried): Carried {
+    const fitting = [...this.#summaries].filter((summary) => summaryFor(history, summary));
+    const [best] = fitting.toSorted((a, b) => b.upTo - a.upTo);
+    if (!best) return carried;
+    return { ...carried, notes: { ...carried.notes, compaction: { ...best, at: Math.min(best.at, history.length) } } };
   }
 
   #enter(history: readonly AgentMessage[]): void {

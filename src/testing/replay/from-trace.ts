@@ -5,6 +5,7 @@ import type { Failure } from '../../kernel/errors.ts';
 import type { JsonObject } from '../../kernel/json.ts';
 import { NO_USAGE, textBlock, toMessage } from '../../kernel/messages/messages.ts';
 import type { AgentMessage, AssistantBlock, ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
+import { minus } from '../../kernel/messages/usage.ts';
 import type { AgentEvent } from '../../kernel/records/events.ts';
 import type { QueuedInput } from '../../kernel/records/records.ts';
 import { Carryover } from './carryover.ts';
@@ -158,6 +159,7 @@ class TraceReader {
     };
     const result = toMessage(fields as never) as ToolResultMessage;
     this.#hear({ type: 'tool_execution_end', toolCallId, toolName, isError, result, refusal, abandoned, rewritten });
+    if (entry.hasDetails) Object.assign(this.writer.run?.results.get(toolCallId) ?? {}, { lacksDetails: true });
     this.#results.set(toolCallId, result);
     const call = this.#calls.find(({ id }) => id === toolCallId);
     if (abandoned && call) this.#carryover.abandon(call, result);
@@ -194,6 +196,7 @@ class TraceReader {
       case 'workflow_step': {
         const context = parsed<JsonObject>(entry.context);
         this.#carryover.workflow = context && { value: parsed(entry.value) ?? {}, context };
+        this.#carryover.hasWorkflowMoved = entry.event !== undefined;
         if (entry.sent) this.writer.send(parsed(entry.sent) ?? { type: entry.event ?? '' });
         break;
       }
@@ -209,21 +212,40 @@ class TraceReader {
 
   #startRun({ outputSchema, toolChoice }: EntryOf<'run_start'>): void {
     this.#deliverResults();
-    const carried = this.#carryover.take(this.#history);
+    const history = this.#history.slice();
     this.writer.start({
-      history: this.#history.slice(),
-      carried,
+      history,
+      carried: this.#carryover.take(history),
+      onSummary: (summary) => this.#carryover.keep(summary),
       outputSchema: parsed(outputSchema),
       toolChoice: parsed(toolChoice),
     });
   }
 
-  #endRun({ reason, detail, stoppedBy }: EntryOf<'run_end'>): void {
+  #endRun({ reason, detail, stoppedBy, usage }: EntryOf<'run_end'>): void {
+    if (reason !== 'suspended') this.#chargeTheRest(usage);
     if (reason !== 'suspended') this.#deliverResults();
     if (reason === 'terminated') this.#markTerminating();
     const cause =
       reason === 'error' ? { error: failureOf(detail) } : { limit: reason === 'limit' ? detail : undefined };
     this.#hear({ type: 'agent_end', reason, stoppedBy, ...cause });
+  }
+
+  /**
+   * A trace has the tokens of each reply and of the whole run. The rest, which nested agents, summaries and failed
+   * attempts have spent, goes to the last that may have spent any, so that a limit is reached no sooner than it was.
+   */
+  #chargeTheRest(total: EntryOf<'run_end'>['usage']): void {
+    const { attempts = [], results = [], steps = [], summaries = [] } = this.writer.run ?? {};
+    const rest = attempts.reduce((left, { reply }) => minus(left, reply?.usage ?? NO_USAGE), total);
+    const summaryAt = steps.findLast(({ kind }) => kind === 'compaction')?.at ?? 0;
+    const spenders = [
+      ...attempts.filter(({ reply }) => !reply),
+      ...[...results.values()].filter(({ refusal }) => !refusal),
+    ];
+    const [latest] = spenders.toSorted((a, b) => b.at - a.at);
+    const spender = latest && latest.at > summaryAt ? latest : summaries.at(-1);
+    if (spender && rest.total > 0) spender.usage = rest;
   }
 
   /** A trace does not say which results asked to terminate, but what follows a batch does. */

@@ -67,11 +67,13 @@ export async function replay<Context = unknown>(
 
   let carried = nothingCarried();
   let count = 0;
+  let loss: string | undefined;
   for (const run of runs) {
     count++;
     const player = new Player(run, played, run.followsOn ? carried : run.carried(carried));
     const difference = await player.play(output);
-    if (difference) return { same: false, difference: `Run ${count}, ${difference}` };
+    if (played.workflow) loss ??= player.loss;
+    if (difference) return { same: false, difference: `Run ${count}, ${difference}${loss ? ` ${loss}` : ''}` };
     carried = player.carried;
   }
   if (count === 0)

@@ -10,14 +10,14 @@ import { partsOf, type Parts } from '../../kernel/handle/parts.ts';
 import type { AssistantMessage } from '../../kernel/messages/messages.ts';
 import type { ModelRequest } from '../../kernel/model/model.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
-import { copyCarried, type Carried } from '../../kernel/records/carried.ts';
+import { copyCarried, summaryIn, type Carried } from '../../kernel/records/carried.ts';
 import type { AgentEvent } from '../../kernel/records/events.ts';
 import type { AgentRecord } from '../../kernel/records/records.ts';
 import { answer } from '../../kernel/run/controls.ts';
 import type { Schema } from '../../kernel/schema/schema.ts';
 import { requestDifference } from './requests.ts';
 import type { Act, Attempt, RecordedResult, RecordedRun } from './script.ts';
-import { withStandIns, type Stage } from './stand-ins.ts';
+import { lossIn, withStandIns, type Stage } from './stand-ins.ts';
 import { isSameStep, stepOf, wordsFor } from './steps.ts';
 
 /** How long a result waits for one that came before it in the recording, and whose call has not started today. */
@@ -35,6 +35,8 @@ function recordsBefore({ history, acts, parked }: RecordedRun, carried: Carried)
 }
 
 export class Player implements Stage {
+  /** Why the workflow may go another way, though nothing has changed: a result was played that is not whole. */
+  loss: string | undefined;
   readonly #run: RecordedRun;
   readonly #agent: Agent;
   #acts: Act[];
@@ -113,6 +115,7 @@ export class Player implements Stage {
         });
       });
     await this.#catchUp(recorded.at);
+    if (!this.#isOver) this.loss ??= lossIn(recorded);
     return recorded;
   }
 
@@ -154,6 +157,9 @@ export class Player implements Stage {
   }
 
   #hear(event: AgentEvent): Promise<unknown> | undefined {
+    const summary =
+      event.type === 'compaction_end' && summaryIn(this.#parts.runner.local?.run?.data.carried.notes ?? {});
+    if (summary) this.#run.onSummary?.(summary);
     // A call that had got as far as its approval is aborted in the place of the decision.
     if (event.type === 'tool_execution_start' && !this.#run.decisions.has(event.toolCallId))
       return this.#wasAborted(event.toolCallId) ? this.#agent.abortCall(event.toolCallId) : undefined;

@@ -4,7 +4,7 @@ import type { Failure } from '../../kernel/errors.ts';
 import type { JsonObject } from '../../kernel/json.ts';
 import { isUnfinished, type AgentMessage, type AssistantMessage, type Usage } from '../../kernel/messages/messages.ts';
 import type { ToolChoice } from '../../kernel/model/model.ts';
-import type { Carried } from '../../kernel/records/carried.ts';
+import type { Carried, Summary } from '../../kernel/records/carried.ts';
 import type { AgentEvent } from '../../kernel/records/events.ts';
 import type { QueuedInput } from '../../kernel/records/records.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
@@ -26,12 +26,16 @@ export type Attempt = Placed<{
   isRetried?: boolean;
 }>;
 
-export type RecordedResult = Placed<EventOf<'tool_execution_end'> & { terminate?: boolean; usage?: Usage | undefined }>;
+export type RecordedResult = Placed<
+  EventOf<'tool_execution_end'> & { terminate?: boolean; usage?: Usage | undefined; lacksDetails?: boolean }
+>;
 
 export interface RunStart {
   history: readonly AgentMessage[];
   /** What the recording itself had carried over from earlier runs, given what today's options have. */
   carried(today: Carried): Carried;
+  /** For a recording that must work out which summary a later run starts with. */
+  onSummary?(summary: Summary): void;
   outputSchema?: JsonObject | undefined;
   toolChoice?: ToolChoice | undefined;
   compact?: { instructions?: string } | undefined;

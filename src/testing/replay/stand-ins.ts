@@ -81,6 +81,16 @@ function valueOf(result: ToolResultMessage, { terminate, abandoned }: RecordedRe
   }
 }
 
+/** What a workflow was told of this result, and cannot be told again. */
+export function lossIn(recorded: RecordedResult): string | undefined {
+  const { toolName, result, lacksDetails } = recorded;
+  if (result.isError) return undefined;
+  if (lacksDetails)
+    return `A trace lacks the details of the result of ${toolName}. If the workflow reads them, replay the log.`;
+  if (result.returned !== 'json' || typeof valueOf(result, recorded) !== 'string') return undefined;
+  return `The recording has the JSON from ${toolName} only as the model saw it, and the workflow may have been told more.`;
+}
+
 function toolFor(tool: Tool, stage: Stage): Tool {
   async function execute(_: unknown, { toolCallId, addUsage }: ToolContext): Promise<unknown> {
     const recorded = await stage.result(toolCallId);
