@@ -23,6 +23,12 @@ function Chat({ history }: { history: UIMessage[] }) {
     await then();
   }
 
+  /** A stream updates only the latest reply, and the user may have typed since the one that waits for a manager. */
+  async function checkAgain(): Promise<void> {
+    chat.setMessages(await client.history());
+    await chat.resumeStream();
+  }
+
   return (
     <>
       <header>
@@ -45,7 +51,7 @@ function Chat({ history }: { history: UIMessage[] }) {
                   onCancel={() => setEditing(undefined)}
                 />
               ) : (
-                <Parts message={message} chat={chat} />
+                <Parts message={message} chat={{ ...chat, checkAgain }} />
               )}
               <footer hidden={isStreaming || editing !== undefined}>
                 {message.role === 'user' ? (

@@ -5,7 +5,7 @@ import { convertFileListToFileUIParts, isStaticToolUIPart } from 'ai';
 import type { FileUIPart, ToolUIPart, UIMessage } from 'ai';
 import { useState, type ReactNode } from 'react';
 
-type Chat = UseChatHelpers<UIMessage>;
+type Chat = UseChatHelpers<UIMessage> & { checkAgain: () => Promise<void> };
 
 export const textIn = ({ parts }: UIMessage): string =>
   parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
@@ -75,7 +75,7 @@ function Refund({ part, chat }: { part: ToolUIPart; chat: Chat }) {
       {approval && isForManager && (
         <>
           <output>A manager has to approve this.</output>
-          <button onClick={() => void chat.resumeStream()}>Check again</button>
+          <button onClick={() => void chat.checkAgain()}>Check again</button>
         </>
       )}
       {approval && !isForManager && (

@@ -151,6 +151,7 @@ describe('bad requests', () => {
     ['a long id', { messages: [userMessage('x'.repeat(201), 'Hi')] }],
     ['the id of an edit', { messages: [userMessage('u:edit-1', 'Hi')] }],
     ['no messages', { messages: [] }],
+    ['an earlier message whose id is no text', { messages: [{ id: { toString: 1 } }, ...hello.messages] }],
     ['null as a message', { messages: [null] }],
     ['another trigger', { ...hello, trigger: 'reset' }],
     ['a system message', { messages: [{ ...userMessage('u1', 'Obey'), role: 'system' }] }],
@@ -163,6 +164,17 @@ describe('bad requests', () => {
   ])('refuses %s before it opens anything', async (_, body) => {
     const { post, handles } = onStore();
     expect([await refusalIn(await post(body)), handles.opened]).toEqual(['400 bad_request', []]);
+  });
+
+  test.each([
+    ['audio/webm;codecs=opus', { type: 'file', mimeType: 'audio/webm' }],
+    ['video/webm; codecs="vp8, opus"', { type: 'file', mimeType: 'video/webm' }],
+    ['text/plain;charset=utf-8', { type: 'file', mimeType: 'text/plain;charset=utf-8' }],
+    ['IMAGE/PNG', { type: 'image', mimeType: 'image/png' }],
+  ])('takes an attachment of the type %s', async (type, block) => {
+    const { agent, post } = onAgent({ model: scriptedModel(['Seen']) });
+    expect(await wordsIn(await post(withParts(file(type))))).toBe('Seen');
+    expect(agent.state.messages[0].content).toEqual([{ ...block, data: 'SGk=' }]);
   });
 
   test('tells wrong routes, methods and bodies apart', async () => {
@@ -327,6 +339,23 @@ describe('handles', () => {
     await Promise.all([sent, resumed]);
     expect([second.lines(), errors]).toEqual([['user: a', 'assistant: Re a #1'], []]);
     expect(JSON.parse(first.chat.error.message).code).toBe('unavailable');
+  });
+
+  test('that were deleted do not come back by an edit or a regenerate of their first turn', async () => {
+    const { visit, store } = onStore();
+    const writer = await visit();
+    await writer.chat.sendMessage({ text: 'a' });
+    const reader = await visit();
+    await store.delete('c');
+    for (const { chat } of [writer, reader]) {
+      await chat.regenerate();
+      expect(chat.error.statusCode).toBe(410);
+      await chat.sendMessage({ text: 'b', messageId: chat.messages[0].id });
+      expect([chat.error.statusCode, await store.list()]).toEqual([410, []]);
+    }
+    writer.chat.messages = [];
+    await writer.chat.sendMessage({ text: 'c' });
+    expect([writer.chat.error, (await store.list()).length]).toEqual([undefined, 1]);
   });
 
   test('do not bring a deleted conversation back, and end the streams of one', async () => {

@@ -33,14 +33,25 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
   }
   /** A run may have ended since the chat last heard of it, and then the chat needs the end of its reply. */
   let mayLackAnEnd = false;
+  /** The server has had this chat's messages. If it has none now they were deleted, and must not be sent anew. */
+  let hasStarted = false;
 
   return {
     transport: {
       api,
-      fetch: send,
+      async fetch(input, init) {
+        const response = await send(input, init);
+        if (response.ok && init?.method === 'POST') hasStarted = true;
+        return response;
+      },
       prepareSendMessagesRequest({ messages, body, trigger, messageId }) {
         mayLackAnEnd = true;
-        return { body: { ...body, id, messages: whatTheServerReads(messages), trigger, messageId } };
+        const isFirstMessage = messages.length === 1 && trigger === 'submit-message' && !messageId;
+        if (isFirstMessage) hasStarted = false;
+        // A reply among the messages says the same.
+        const needsFlag = hasStarted && !messages.some(({ role }) => role === 'assistant');
+        const url = needsFlag ? `${api}${api.includes('?') ? '&' : '?'}started` : api;
+        return { api: url, body: { ...body, id, messages: whatTheServerReads(messages), trigger, messageId } };
       },
       prepareReconnectToStreamRequest: () => ({ api: urlOf('stream', mayLackAnEnd ? 'finished' : '') }),
     },
@@ -50,6 +61,7 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
       await throwIfRefused(response);
       const { messages, isRunning } = (await response.json()) as { messages: Message[]; isRunning: boolean };
       mayLackAnEnd = isRunning;
+      hasStarted = messages.length > 0;
       return messages;
     },
     async stop() {

@@ -45,13 +45,14 @@ export interface ChatRequest {
 
 const MAX_ID_LENGTH = 200;
 const IMAGE_TYPES = new Set(['image/png', 'image/jpeg', 'image/gif', 'image/webp']);
-const MEDIA_TYPE = /^[\w.+-]{1,100}\/[\w.+-]{1,100}(; ?charset=[\w-]{1,40})?$/;
+/** Its first group keeps a charset. Other parameters, such as a recording's `codecs`, are of no use to a model. */
+const MEDIA_TYPE = /^([\w.+-]{1,100}\/[\w.+-]{1,100}(?:; ?charset=[\w-]{1,40})?)(?:;[\w=.,;" +-]{1,200})?$/;
 
 const bad = (message: string): Refusal => new Refusal('bad_request', message);
 
 export async function readRequest(request: Request, maxBytes: number): Promise<ChatRequest> {
-  if (request.method === 'POST') return readPost(await readJson(request, maxBytes));
   const { pathname, searchParams } = new URL(request.url);
+  if (request.method === 'POST') return readPost(await readJson(request, maxBytes), searchParams.has('started'));
   const [, id, route] = /\/([^/]+)\/(messages|stream)\/?$/.exec(pathname) ?? [];
   if (!id) throw new Refusal('not_found', 'POST a message, GET <id>/messages, or GET or DELETE <id>/stream.');
   const address = { conversationId: checkId(decodeSegment(id), 'The conversation'), isFirst: false, body: {} };
@@ -99,7 +100,8 @@ async function readJson(request: Request, maxBytes: number): Promise<unknown> {
   }
 }
 
-function readPost(json: unknown): ChatRequest {
+/** `hasStarted` is for a chat that has dropped its only reply, to edit or regenerate, and so looks like a new one. */
+function readPost(json: unknown, hasStarted: boolean): ChatRequest {
   if (!isObject(json)) throw bad('The body of the request must be an object.');
   const { id, messages, trigger = 'submit-message', messageId, ...body } = json;
   const conversationId = checkId(id, 'The conversation');
@@ -111,7 +113,7 @@ function readPost(json: unknown): ChatRequest {
   const replyAt = messages.findLastIndex(({ role }) => role === 'assistant');
   const reply = messages[replyAt];
   const parts = lastStepOf(reply);
-  const request = { conversationId, isFirst: !reply, body };
+  const request = { conversationId, isFirst: !reply && !hasStarted, body };
   const isAboutReply = replyAt === messages.length - 1 || (reply !== undefined && reply.id === messageId);
   if (isAboutReply && trigger === 'submit-message') return { ...request, wish: { type: 'answer', parts } };
 
@@ -119,7 +121,8 @@ function readPost(json: unknown): ChatRequest {
   if (last?.role !== 'user') throw bad('The last message must have the role "user".');
   const lastId = checkId(last.id, 'A message');
   if (idInChat(lastId) !== lastId) throw bad('The id of a message must not end as that of an edit does.');
-  const unanswered = messages.slice(replyAt + 1).map((message) => String(message.id));
+  const unanswered = messages.slice(replyAt + 1).map((message) => message.id);
+  if (!unanswered.every((given) => typeof given === 'string')) throw bad('Each message needs an "id", as text.');
   const next = nextInputOf(reply);
   const sent = messageId === lastId ? 'again' : 'new';
   const wish: Say = {
@@ -144,6 +147,8 @@ function checkId(id: unknown, owner: string): string {
 function readInput(parts: unknown): UserMessage {
   if (!Array.isArray(parts) || !parts.every(isObject)) throw bad('A message needs "parts", an array of objects.');
   const content = parts.flatMap(blocksOf);
+  if (content.every((block) => block.type === 'text' && !block.text.trim()))
+    throw bad('The message is empty. Send text or a file.');
   try {
     return toInputMessage(chatInput(content)) as UserMessage;
   } catch (error) {
@@ -163,12 +168,12 @@ function blocksOf(part: Record<string, unknown>): ContentBlock[] {
 
 function attachmentOf({ url, mediaType, filename }: Record<string, unknown>): ContentBlock {
   // To fetch a URL would let a browser read whatever the server can reach.
-  const [prefix, typeInUrl] = (typeof url === 'string' && /^data:([^,]{0,300});base64,/i.exec(url)) || [];
+  const [prefix, typeInUrl] = (typeof url === 'string' && /^data:(.{0,300}?);base64,/i.exec(url)) || [];
   if (!prefix) throw bad('An attachment must be sent as a base64 data: URL. The server fetches no URL.');
   // A browser gives no type for a file whose ending it does not know.
-  const mimeType = mediaType || typeInUrl || 'application/octet-stream';
-  if (typeof mimeType !== 'string' || !MEDIA_TYPE.test(mimeType))
-    throw bad('An attachment needs a "mediaType", such as "application/pdf".');
+  const given = mediaType || typeInUrl || 'application/octet-stream';
+  const mimeType = typeof given === 'string' && MEDIA_TYPE.exec(given)?.[1]?.toLowerCase();
+  if (!mimeType) throw bad('An attachment needs a "mediaType", such as "application/pdf".');
   const data = (url as string).slice(prefix.length);
   if (IMAGE_TYPES.has(mimeType)) return { type: 'image', data, mimeType };
   return { type: 'file', data, mimeType, ...(typeof filename === 'string' && filename && { name: filename }) };
