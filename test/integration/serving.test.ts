@@ -232,7 +232,8 @@ describe('loopchart acp, with acpx', () => {
 
   test('Ctrl+C cancels the turn, and the tool gets its signal', async () => {
     const turn = await acpx('--approve-all', 'hang', (message, child) => {
-      if (JSON.stringify(message).includes('hanging in')) child.kill('SIGINT');
+      // The call's result repeats its last update, and a second Ctrl+C would end acpx at once.
+      if (!child.killed && JSON.stringify(message).includes('hanging in')) child.kill('SIGINT');
     });
     expect(turn.methods).toContain('session/cancel');
     expect([turn.stopReason, turn.lastStatus, effects()]).toEqual(['cancelled', 'failed', 'aborted\n']);

@@ -49,12 +49,16 @@ async function openPage(url) {
     const isExpected = /^Failed to load resource|'script-src' was not explicitly set/.test(message.text());
     if (['error', 'warning'].includes(message.type()) && !isExpected) problems.push(message.text());
   });
+  const ended = new Set();
+  page.on('requestfinished', (request) => ended.add(request));
+  page.on('requestfailed', (request) => ended.add(request));
   await page.goto(url);
   const click = (name) => page.getByRole('button', { name, exact: true }).last().click();
   /** The replay of a waiting run draws its buttons anew, so it has to be over before they are pressed. */
   async function reload(address = page.url()) {
     const [resumed] = await Promise.all([page.waitForResponse(/\/stream/), page.goto(address)]);
-    if (resumed.status() === 200) await resumed.finished();
+    // `resumed.finished()` never settles for a request that Chromium reports as failed.
+    if (resumed.status() === 200) await expect.poll(() => ended.has(resumed.request()), { timeout: 30_000 }).toBe(true);
   }
   async function say(text) {
     await page.getByLabel('Message', { exact: true }).fill(text);
