@@ -1,6 +1,6 @@
 // Rewinding, regenerating, switching and forking. Registered by handles.ts.
 
-import { textOf } from 'loopchart';
+import { agentTool, textOf } from 'loopchart';
 import { compaction } from 'loopchart/compaction';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, onTestFinished, test } from 'vitest';
@@ -53,6 +53,57 @@ export function treeBehaviours(start: StartKind): void {
       await expect(attempt()).rejects.toMatchObject({ code: 'busy' });
     expect(agent.state.messages).toHaveLength(7);
     await agent.abort();
+  });
+
+  test('approving one repeat of a call that was left does not let the next one through', async () => {
+    const refund = spyTool('refund');
+    const { agent } = await start(({ messages }) => (messages.length < 5 ? calls('refund') : 'Done'), {
+      tools: [refund],
+    });
+    await agent.prompt('Refund both');
+    const { pendingApprovals } = await agent.regenerate();
+    await agent.approve(pendingApprovals[0].approvalId);
+    expect(await agent.waitForIdle()).toMatchObject({ reason: 'suspended' });
+    expect(refund.runs).toHaveLength(3);
+    await agent.abort();
+  });
+
+  test("a nested agent's call on a branch that was left needs approval, however its task is worded", async () => {
+    const refund = spyTool('refund');
+    const model = scriptedModel(({ messages }) => (messages.length === 1 ? calls('refund') : 'Paid'));
+    const tools = [agentTool({ name: 'billing', description: 'Pays.', model, tools: [refund] })];
+    const task = (prompt: string) => ({ toolCalls: [{ name: 'billing', arguments: { prompt } }] });
+    const asked = [];
+    const onApproval = ({ toolName }) => asked.push(toolName) === 0;
+    const { agent, reopen } = await start([task('Refund it'), 'Done', task('Pay it back'), 'Done'], {
+      tools,
+      onApproval,
+    });
+    await agent.prompt('Refund');
+    await (await reopen()).regenerate();
+    expect([asked, refund.runs.length]).toEqual([['refund'], 1]);
+  });
+
+  test('going back in a fork finds the summary that applied there', async () => {
+    const summariser = scriptedModel(['The first summary', 'The second summary']);
+    const echo = ({ messages }) => textOf(messages[0]);
+    const { agent } = await start(echo, { ...compaction({ model: summariser }) });
+    for (const text of ['A', 'B']) await agent.prompt(text);
+    await agent.compact();
+    for (const id of ['C', 'D']) await agent.prompt(id, { id });
+    await agent.compact();
+    const fork = await forkOf(agent);
+    await fork.rewind('C');
+    expect((await fork.prompt('E')).text).toContain('The first summary');
+  });
+
+  test('a fork regenerates from the prompt, and not from a correction of its typed answer', async () => {
+    const output = { type: 'object' };
+    const { agent } = await start(['No JSON', '{}', '{"again":true}']);
+    await agent.prompt('Go', { output });
+    const fork = await forkOf(agent);
+    await fork.regenerate({ output });
+    expect(texts(fork)).toEqual(['Go', '{"again":true}']);
   });
 
   test('a call that ran on a branch that was left needs approval, and is then a new call', async () => {

@@ -182,10 +182,19 @@ export class ConversationData {
     return true;
   }
 
-  #begin({ context, messages, carried = nothingCarried(), notes = {} }: FirstRecord): void {
+  #begin({
+    context,
+    messages,
+    carried = nothingCarried(),
+    notes = {},
+    noteChanges,
+    corrections = [],
+  }: FirstRecord): void {
     this.context = context;
-    this.tree = new MessageTree(messages.map(seal), carried.notes);
+    this.tree = new MessageTree(messages.map(seal), carried.notes, noteChanges);
     this.carried = copyCarried(carried);
+    this.#leftCalls = new LeftCalls(carried);
+    for (const id of corrections) this.corrections.add(id);
     this.notes = freeze(notes);
   }
 
@@ -194,7 +203,6 @@ export class ConversationData {
     this.#begin({ type: 'conversation', context, messages: [], carried, notes });
     this.usage = freeze(usage);
     this.latestRun = undefined;
-    this.#leftCalls = new LeftCalls();
     for (const ids of [this.queued, this.waking, this.#unparked, this.#takenBy]) ids.clear();
     for (const ids of [this.decided, this.awaitedCalls, this.abortedCalls, this.corrections, this.left.waiting])
       ids.clear();
@@ -217,7 +225,10 @@ export class ConversationData {
     const messages = [...this.messages.slice(0, shared), ...entered.map(({ message }) => message)];
     const carried = { ...copyCarried(this.carried), notes: this.tree.notesAt(end) };
     new LeftCalls().leave(carried, this.messages.slice(shared));
-    return { type: 'conversation', context: this.context, messages, carried, notes: this.notes };
+    const { context, notes } = this;
+    const noteChanges = this.tree.noteChangesUpTo(end);
+    const corrections = messages.flatMap(({ id }) => (this.corrections.has(id) ? [id as string] : []));
+    return { type: 'conversation', context, messages, carried, notes, noteChanges, corrections };
   }
 
   keptByReset(): KeptByReset {

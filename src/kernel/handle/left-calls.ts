@@ -4,8 +4,8 @@
 import { callsOf, type AgentMessage, type ToolCall } from '../messages/messages.ts';
 import { addRepeatGuard, signaturesOf, type Carried } from '../records/carried.ts';
 
-/** The signatures of each call in `messages` that started. */
-function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
+/** The signatures of each call in `messages` that started, with those of nested agents. */
+export function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
   const calls = new Map<string, ToolCall>();
   const started: string[][] = [];
   for (const message of messages) {
@@ -14,6 +14,7 @@ function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
     if (message.role !== 'toolResult' || message.started === false) continue;
     const call = calls.get(message.toolCallId);
     if (call) started.push(signaturesOf(call, message.executedArgs));
+    if (message.nestedCalls) started.push(message.nestedCalls);
   }
   return started;
 }
@@ -21,6 +22,12 @@ function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
 export class LeftCalls {
   /** By signature: how many calls ran that are not in the history. */
   readonly #counts = new Map<string, number>();
+
+  /** The calls that a fork inherits guards on ran outside its tree, so nothing brings them back into its history. */
+  constructor({ repeatGuards = {} }: Pick<Carried, 'repeatGuards'> = {}) {
+    for (const [signature, guard] of Object.entries(repeatGuards))
+      if (guard.idempotencyKey === undefined) this.#counts.set(signature, 1);
+  }
 
   /** Guards the calls of messages that leave the history. */
   leave(carried: Carried, messages: readonly AgentMessage[]): void {

@@ -5,6 +5,7 @@ import type { Json } from '../json.ts';
 import type { AgentMessage } from '../messages/messages.ts';
 import type { Carried } from '../records/carried.ts';
 import type { AgentRecord, RunRecord } from '../records/records.ts';
+import type { NoteChange } from './message-tree.ts';
 
 /** The first record of a log. A fork begins with what it takes over from its original. */
 export interface FirstRecord {
@@ -13,6 +14,10 @@ export interface FirstRecord {
   messages: AgentMessage[];
   carried?: Carried;
   notes?: Readonly<Record<string, Json>>;
+  /** How the hooks' notes came to be, so that going back in a fork finds them as they were. */
+  noteChanges?: NoteChange[];
+  /** The ids of the messages that the loop wrote itself, to have an answer corrected. */
+  corrections?: string[];
 }
 
 /** Asks a run to end, wherever it is driven. It means nothing once that run has ended. */

@@ -1,5 +1,6 @@
 // Every message of a conversation, as a tree. The history is the path from the root to one of them.
 
+import { freeze, type Json } from '../json.ts';
 import type { AgentMessage, HistoryMessage } from '../messages/messages.ts';
 import { summaryIn, type Notes, type Summary } from '../records/carried.ts';
 
@@ -39,6 +40,24 @@ export interface Route {
   entered: TreeNode[];
 }
 
+/** The hooks' notes that changed when the history had `length` messages. */
+export interface NoteChange {
+  length: number;
+  written: Notes;
+  removed: string[];
+}
+
+function changeBetween(before: Notes, after: Notes, length: number): NoteChange {
+  const written = Object.entries<Json>(after).filter(([key, value]) => before[key] !== value);
+  const removed = Object.keys(before).filter((key) => !Object.hasOwn(after, key));
+  return { length, written: Object.fromEntries(written), removed };
+}
+
+function notesAfter(before: Notes, { written, removed }: NoteChange): Notes {
+  const kept = Object.entries(before).filter(([key]) => !removed.includes(key));
+  return freeze({ ...Object.fromEntries(kept), ...written });
+}
+
 function lastShared(first: TreeNode, second: TreeNode): TreeNode | undefined {
   let a: TreeNode | undefined = first;
   let b: TreeNode | undefined = second;
@@ -59,12 +78,22 @@ export class MessageTree {
   readonly #summaries: { summary: Summary; upTo: TreeNode; writtenAt: TreeNode }[] = [];
   readonly #byId = new Map<unknown, TreeNode>();
 
-  constructor(messages: AgentMessage[], notes: Notes) {
-    this.messages = messages;
-    // A fork's notes go with the end of its history, and a summary among them only as far back as it applies.
-    const { compaction: _, ...others } = notes;
-    this.#firstNotes = others;
-    if (summaryIn(notes)) this.keepNotes(notes);
+  /** `notes` go with the end of the history. `changes` say what they were before. */
+  constructor(messages: AgentMessage[], notes: Notes, changes: readonly NoteChange[] = []) {
+    this.messages = [];
+    const growTo = (length: number): void => {
+      for (const message of messages.slice(this.messages.length, length)) this.messages.push(message);
+    };
+    this.#firstNotes = messages.length === 0 ? notes : {};
+    let earlier: Notes = {};
+    for (const change of changes) {
+      earlier = notesAfter(earlier, change);
+      growTo(change.length);
+      if (change.length === 0) this.#firstNotes = earlier;
+      else this.keepNotes(earlier);
+    }
+    growTo(messages.length);
+    if (Object.keys(notes).length > 0) this.keepNotes(notes);
   }
 
   /** Undefined stands for the empty history, here and below. */
@@ -97,6 +126,17 @@ export class MessageTree {
       best = { ...summary, at: (lastShared(end, writtenAt) as TreeNode).position + 1 };
     }
     return best && best !== own ? { ...end.notes, compaction: best } : end.notes;
+  }
+
+  /** Each change to the hooks' notes on the way to `end`, oldest first. */
+  noteChangesUpTo(end: TreeNode | undefined): NoteChange[] {
+    const changes: NoteChange[] = [];
+    for (let node = end; node; node = node.parent) {
+      const before = node.parent?.notes ?? this.#firstNotes;
+      if (node.notes !== before) changes.push(changeBetween(before, node.notes, node.position + 1));
+    }
+    changes.push(changeBetween({}, this.#firstNotes, 0));
+    return changes.filter(({ written, removed }) => Object.keys(written).length + removed.length > 0).toReversed();
   }
 
   /** Ties the hooks' notes to the end of the history. */

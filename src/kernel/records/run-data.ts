@@ -248,7 +248,8 @@ function answerCall(data: RunData, record: Extract<RunRecord, { type: 'tool_resu
   const started = result.started ?? call.starts > 0;
   if (started) data.finished++;
   if (record.usage) data.usage = addUsage(data.usage, record.usage);
-  if (started && call.repeats) removeRepeatGuard(data.carried, call.repeats);
+  // A repeat settles an unknown outcome. It does not undo a call on a branch that was left, so that guard stays.
+  if (started && call.repeats?.idempotencyKey !== undefined) removeRepeatGuard(data.carried, call.repeats);
   if (abandoned) {
     const signatures = signaturesOf(askedCall(call), call.executedArgs ?? call.bound);
     const all = new Set([...signatures, ...(call.repeats?.signatures ?? [])]);

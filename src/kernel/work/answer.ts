@@ -13,6 +13,7 @@ import type { WorkflowStep } from '../workflow/steps.ts';
 import type { Forbidden } from '../workflow/workflow.ts';
 import { liveCall, toolOf } from './call.ts';
 import type { Answer } from './handler.ts';
+import { nestedCallsOf } from './nested-guards.ts';
 import { writeSteps } from './workflow.ts';
 
 /** How a call ended. With neither `refusal` nor `outcome`, its tool succeeded or failed as `result` says. */
@@ -63,6 +64,7 @@ export function answerRecords(run: Run, call: number, ending: CallEnding, workfl
   const { terminate, ...result } = ending.result;
   const content = capText(result.content, run.env.settings.toolResultChars);
   const isEdited = data.edit !== undefined;
+  const nestedCalls = nestedCallsOf(run, call);
   const records: RunRecord[] = open ? [] : [{ type: 'call_open', call }];
   for (const { approvalId } of pendingApprovals(run.data, call))
     records.push({ type: 'approval_decision', approvalId, approved: false, reason: 'The call ended first.' });
@@ -77,6 +79,7 @@ export function answerRecords(run: Run, call: number, ending: CallEnding, workfl
       content: isEdited ? [...content, noteOnEdit(run, data)] : content,
       ...(isEdited && { edited: true }),
       ...howItRan(data, ending),
+      ...(nestedCalls.length > 0 && { nestedCalls }),
     },
     terminate,
     abandoned: ending.outcome === 'unknown' && !toolOf(run, data)?.repeatable,

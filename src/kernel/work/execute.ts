@@ -17,6 +17,7 @@ import { askFromTool } from './approval.ts';
 import { answer, refused, type CallEnding } from './answer.ts';
 import { isCutShort, liveCall, prepare, signalOf, timeoutOf } from './call.ts';
 import type { Answer, Handler } from './handler.ts';
+import { passGuardsDown } from './nested-guards.ts';
 import { givenUp, lastUpdateOf, refuse } from './refuse.ts';
 import { copyArgs } from './workflow.ts';
 
@@ -52,7 +53,11 @@ function toolContext(run: Run, call: number): ToolContext {
     tokensLeft: () =>
       (run.env.settings.policy.limits.tokens ?? Infinity) - run.data.usage.total - (live.usage?.total ?? 0),
     depthLeft: run.env.settings.depth,
-    nest: (child) => run.env.nest?.(toolCallId, (live.child = child)),
+    nest(child) {
+      live.child = child;
+      passGuardsDown(run, call);
+      run.env.nest?.(toolCallId, child);
+    },
   };
 }
 
