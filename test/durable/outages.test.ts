@@ -183,17 +183,17 @@ test('an abort parks the input of another handle whose run has yet to be stored'
   expect([d.model.requests, slow.state.status, slow.state.queued.length]).toEqual([[], 'idle', 1]);
 });
 
-test('an abort right after input holds on a handle that has yet to see the last run end', async () => {
+test.each(['steer', 'prompt'])('an abort right after %s holds on a handle that is behind the log', async (verb) => {
   const d = desk([{ text: 'One.', delayMs: 100 }]);
   const run = (await d.open()).prompt('Go.');
   await pass(10);
   const behind = await d.open({ store: { ...d.store, channel: undefined }, pollMs: 300 });
   await Promise.all([run, pass(150)]);
   expect(behind.state.status).toBe('running-elsewhere');
-  behind.steer('Pay.');
+  void behind[verb]('Pay.');
   await behind.abort();
   await pass(1_000);
-  expect([d.model.requests.length, behind.state.queued.length]).toEqual([1, 1]);
+  expect([d.model.requests.length, behind.state.queued.length]).toEqual([1, verb === 'steer' ? 1 : 0]);
 });
 
 test('the events of a run end for a follower when its owner is lost', async () => {

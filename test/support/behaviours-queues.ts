@@ -133,6 +133,25 @@ export function queueBehaviours(start: Start, lacks: Lacks): void {
     expect(lines((await agent.prompt('Go')).messages)).toEqual(['user: Hi', 'user: Go', 'assistant: Hello']);
   });
 
+  test('rule 10: input between a prompt and its abort stays queued, and does not go before that prompt', async () => {
+    const { agent } = await start([{ text: 'Hello', delayMs: 2_000 }]);
+    const run = agent.prompt('First');
+    const ticket = agent.followUp('Second');
+    await agent.abort();
+    await (
+      await ticket
+    ).accepted;
+    expect([line((await run).messages[0]), await queuedIn(agent)]).toEqual(['user: First', ['user: Second']]);
+  });
+
+  test('rule 9: an abort right after continue() ends that run', async () => {
+    const { agent } = await start([{ text: 'Hello', delayMs: 2_000 }]);
+    await queue(agent, 'steer', 'Hi', { wake: false });
+    const run = agent.continue();
+    await agent.abort();
+    expect((await run).reason).toBe('aborted');
+  });
+
   test('rule 10: input that does not wake waits for continue()', async () => {
     const { agent, model } = await start(['Hello']);
     await queue(agent, 'followUp', 'Hi', { wake: false });

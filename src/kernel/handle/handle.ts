@@ -25,7 +25,6 @@ import type { Branch } from './message-tree.ts';
 import { keepParts, type Parts } from './parts.ts';
 import type { HandleState } from './state.ts';
 import { abortCall, approve, deny, respond } from './verbs/intervene.ts';
-import { askToEnd } from './verbs/end.ts';
 import { fork, goBack } from './verbs/go-back.ts';
 import { Launcher } from './verbs/launch.ts';
 import { queueInput, unqueueInput } from './verbs/queue.ts';
@@ -79,12 +78,12 @@ export class Handle<Context = unknown> {
 
   /** Ends the run now. With a store, the promise resolves once the abort is stored. */
   abort(): void | Promise<void> {
-    return askToEnd(this.#parts, 'abort');
+    return this.#launcher.end('abort');
   }
 
   /** Ends the run after this turn. With a store, the promise resolves once that is stored. */
   stop(): void | Promise<void> {
-    return askToEnd(this.#parts, 'stop');
+    return this.#launcher.end('stop');
   }
 
   /** With `args`, those run in place of the request's. Rejects, and leaves the request open, if they may not. */

@@ -13,6 +13,9 @@ export interface Launch extends RunStart {
   /** Throws if the run must not start after all. It is asked on the data that the start is stored on. */
   check?(data: ConversationData): void;
   signal?: AbortSignal | undefined;
-  /** Call it once the run is under way. From then on `signal` aborts the run, until the function it gives is called. */
+  /**
+   * Call it once the run is under way. An `abort()` or `stop()` that came before then ends the run now, and `signal`
+   * aborts it until the function that this gives is called.
+   */
   watchSignal(): () => void;
 }

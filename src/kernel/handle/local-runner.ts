@@ -10,7 +10,7 @@ import { randomId } from '../json.ts';
 import type { Config, Settings } from '../options/settings.ts';
 import type { AgentEvent } from '../records/events.ts';
 import { owedBy, resumePoint } from '../records/facts.ts';
-import type { RunRecord } from '../records/records.ts';
+import type { QueuedInput, RunRecord } from '../records/records.ts';
 import type { RunData } from '../records/run-data.ts';
 import { RunHost } from '../run/host.ts';
 import type { Probe } from '../run/probe.ts';
@@ -226,6 +226,9 @@ export class LocalRunner {
   #environmentFor(run: () => Run): RunEnvironment {
     const { settings, view, data, driver, onApply } = this.#setup;
     const { commit } = driver;
+    const parkedBefore = new Set(data.parked);
+    // What the run's own abort parks came after its prompt, and is for the next run.
+    const parked = (): QueuedInput[] => data.parked.filter((input) => !run().cancelled || parkedBefore.has(input));
     return {
       settings,
       probes: this.probes,
@@ -238,7 +241,7 @@ export class LocalRunner {
           return { steering: ticketsIn(steering), followUp: ticketsIn(followUp) };
         },
         claim: (id) => view.inbox.claim(id),
-        claimParked: () => data.parked.filter(({ id }) => view.inbox.claimNow(id)),
+        claimParked: () => parked().filter(({ id }) => view.inbox.claimNow(id)),
       },
       // A run that was let go of may still apply a write that was under way.
       sink: (event) => (run() === this.run ? this.#show(event) : undefined),

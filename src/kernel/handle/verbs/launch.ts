@@ -19,7 +19,9 @@ import { afterLatestInput, goBackNow } from './go-back.ts';
 import { refuseIfBusy, refuseIfClosed, track } from './write.ts';
 
 type Result = Promise<RunResult<unknown>>;
-type Wanted = Omit<Launch, 'runId' | 'watchSignal'> & { runId?: string };
+/** How often `abort()` and `stop()` have been called on a handle. */
+type EndCounts = Readonly<Record<'abort' | 'stop', number>>;
+type Wanted = Omit<Launch, 'runId' | 'watchSignal'> & { runId?: string; endsBefore?: EndCounts };
 
 const idTaken = (id: string): Error =>
   new ConversationError('id_taken', `The id "${id}" is that of a message that no run answered. Give another.`);
@@ -30,6 +32,7 @@ export class Launcher {
   readonly #prompting = new Map<string, Result>();
   /** The schema of the latest typed answer that was asked for here. */
   #output: CompiledSchema | undefined;
+  #ends: EndCounts = { abort: 0, stop: 0 };
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -56,6 +59,7 @@ export class Launcher {
     const parts = this.#parts;
     const { data } = parts.log;
     const given = resolveRunOptions(options);
+    const endsBefore = this.#ends;
     refuseIfBusy(parts, 'continue');
     const refreshed = parts.log.refresh();
     if (refreshed) await track(parts, refreshed);
@@ -67,7 +71,7 @@ export class Launcher {
     const output = given.output ?? (isUnanswered ? this.outputOfLatestRun() : undefined);
     const wanted: Wanted = { verb: 'continue', owed, ...given, output };
     if (data.run) return parts.runner.resume(this.#launchOf({ ...wanted, runId: data.run.runId }));
-    return this.start({ ...wanted, check: refuseIfNothingToDo });
+    return this.start({ ...wanted, endsBefore, check: refuseIfNothingToDo });
   }
 
   /** Going back and starting are asked for in one go, so that a verb called right after this one comes after both. */
@@ -99,6 +103,12 @@ export class Launcher {
     });
   }
 
+  /** Ends the open run, or the one that a verb has asked for and that still waits for a read of the store. */
+  end(type: 'abort' | 'stop'): Promise<void> {
+    this.#ends = { ...this.#ends, [type]: this.#ends[type] + 1 };
+    return askToEnd(this.#parts, type);
+  }
+
   start(wanted: Wanted): Result {
     const { log } = this.#parts;
     const config = this.#parts.runner.local?.config;
@@ -106,7 +116,7 @@ export class Launcher {
     if (config) checkToolChoice(wanted.toolChoice, config.definitions);
     // A store asks when it writes the run's start.
     if (!log.isShared) wanted.check?.(log.data);
-    return this.#parts.runner.start(this.#launchOf(wanted));
+    return this.#parts.runner.start(this.#launchOf({ endsBefore: this.#ends, ...wanted }));
   }
 
   outputOfLatestRun(): CompiledSchema | undefined {
@@ -120,13 +130,16 @@ export class Launcher {
     return this.#parts.output ?? compileSchema(stored, 'The output schema');
   }
 
-  #launchOf(wanted: Wanted): Launch {
+  #launchOf({ endsBefore, ...wanted }: Wanted): Launch {
     const parts = this.#parts;
     const { signal, runId = parts.newId() } = wanted;
     this.#output = wanted.output ?? this.#output;
+    const cameEarly = (type: 'abort' | 'stop'): boolean =>
+      endsBefore !== undefined && this.#ends[type] > endsBefore[type];
     function watchSignal(): () => void {
       const abort = (): void => void askToEnd(parts, 'abort', runId);
-      if (signal?.aborted) abort();
+      if (cameEarly('stop')) void askToEnd(parts, 'stop', runId);
+      if (signal?.aborted || cameEarly('abort')) abort();
       else signal?.addEventListener('abort', abort);
       return () => signal?.removeEventListener('abort', abort);
     }
