@@ -80,12 +80,17 @@ export class Launcher {
     const given = resolveRunOptions(options);
     refuseIfBusy(parts, 'regenerate');
     const output = given.output ?? this.outputOfLatestRun();
-    // If this fails, so does the check below.
-    goBackNow(parts, 'regenerate', afterLatestInput).catch(() => {});
+    this.#checkToolChoice(given);
+    const wentBack = goBackNow(parts, 'regenerate', afterLatestInput);
+    // If this fails, so does the check below, which cannot tell why.
+    wentBack.catch(() => {});
     function check(data: ConversationData): void {
       if ('before' in afterLatestInput(data)) throw parts.runner.busyError('regenerate');
     }
-    return this.start({ verb: 'regenerate', owed: 'reply', ...given, output, check });
+    return this.start({ verb: 'regenerate', owed: 'reply', ...given, output, check }).catch(async (error) => {
+      if (error instanceof ConversationError && error.code === 'busy') await wentBack;
+      throw error;
+    });
   }
 
   compact(options: CompactOptions): Result {
@@ -111,9 +116,8 @@ export class Launcher {
 
   start(wanted: Wanted): Result {
     const { log } = this.#parts;
-    const config = this.#parts.runner.local?.config;
     refuseIfBusy(this.#parts, wanted.verb);
-    if (config) checkToolChoice(wanted.toolChoice, config.definitions);
+    this.#checkToolChoice(wanted);
     // A store asks when it writes the run's start.
     if (!log.isShared) wanted.check?.(log.data);
     return this.#parts.runner.start(this.#launchOf({ endsBefore: this.#ends, ...wanted }));
@@ -121,6 +125,11 @@ export class Launcher {
 
   outputOfLatestRun(): CompiledSchema | undefined {
     return this.#compiled(this.#parts.log.data.latestRun?.data.outputSchema);
+  }
+
+  #checkToolChoice({ toolChoice }: Pick<Wanted, 'toolChoice'>): void {
+    const config = this.#parts.runner.local?.config;
+    if (config) checkToolChoice(toolChoice, config.definitions);
   }
 
   /** The log has only a JSON Schema. The schema that it came from also has refinements and transforms. */
@@ -159,6 +168,8 @@ export class Launcher {
       const mayBeRepeat = error instanceof ConversationError && (error.code === 'busy' || error.code === 'id_taken');
       if (!mayBeRepeat) throw error;
       await log.refresh();
+      // Another process has reset the conversation, which frees every id.
+      if (!log.data.knows(id) && error.code === 'id_taken') return this.#promptOnce(id, wanted);
       if (!log.data.knows(id)) throw error;
     }
     return this.#outcomeOfFirst(id, wanted);
