@@ -7,11 +7,12 @@ import { toolsBelow, type Tool } from '../kernel/tools/tool.ts';
 import { resolveWorkflow } from '../kernel/workflow/machine-workflow.ts';
 import { scriptedModel } from '../testing/index.ts';
 import { Budget, type BudgetOptions } from './explore/budget.ts';
-import { alwaysStops, toolsNamedBy, type Property } from './properties.ts';
+import { alwaysStops, codeOfProperty, toolsNamedBy, type Property } from './properties.ts';
 import { checkKeys } from './subject/bounds.ts';
 import { CallSource } from './subject/calls.ts';
 import { resolveSubject, runsAgent, type CheckedOptions, type Examples } from './subject/subject.ts';
 import { codeOf } from './subject/workflow-traits.ts';
+import { sharedVariablesOf } from './subject/writers.ts';
 import { Inquiry } from './verdicts/inquiry.ts';
 import { reportOf, type Report } from './verdicts/report.ts';
 
@@ -82,11 +83,19 @@ async function callSourceFor(options: CheckedOptions, given: Examples, propertie
     examples: [...calls.map((call) => call.arguments ?? {}), ...Object.values(results).flat(), ...events].map(asData),
     code: [
       ...agents.flatMap((agent) => [agent.beforeToolCall, ...codeOf(resolveWorkflow(agent.workflow))]),
-      ...properties.map((property) => property.kind === 'invariant' && property.predicate),
+      ...properties.flatMap(codeOfProperty),
     ],
   };
+  const variables = sharedVariablesOf(agents, tools);
   const monitors = properties.filter((property) => property.kind === 'monitor');
-  const source = new CallSource({ tools, given: calls, monitors, named: properties.flatMap(toolsNamedBy), hints });
+  const source = new CallSource({
+    tools,
+    given: calls,
+    monitors,
+    named: properties.flatMap(toolsNamedBy),
+    hints,
+    variables,
+  });
   await source.checkExamples();
   return source;
 }

@@ -98,3 +98,9 @@ export function toolsNamedBy(property: Property): readonly string[] {
   if (property.kind === 'monitor') return property.facts.hears ?? [];
   return 'tool' in property ? [property.tool] : [];
 }
+
+/** The user's functions in it. */
+export function codeOfProperty(property: Property): readonly unknown[] {
+  if (property.kind === 'monitor') return property.facts.code;
+  return property.kind === 'invariant' ? [property.predicate] : [];
+}

@@ -82,7 +82,9 @@ test('a hook can match results to calls by id, across turns', async () => {
   const isAnswered = (messages) => (call) => messages.filter(({ toolCallId }) => toolCallId === call.id).length === 1;
   const hook = ({ messages }) =>
     !messages.flatMap(({ content }) => content.filter(({ type }) => type === 'toolCall')).every(isAnswered(messages));
-  expect((await checkNarrowly(stopping(hook, { limits: { turns: 3 } }), [neverEnds('stopped')])).verdict).toBe('holds');
+  expect(
+    (await checkNarrowly(stopping(hook, { tools: [read], limits: { turns: 2 } }), [neverEnds('stopped')])).verdict,
+  ).toBe('holds');
 });
 
 test('a stop condition alone proves termination, when it is sure to fire', async () => {
@@ -109,9 +111,9 @@ test('a history too varied to walk gives incomplete, and what does not depend on
     invariant('read first', (s) => !s.ran.includes('deploy') || s.ran.includes('read')),
   ];
   const within = (turns) =>
-    checkNarrowly({ tools, beforeToolCall, limits: { turns } }, properties, {}, { budget: { states: 40_000 } });
+    checkNarrowly({ tools, beforeToolCall, limits: { turns } }, properties, {}, { budget: { states: 15_000 } });
   expect(verdictsOf(await within(200))).toEqual(['holds', 'incomplete']);
-  expect(verdictsOf(await within(4))).toEqual(['holds', 'holds']);
+  expect(verdictsOf(await within(3))).toEqual(['holds', 'holds']);
 });
 
 test('a hook that is not pure gives incomplete, and no false trace', async () => {

@@ -1,10 +1,12 @@
 // A proof may rest only on what the search covered in full, and on nothing that never happened.
 
-import { toolResult } from 'loopchart';
+import { Agent, tool, toolResult } from 'loopchart';
 import { alwaysStops, approvedFirst, atMost, canEnd, canRun, invariant, neverEnds } from 'loopchart/check';
-import { neverRuns, precededBy } from 'loopchart/check';
+import { neverAfter, neverRuns, precededBy, stopsWithin } from 'loopchart/check';
 import { compaction } from 'loopchart/compaction';
 import { describe, expect, test } from 'vitest';
+import { scriptedModel } from 'loopchart/testing';
+import { createMachine } from 'xstate';
 import { z } from 'zod';
 import { checkNarrowly, read, toolNamed, verdictsOf } from './cast.ts';
 
@@ -197,7 +199,8 @@ describe('a hook with a memory of its own', () => {
 
   test('proves nothing, also if it changes its mind only after many calls', async () => {
     let asked = 0;
-    const options = { tools: [pay], beforeToolCall: () => ({ block: ++asked < 500 }) };
+    const count = () => ++asked;
+    const options = { tools: [pay], beforeToolCall: () => ({ block: count() < 500 }) };
     expect(await resultOf(options, [neverRuns(pay)])).toMatchObject(open('not pure'));
   });
 });
@@ -224,4 +227,79 @@ describe('a variable that execute changes', () => {
     };
     expect(await resultOf(options, [neverRuns(pay)])).toMatchObject({ verdict: 'holds' });
   });
+});
+
+test('a hook whose answer is guessed may also change the arguments', async () => {
+  function beforeToolCall({ args, context }) {
+    if (context.isLive) args.path = 'prod';
+  }
+  const safe = invariant('never prod', ({ running }) => running.every((call) => call.arguments.path !== 'prod'));
+  expect(await resultOf({ tools: [pay], beforeToolCall, context: {} }, [safe])).toMatchObject(
+    open('changes the arguments'),
+  );
+});
+
+test('the words of a failure are a sample, unless an Error is among the examples', async () => {
+  const options = {
+    tools: [read],
+    shouldStopAfterTurn: ({ toolResults }) => toolResults.some((one) => textOf(one) !== ''),
+  };
+  const withResults = (examples) =>
+    resultOf(options, [stopsWithin(1)], { tools: ['succeed', 'fail'] }, { results: { read: examples } });
+  expect(await withResults(['Found.'])).toMatchObject(open('add an Error to results.read'));
+  expect(await withResults(['Found.', new Error('Missing.')])).toMatchObject({ verdict: 'holds' });
+});
+
+describe('a policy that was not put to the test', () => {
+  const calls = ['read', 'pay'].map((name) => ({ name, arguments: { path: name } }));
+
+  test.each([
+    [
+      'exempts every call',
+      approvedFirst(pay, { unless: ({ path }) => path.length > 0 }),
+      'none of the calls could break it',
+    ],
+    [
+      'has keys that never meet',
+      neverAfter(pay, read, { per: ({ path }) => path }),
+      'none of the calls could break it',
+    ],
+  ])('proves nothing if it %s', async (_, policy, words) => {
+    expect(await resultOf({ tools }, [policy], {}, { calls })).toMatchObject(open(words));
+  });
+
+  test('is not broken by a result that was made up', async () => {
+    const options = {
+      tools,
+      toolExecution: 'sequential',
+      workflow: createMachine({
+        initial: 'a',
+        states: { a: { meta: { tools: ['read'] }, on: { 'result.read': 'b' } }, b: { meta: { tools: ['pay'] } } },
+      }),
+    };
+    expect(await resultOf(options, [precededBy(pay, read, { when: ({ ok }) => ok })])).toMatchObject(
+      open('results.read'),
+    );
+  });
+
+  test('may be an invariant, unless it forbids the tool outright', async () => {
+    const properties = [
+      invariant('read first', ({ ran }) => !ran.includes('pay') || ran.includes('read')),
+      invariant('never', ({ ran }) => !ran.includes('pay')),
+    ];
+    const report = await checkNarrowly({ tools, beforeToolCall: blockingPay(() => true) }, properties);
+    expect(report.properties).toMatchObject([open('pay never starts'), { verdict: 'holds' }]);
+  });
+});
+
+test('a policy counts the calls of the starting history', async () => {
+  const agent = new Agent({
+    model: scriptedModel([{ toolCalls: [{ name: 'pay' }] }, 'Done.']),
+    tools: [tool({ name: 'pay', description: 'Pay', execute: () => 'ok' })],
+  });
+  await agent.prompt('Pay.');
+  const workflow = createMachine({ initial: 'open', states: { open: { on: { 'call.pay': 'paid' } }, paid: {} } });
+  const verdictWith = async (messages) =>
+    (await checkNarrowly({ tools: [pay], workflow, messages }, [atMost(1, pay)])).verdict;
+  expect([await verdictWith([]), await verdictWith(agent.state.messages)]).toEqual(['holds', 'violated']);
 });

@@ -4,7 +4,7 @@
 import type { AnyEventObject, AnyStateMachine } from 'xstate';
 import type { Effect } from '../../../machines/effects.ts';
 import { Inconclusive } from '../explore/budget.ts';
-import type { ActorState, ChartSteps, Outcome } from './chart-steps.ts';
+import type { ActorState, ChartStep, ChartSteps, Outcome } from './chart-steps.ts';
 import type { Choices } from '../explore/choices.ts';
 
 export const AGENT = 'agent';
@@ -30,6 +30,7 @@ const MAX_EVENTS = 100_000;
 export class Actors {
   /** The steps so far that looked at a counter. */
   readonly counted: Outcome[] = [];
+  readonly taken: ChartStep[] = [];
   readonly #live = new Map<string, Live>();
   readonly #charts: ChartSteps;
   readonly #choices: Choices;
@@ -82,6 +83,7 @@ export class Actors {
     if (++this.#events > MAX_EVENTS) throw new Inconclusive('the charts send each other events without end');
     const { path } = actor;
     const step = this.#charts.step(actor.state, event);
+    this.taken.push(step);
     const outcome = this.#choices.pick(step.outcomes);
     actor.state = outcome.next;
     const { machine, snapshot } = actor.state;

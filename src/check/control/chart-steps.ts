@@ -5,7 +5,7 @@ import { createActor, type AnyActorLogic, type AnyEventObject, type AnyStateMach
 import { supplyEffects, type Effect } from '../../../machines/effects.ts';
 import type { Policy, Spent } from '../../../machines/run-context.ts';
 import { Choices } from '../explore/choices.ts';
-import type { Coverage } from './coverage.ts';
+import { Coverage } from './coverage.ts';
 import { Interner } from '../explore/interner.ts';
 
 /** The counters that would multiply the states. These hold 0 in their place. */
@@ -63,6 +63,8 @@ export interface ChartStep {
   readonly compared: Set<Counter>;
   /** Every way that it can go, whatever the counters hold. */
   readonly outcomes: Outcome[];
+  /** The states and transitions that it goes through. */
+  readonly coverage: Coverage;
   readonly byKey: Map<string, Outcome>;
   readonly given: Map<string, Map<Outcome, Counts> | undefined>;
 }
@@ -98,15 +100,13 @@ function carried({ step, seen }: Outcome, known: Counts): Counts | undefined {
 
 export class ChartSteps {
   readonly #limits: Policy['limits'];
-  readonly #coverage: Coverage;
   readonly #states = new Interner<ActorState>();
   readonly #isolated = new Map<AnyStateMachine, { id: number; logic: AnyStateMachine }>();
   #outputs: Output[] = [];
   #outcomes = 0;
 
-  constructor({ limits }: Policy, coverage: Coverage) {
+  constructor({ limits }: Policy) {
     this.#limits = limits;
-    this.#coverage = coverage;
   }
 
   /** An actor that is yet to start. Its first event is `{ type: 'start', input }`. */
@@ -118,7 +118,16 @@ export class ChartSteps {
     const key = JSON.stringify(event);
     let step = from.steps.get(key);
     if (step) return step;
-    step = { from, event, counters: new Set(), compared: new Set(), outcomes: [], byKey: new Map(), given: new Map() };
+    step = {
+      from,
+      event,
+      counters: new Set(),
+      compared: new Set(),
+      outcomes: [],
+      coverage: new Coverage(),
+      byKey: new Map(),
+      given: new Map(),
+    };
     from.steps.set(key, step);
     for (const { key: found, next, outputs, before, after } of this.#probes(step, {})) {
       const outcome: Outcome = step.byKey.get(found) ?? { id: this.#outcomes++, step, next, outputs, seen: {} };
@@ -169,7 +178,7 @@ export class ChartSteps {
     }
   }
 
-  #probe({ from, event, counters, compared }: ChartStep, before: Counts): Probe {
+  #probe({ from, event, counters, compared, coverage }: ChartStep, before: Counts): Probe {
     let watching = false;
     const notice = (key: unknown, alsoIn?: Set<Counter>): void => {
       if (!watching || !isCounter(key) || this.#limits[key] === undefined) return;
@@ -188,7 +197,7 @@ export class ChartSteps {
       };
 
     const parent = createActor(this.#noteTaker(), {
-      inspect: (seen) => this.#coverage.note(seen),
+      inspect: (seen) => coverage.note(seen),
     }).start();
     supplyEffects(parent, (effect) => {
       this.#outputs.push({ effect });
@@ -260,4 +269,17 @@ export class ChartSteps {
       },
     };
   }
+}
+
+const MOST_POLICIES = 8;
+const byPolicy = new Map<string, ChartSteps>();
+
+/** The steps depend on nothing but the policy, so the checks of one process share them. */
+export function chartStepsFor(policy: Policy): ChartSteps {
+  const key = JSON.stringify(policy);
+  const steps = byPolicy.get(key) ?? new ChartSteps(policy);
+  byPolicy.delete(key);
+  byPolicy.set(key, steps);
+  for (const oldest of [...byPolicy.keys()].slice(0, -MOST_POLICIES)) byPolicy.delete(oldest);
+  return steps;
 }

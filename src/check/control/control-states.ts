@@ -16,6 +16,7 @@ import {
 } from './next-control.ts';
 import { Interner } from '../explore/interner.ts';
 import { hasInputTooEarly } from './timing.ts';
+import type { Coverage } from './coverage.ts';
 import { addCertain, addOptional, type Add, type Make, type Task } from './moves.ts';
 import type { Finding } from '../watch/rules.ts';
 import { inputKindOf, type InputKind, type PathStep } from '../subject/steps.ts';
@@ -68,13 +69,15 @@ export class ControlStates {
   readonly first: ControlState;
   readonly #subject: Subject;
   readonly #atEveryMoment: boolean;
+  readonly #coverage: Coverage;
   readonly #charts: ChartSteps;
   readonly #controls = new Interner<ControlState>();
   readonly #marks = new Interner<Mark>();
   readonly #tasks = new Interner<Task>();
   readonly #reactions = new Interner<Reaction>();
 
-  constructor(subject: Subject, charts: ChartSteps, atEveryMoment: boolean) {
+  constructor(subject: Subject, charts: ChartSteps, coverage: Coverage, atEveryMoment: boolean) {
+    this.#coverage = coverage;
     this.#atEveryMoment = atEveryMoment;
     this.#subject = subject;
     this.#charts = charts;
@@ -132,7 +135,8 @@ export class ControlStates {
         next.note({ type: 'idle', queued: [...steering, ...followUp] });
         changes.push('forget');
       }
-      const { counted } = actors;
+      const { counted, taken } = actors;
+      for (const { coverage } of taken) this.#coverage.add(coverage);
       const endsRun = opensLaterRun({ changes }) || changes.includes('forget');
       const input = inputKindOf(move.step);
       const key =

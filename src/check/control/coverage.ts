@@ -30,6 +30,7 @@ const familyOf = (machine: AnyStateMachine): AnyStateMachine[] => [
 
 export class Coverage {
   readonly #states = new Set<string>();
+  readonly #added = new Set<Coverage>();
   readonly #transitions = new Set<AnyTransitionDefinition>();
 
   note(event: InspectionEvent): void {
@@ -39,6 +40,14 @@ export class Coverage {
       this.#transitions.add(transition);
       this.#states.add(transition.source.id);
     }
+  }
+
+  /** Counts what another has come across too. */
+  add(other: Coverage): void {
+    if (this.#added.has(other)) return;
+    this.#added.add(other);
+    for (const state of other.#states) this.#states.add(state);
+    for (const transition of other.#transitions) this.#transitions.add(transition);
   }
 
   /** The states and transitions of this chart and those below it that were never reached. */

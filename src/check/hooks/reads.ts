@@ -26,6 +26,8 @@ const TAIL = 4;
 /** The kernel freezes these, so a hook that changes one throws. */
 const FROZEN = /^(message|toolResults\.)/;
 
+const RESULT_CONTENT = /^(result|toolResults\.\*)\.content$/;
+
 /** A real message has these, and one in a search has not. */
 const STAMPS = ['id', 'timestamp'];
 const MESSAGE = /^(message|(toolResults|messages)\.[^.]+)$/;
@@ -47,7 +49,8 @@ export function watch(value: unknown, path: string, reads: Reads, copier?: Copie
         at = `messages.${(item as AgentMessage).role}`;
       }
       reads.add(at);
-      const cause = causeOf(item);
+      // Which blocks a result has is as unknown as its words.
+      const cause = causeOf(RESULT_CONTENT.test(at) ? (item as { text?: string }[])[0]?.text : item);
       if (cause !== undefined) reads.add(sampleOf(cause));
       const make = (): unknown => watch(item, at, reads, copier);
       watchedItem ??= copier ? copier(at, key, item, make) : make();

@@ -17,6 +17,7 @@ export const CAUSES = {
   userWords: "the user's words, which can be any: move the rule into a workflow, and give userTexts",
   userTexts: "the user's words: give examples of them in userTexts",
   result: (tool: string): string => `a result of ${tool}: give an example of each kind in results.${tool}`,
+  failure: (tool: string): string => `a result of ${tool} that is an error: add an Error to results.${tool}`,
   changedResult: 'a result that afterToolCall may change in ways that were not explored',
   block: 'the wording of a block by a hook whose answer was guessed',
   rewrite: 'a text that afterReply may have rewritten',

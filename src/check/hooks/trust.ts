@@ -5,7 +5,7 @@ import { copy } from '../../kernel/json.ts';
 import { askHook, type HookAnswer, type HookCall, type HookName, type HookVerdict } from './hooks.ts';
 import { readsExamples, readsUnfrozen, samplesIn } from './reads.ts';
 import type { Tool } from '../../kernel/tools/tool.ts';
-import { sharedVariableIn } from './shared-variables.ts';
+import { assignsArguments, type SharedVariables } from './source.ts';
 import { tripwire } from './samples.ts';
 
 /** What a hook has answered about one tool, or about turns. */
@@ -18,6 +18,7 @@ interface Tally {
 }
 
 const HOOKS_OF_AGENT = ['afterReply', 'beforeToolCall', 'afterToolCall', 'shouldStopAfterTurn'] as const;
+const ANSWERS_TWO_WAYS = 'is not pure, as it gave two answers to one question: move what it remembers into a workflow';
 const MOST_KEPT = 200;
 /** A counter in a closure shows once it passes its threshold, so the questions are put again this often in all. */
 const ASKED_AGAIN = 1_200;
@@ -47,26 +48,28 @@ export class HookTrust {
   /** Why the arguments that `execute` gets may be other than those that were explored. */
   unsureArguments: string | undefined;
   readonly #sharing = new Map<string, string>();
-  readonly #impure = new Set<string>();
+  readonly #impure = new Map<string, string>();
+  readonly #assignsArguments: boolean;
   readonly #kept: { call: HookCall; text: string }[] = [];
   /** Of preflight hooks that read nothing of the past, and of the answers that were given with the past known. */
   readonly #ofCalls = new Map<string, Tally>();
   readonly #ofPasts = new Map<string, Tally>();
 
-  /** `own` are the agent's tools, and `all` those of its whole family. */
-  constructor(hooks: Partial<Record<HookName, unknown>>, own: readonly Tool[], all: readonly Tool[]) {
+  constructor(hooks: Partial<Record<HookName, unknown>>, tools: readonly Tool[], variables: SharedVariables) {
     const ofAgent = HOOKS_OF_AGENT.map((hook) => ({ name: hook as string, code: hooks[hook] }));
-    const ofTools = own.map(({ name, needsApproval: code }) => ({
-      name: nameOf({ hook: 'needsApproval', tool: name }),
+    const ofTools = tools.map(({ name: tool, needsApproval: code }) => ({
+      name: nameOf({ hook: 'needsApproval', tool }),
       code,
     }));
     for (const { name, code } of [...ofAgent, ...ofTools]) {
-      const variable = sharedVariableIn(code, all);
-      if (variable) this.#sharing.set(name, `${name} reads ${variable}`);
+      const shared = variables.readIn(code);
+      if (shared?.isRun) this.#impure.set(name, `${name} is not pure, as it reads ${shared.cause}`);
+      else if (shared) this.#sharing.set(name, `${name} reads ${shared.cause}`);
     }
+    this.#assignsArguments = assignsArguments(hooks.beforeToolCall);
   }
 
-  /** Set if the hook reads a variable that a tool changes. */
+  /** Set if the hook reads a variable that only code changes which a check does not run. */
   sharingOf({ hook, tool }: Pick<HookCall, 'hook' | 'tool'>): string | undefined {
     return this.#sharing.get(nameOf({ hook, tool }));
   }
@@ -75,9 +78,11 @@ export class HookTrust {
     const answer = await askHook(call);
     const { reads, changedArguments } = answer;
     for (const path of reads) this.learned.add(path);
-    if (changedArguments && reads.size > 0) {
-      const what = samplesIn(reads)[0] ?? 'the messages';
-      this.unsureArguments ??= `${call.hook} both changes the arguments and reads ${what}`;
+    // With another past it may change the arguments, or change them otherwise.
+    if (changedArguments || (call.hook === 'beforeToolCall' && this.#assignsArguments)) {
+      const read = reads.size > 0 ? `it reads ${samplesIn(reads)[0] ?? 'the messages'}` : undefined;
+      const why = this.sharingOf(call) ?? this.impurityOf(call) ?? read;
+      if (why) this.unsureArguments ??= `${call.hook} changes the arguments, and ${why}`;
     }
     return answer;
   }
@@ -100,16 +105,15 @@ export class HookTrust {
       if (performance.now() > until && asked >= Math.min(questions.length, 10)) break;
       const { call, text } = questions[asked % questions.length] as (typeof questions)[number];
       const again = await askHook(withOwnCopies(call));
-      if (again.text !== text) this.#impure.add(nameOf({ tool: undefined, ...call }));
+      const name = nameOf({ tool: undefined, ...call });
+      if (again.text !== text && !this.#impure.has(name)) this.#impure.set(name, `${name} ${ANSWERS_TWO_WAYS}`);
     }
     return this.#impure.size > known;
   }
 
-  /** Set if the hook has given two answers to one question. */
+  /** Set if the hook has a memory of its own, or shares one with another hook. */
   impurityOf({ hook, tool }: Pick<HookCall, 'hook' | 'tool'>): string | undefined {
-    const name = nameOf({ hook, tool });
-    if (!this.#impure.has(name)) return undefined;
-    return `${name} is not pure, as it gave two answers to one question: move what it remembers into a workflow`;
+    return this.#impure.get(nameOf({ hook, tool }));
   }
 
   /** Finds out whether a preflight hook's answer about an example call comes from its arguments. */

@@ -130,7 +130,7 @@ export async function exampleFrom(
   return example ?? exampleOf(subject, { steps, shows }, { property, message, trace: condense(lines).trace });
 }
 
-const LED_RUNS = 150;
+const LED_RUNS = 60;
 
 /** Follows a path of a parent's, with its children acting at random. */
 export async function huntInChildren(

@@ -261,6 +261,8 @@ export class CallSteps {
     if (moved) onWorkflowStep?.(moved);
     const heard = inputs.observer && from.observer && observer?.after(from.observer, inputs.observer);
     if (heard?.doubt) this.doubts.add(heard.doubt);
+    // What a monitor makes of a made-up result breaks no rule either.
+    if (heard?.doubt && inputs.observer?.event.type === 'result') return undefined;
     const to = { workflow: moved?.to ?? from.workflow, observer: heard?.to ?? from.observer, repeats: from.repeats };
     return to.workflow === from.workflow && to.observer === from.observer ? from : to;
   }

@@ -5,6 +5,7 @@ import type { Budget } from '../explore/budget.ts';
 import { Interner } from '../explore/interner.ts';
 import { textOfValue } from '../hooks/hooks.ts';
 import { asksFor } from '../hooks/reads.ts';
+import { stringsIn } from '../hooks/source.ts';
 import { tripwire } from '../hooks/samples.ts';
 import type { Monitor, Observation, Stepped } from '../policies/index.ts';
 import type { HeardEvent } from '../watch/call-events.ts';
@@ -30,28 +31,37 @@ export const startOf = (tool: string): Observer => ({
   step: () => BROKEN,
 });
 
-export function stepMonitor(monitor: Monitor, state: Json, event: HeardEvent): Stepped {
+function stepMonitor(monitor: Monitor, state: Json, event: HeardEvent): Stepped {
   if (event.type === 'user') return monitor.stepOnUserMessage?.(state, event.text) ?? { state };
   return event.type === 'execute' || event.type === 'succeed' ? { state } : monitor.step(state, event as Observation);
 }
 
 /**
  * `next` may take `result` out of every event, and use it for one tool alone. So to take it counts as a read only if
- * none of the monitor's tools has examples. To look into it always does.
+ * none of the monitor's tools has examples. To look into it always does, and so does an answer that changes when the
+ * result is one of the values that the monitor compares with.
  */
 function readsResult(monitor: Monitor, state: Json, event: Observation, hasExamples: boolean): boolean {
   let isRead = false;
-  const value = tripwire({}, () => (isRead = true));
+  let takes = 0;
+  const value = tripwire({}, () => (isRead = true), { toJSON: () => null });
   const get = (): unknown => {
-    isRead ||= !hasExamples;
+    takes++;
     return value;
   };
   try {
-    monitor.step(state, Object.defineProperty({ ...event }, 'result', { get, enumerable: true }));
+    const { broken } = monitor.step(state, Object.defineProperty({ ...event }, 'result', { get, enumerable: true }));
+    // The words for a breach show the result.
+    if (!hasExamples && takes > (broken === undefined ? 0 : 1)) return true;
   } catch {
     return true;
   }
-  return isRead;
+  const stepWith = (result: unknown): string => {
+    const stepped = monitor.step(state, { ...event, result } as Observation);
+    return 'state' in stepped ? JSON.stringify(stepped.state) : 'broken';
+  };
+  const usual = isRead || stepWith(event.result);
+  return isRead || [true, false, ...stringsIn(monitor.facts.code)].some((result) => stepWith(result) !== usual);
 }
 
 /** `withExamples` are the tools that have example results. */

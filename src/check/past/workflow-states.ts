@@ -1,9 +1,11 @@
 // The states of the user's real workflow, and where each event leads from them. Each step is worked out once.
 
-import { canonical, copy, stringify } from '../../kernel/json.ts';
+import { canonical, copy, stringify, toJson } from '../../kernel/json.ts';
 import { copyArgs } from '../../kernel/work/workflow.ts';
 import type { ApplicationEvent, WorkflowState, WorkflowTransition } from '../../kernel/workflow/types.ts';
 import { isForbidden, type Move, type Workflow } from '../../kernel/workflow/workflow.ts';
+import { leavesOf } from '../arguments/paths.ts';
+import { tripwire } from '../hooks/samples.ts';
 import type { WorkflowEffect } from '../data/notes.ts';
 import type { Budget } from '../explore/budget.ts';
 import { Interner } from '../explore/interner.ts';
@@ -43,6 +45,8 @@ export class WorkflowStates {
   /** The agent's, which is the machine's input. */
   readonly context: unknown;
   readonly first: WorkflowNode;
+  /** A step has put a string argument into the context. */
+  storesStrings = false;
   readonly #budget: Budget;
   readonly #nodes = new Interner<WorkflowNode>();
   readonly #inputs = new Interner<WorkflowInput>();
@@ -68,6 +72,20 @@ export class WorkflowStates {
       this.#budget.keep(BYTES.step);
     }
     return outcome;
+  }
+
+  /** Whether no call of a tool has been allowed in any state so far, and a guard has looked at the arguments of one. */
+  refusesAllArguments(tool: string): boolean {
+    const inputs = this.#inputs.values().filter(({ event }) => event.type === `call.${tool}`);
+    const nodes = this.#nodes.values();
+    const refused = inputs.filter(({ id }) =>
+      nodes.every(({ steps }) => (steps.get(id)?.effect ?? 'refuses') === 'refuses'),
+    );
+    if (inputs.length === 0 || refused.length < inputs.length) return false;
+    let isRead = false;
+    const args = tripwire(copyArgs(inputs[0]?.event.args ?? {}) as object, () => (isRead = true));
+    nodes.some(({ state }) => this.workflow.call(state, { name: tool, args, call: 0, phase: 'start' }) && isRead);
+    return isRead;
   }
 
   /** Takes the first steps again, now that guards and actions have run many times. */
@@ -112,6 +130,7 @@ export class WorkflowStates {
       const hasChanged = move.state !== from.state;
       const effect = hasChanged && workflow.isFinal(move.state) ? 'ends' : 'none';
       const to = hasChanged ? this.#node(move.state) : from;
+      if (hasChanged) this.storesStrings ||= storesStringOf(shared.args, from.state, move.state);
       return { to, effect, doubt, move: { transitions: move.transitions, values: move.values }, forbiddenBy: [] };
     } catch {
       return { ...unchanged, effect: 'throws', doubt };
@@ -126,6 +145,15 @@ export class WorkflowStates {
       return { id, state, steps: new Map() };
     });
   }
+}
+
+function storesStringOf(args: unknown, before: WorkflowState, after: WorkflowState): boolean {
+  const strings = Array.from(leavesOf(toJson(args ?? null)), ({ value }) => value).filter(
+    (value) => typeof value === 'string',
+  );
+  const has = ({ context }: WorkflowState, text: string): boolean =>
+    JSON.stringify(context).includes(JSON.stringify(text));
+  return strings.some((text) => has(after, text) && !has(before, text));
 }
 
 /** The field of the context that has the most values in these states. */

@@ -32,6 +32,8 @@ export interface MonitorFacts {
   readonly about: readonly string[];
   /** What it reads of an event, besides the type and the name. */
   readonly reads: { readonly args: boolean; readonly result: boolean; readonly approved: boolean };
+  /** The user's functions in it. */
+  readonly code: readonly unknown[];
   /** The numbers of calls that it states. */
   readonly counts: readonly number[];
   /** The limits that it states on the calls of `hears`, and how it finds the amount of a call, if that is known. */
@@ -168,6 +170,7 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
       hears,
       about: hears ?? [],
       reads: { args: true, result: true, approved: false },
+      code: [next, onUserMessage, holds],
       counts: [],
       limits: limits.map((limit: number) => ({ limit })),
     },

@@ -40,7 +40,8 @@ function toMonitor<State extends Json, Args>(
   { per, name = rule.name }: PolicyOptions<Args>,
 ): Monitor {
   const reads = { args: per !== undefined, result: false, approved: false, ...rule.reads };
-  const shared = { kind: 'monitor', name, facts: { counts: [], limits: [], ...rule.facts, reads } } as const;
+  const code = [per, ...(rule.facts.code ?? [])];
+  const shared = { kind: 'monitor', name, facts: { counts: [], limits: [], ...rule.facts, reads, code } } as const;
   if (!per)
     return {
       ...shared,
@@ -100,7 +101,7 @@ export function precededBy<Args = CallArguments, Result = unknown>(
   const missing = when ? `no accepted result of ${inWords(required)}` : `no success of ${inWords(required)}`;
   const rule: Rule<boolean> = {
     name,
-    facts: { hears: [...new Set([...guarded, ...required])], about: guarded },
+    facts: { hears: [...new Set([...guarded, ...required])], about: guarded, code: [when] },
     reads: when && { args: true, result: true },
     initial: false,
     isRelevant: (event) => isStart(event) || (event.type === 'result' && required.includes(event.name)),
@@ -181,7 +182,12 @@ export function totalAtMost<Args = CallArguments>(
   checkOptions(options, SHARED_OPTIONS, 'totalAtMost()');
   const rule: Rule<number> = {
     name: `totalAtMost(${limit}, ${inCode(counted)})`,
-    facts: { hears: counted, about: counted, limits: [{ limit, amountOf: (args) => amountOf(args as Args) }] },
+    facts: {
+      hears: counted,
+      about: counted,
+      code: [amountOf],
+      limits: [{ limit, amountOf: (args) => amountOf(args as Args) }],
+    },
     reads: { args: true },
     initial: 0,
     isRelevant: startsOf(counted),
@@ -212,7 +218,7 @@ export function approvedFirst<Args = CallArguments>(
   const name = `approvedFirst(${inCode(guarded)})`;
   const rule: Rule<null> = {
     name,
-    facts: { hears: guarded, about: guarded },
+    facts: { hears: guarded, about: guarded, code: [unless] },
     reads: { args: unless !== undefined, approved: true },
     initial: null,
     isRelevant: startsOf(guarded),

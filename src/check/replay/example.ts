@@ -79,6 +79,7 @@ interface Performance extends Replayed {
 
 /** More rounds than the default limit on turns would allow. */
 const ROUNDS = 250;
+const FEW_ROUNDS = 12;
 const MOST_ROUNDS = 2_000;
 
 function roundsFor({ limits, retry }: CheckedOptions): number {
@@ -166,8 +167,23 @@ export async function perform(
   }
 }
 
+/** The search has shown that the loop comes back to where it began, so it only has to outlast every limit. */
+function roundsToConfirm({ options, settings }: Subject): number {
+  const { turns, attempts, repeatedCalls } = settings.policy.limits;
+  const hasHooks = options.shouldStopAfterTurn ?? options.beforeToolCall ?? options.afterToolCall ?? options.afterReply;
+  const limits = [turns, attempts, repeatedCalls].flatMap((limit = Infinity) =>
+    limit <= MOST_ROUNDS ? limit + 2 : [],
+  );
+  return Math.max(hasHooks ? ROUNDS : FEW_ROUNDS, ...limits);
+}
+
 export async function confirm(subject: Subject, property: string, script: Script): Promise<Confirmation> {
-  const { message, trace, prefix, reads, doubt } = await perform(subject, script);
+  const { message, trace, prefix, reads, doubt } = await perform(
+    subject,
+    script,
+    {},
+    { rounds: roundsToConfirm(subject) },
+  );
   if (message === undefined) return {};
   if (doubt && !script.takesAnyRun) return { doubt };
   // A hook that looks at the past may act otherwise in a round that was not made.

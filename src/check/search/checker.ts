@@ -4,6 +4,7 @@
 import type { Counter } from '../control/chart-steps.ts';
 import type { Transition } from '../control/control-states.ts';
 import { Inconclusive, ShareSpent, type Budget } from '../explore/budget.ts';
+import { readsGrowing, samplesIn } from '../hooks/reads.ts';
 import type { Observer } from '../past/observers.ts';
 import type { Pasts } from '../past/pasts.ts';
 import { NO_PAST, sizeOf, withMore, type Precision } from '../past/precision.ts';
@@ -16,7 +17,7 @@ import type { Explorer, PastOptions } from './explorer.ts';
 import { everywhere, type Goal } from './goals.ts';
 import type { Graph } from './graph.ts';
 import { findPath, type PathSearch } from './paths.ts';
-import { finite, isWithinBounds, limitedCounters, refine } from './refine.ts';
+import { finite, isWithinBounds, limitedCounters, refine, type FailedPath } from './refine.ts';
 import { findsAt, spaceOf, type Hop, type Place, type Space } from './space.ts';
 import { Together } from './together.ts';
 import { findCycle } from './sweep.ts';
@@ -74,6 +75,16 @@ export class Checker {
       }
     } catch (error) {
       const { safeTurns, countsInput } = state.progress;
+      const { trust } = this.subject;
+      const [sample] = samplesIn(trust.learned);
+      const hint = sample ? `a hook reads ${sample}` : trust.onesidednessOfPasts();
+      if (
+        error instanceof Error &&
+        error.message.startsWith('the budget') &&
+        hint &&
+        readsGrowing(state.precision.reads)
+      )
+        error.message += `, and ${hint}`;
       const isBreach = !goal.isWitness && !goal.takesAnyRun && !goal.isSurvey;
       if (error instanceof Inconclusive && isBreach && safeTurns > 0 && !this.subject.trust.unsureArguments)
         error.safeFor = `${safeTurns} turn${safeTurns === 1 ? '' : 's'}${countsInput ? ' and inputs' : ''}`;
@@ -110,14 +121,27 @@ export class Checker {
     const childCalls = childCallsIn(path);
     // A predicate that has looked further than the search remembers tells nothing of this path.
     const isGuess = sizeOf(withMore(precision, { reads: goal.reads })) > sizeOf(precision);
-    const { example, doubt } =
-      childCalls.length > 0 && !isGuess
-        ? await this.#confirmer.huntWith(property, goal, script, childCalls)
-        : await this.#confirm(property, script);
+    const failed = { graph, path, steps, goalReads: goal.reads };
+    if (childCalls.length > 0 && !isGuess) return this.#throughChildren(property, goal, script, precision, failed);
+    const { example, doubt } = await this.#confirm(property, script);
     if (example) return example;
-    const guarded = childCalls.filter((tool) => !precision.guarded.has(tool));
-    if (guarded.length > 0 && !isGuess) return withMore(precision, { guarded });
-    return refine(this.subject, precision, { graph, path, steps, goalReads: goal.reads, doubt });
+    return refine(this.subject, precision, { ...failed, doubt });
+  }
+
+  /** To try such a path takes many real runs, so whatever may rule it out comes first. */
+  async #throughChildren(
+    property: string,
+    goal: Goal,
+    script: Script,
+    precision: Precision,
+    failed: Omit<FailedPath, 'doubt'>,
+  ) {
+    const childCalls = childCallsIn(failed.path);
+    const tracked = this.subject.settings.workflow ? (['workflow'] as const) : [];
+    const higher = withMore(precision, { tracked, guarded: this.explorer.setup.setting.isProof ? childCalls : [] });
+    if (sizeOf(higher) > sizeOf(precision)) return higher;
+    const { example, doubt } = await this.#confirmer.huntWith(property, goal, script, childCalls);
+    return example ?? refine(this.subject, precision, { ...failed, doubt });
   }
 
   /** A search for a path is quick to find a deep one, and the automaton is quick to show that there is none. */

@@ -2,6 +2,7 @@
 
 import type { Ending } from '../../../machines/run-context.ts';
 import type { ChartSteps } from '../control/chart-steps.ts';
+import type { Coverage } from '../control/coverage.ts';
 import { ControlStates } from '../control/control-states.ts';
 import type { Setting } from '../data/consult.ts';
 import { profilesOf, type Profile } from '../data/profiles.ts';
@@ -19,6 +20,7 @@ export interface ExplorerSetup {
   setting: Setting;
   budget: Budget;
   charts: ChartSteps;
+  coverage: Coverage;
   workflow: WorkflowStates | undefined;
   /** Of the agents that its tools run, by the tool's name. */
   children: ReadonlyMap<string, Explorer>;
@@ -41,7 +43,7 @@ export class Explorer {
 
   /** Every property needs the graph without a past, so that one is not charged to the share of the first. */
   async graph({ reads }: Precision = NO_PAST): Promise<Graph> {
-    const { setting, budget, charts } = this.setup;
+    const { setting, budget, charts, coverage } = this.setup;
     const atEveryMoment = setting.subject.testsChart || reads.has('queued');
     const kept = [...reads].filter((path) => /^(messages?|toolResults)(\.|$)/.test(path)).toSorted();
     const key = `${atEveryMoment} ${kept.join()}`;
@@ -50,7 +52,7 @@ export class Explorer {
       this.#profiles ??= this.#findProfiles();
       const controls = this.#controls.get(
         atEveryMoment,
-        () => new ControlStates(setting.subject, charts, atEveryMoment),
+        () => new ControlStates(setting.subject, charts, coverage, atEveryMoment),
       );
       graph = new Graph({ setting, controls, profiles: await this.#profiles, budget }, new Set(kept));
       this.#graphs.set(key, graph);

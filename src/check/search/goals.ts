@@ -3,7 +3,7 @@
 import type { Json } from '../../kernel/json.ts';
 import { covers, samplesIn, type Reads } from '../hooks/reads.ts';
 import type { Binding } from '../past/call-steps.ts';
-import { NO_TOOLS, observerOf, startOf, stepMonitor, toolListsFor } from '../past/observers.ts';
+import { NO_TOOLS, observerOf, startOf, toolListsFor } from '../past/observers.ts';
 import type { Observer, ToolLists } from '../past/observers.ts';
 import type { Past, Pasts } from '../past/pasts.ts';
 import type { Precision } from '../past/precision.ts';
@@ -92,7 +92,10 @@ export const starts = (tool: string): Goal => ({
 /** `withExamples` are the tools that have example results. */
 export function breachOfMonitor(monitor: Monitor, withExamples: readonly string[]): Goal {
   const observer = observerOf(monitor, withExamples);
-  const followed = new WeakMap<Replay, { heard: number; state: Json; broken: string | undefined }>();
+  const followed = new WeakMap<
+    Replay,
+    { heard: number; state: Json; broken: string | undefined; isInDoubt?: boolean }
+  >();
   return {
     reads: new Set(),
     test: () => (monitor.brokenAtStart ? wherever(() => true) : isBroken()),
@@ -101,8 +104,11 @@ export function breachOfMonitor(monitor: Monitor, withExamples: readonly string[
       const now = followed.get(replay) ?? { heard: 0, state: monitor.initial, broken: monitor.brokenAtStart };
       followed.set(replay, now);
       for (const event of replay.testimony.heard.slice(now.heard)) {
-        if (now.broken !== undefined) break;
-        const stepped = stepMonitor(monitor, now.state, event);
+        if (now.broken !== undefined || now.isInDoubt) break;
+        const isMadeUp = event.type === 'result' && event.result === 'ok' && !withExamples.includes(event.name);
+        const stepped = observer.step(now.state, event, isMadeUp ? event.name : undefined);
+        now.isInDoubt = stepped.doubt !== undefined;
+        if (now.isInDoubt) break;
         if ('state' in stepped) now.state = stepped.state;
         else now.broken = stepped.broken;
       }

@@ -68,15 +68,15 @@ export function refine(subject: Subject, precision: Precision, failed: FailedPat
     { tracked: countsRepeats ? ['repeats'] : [] },
     ...limited.toReversed().map((counter) => ({ tracked: [counter] })),
   ];
-  // More counters cannot mend a guess that no past bears out.
+  // More counters cannot mend a guess that no past bears out, or one about a nested agent.
   const doubt = failed.doubt ?? done.find((one) => one.doubt)?.doubt;
-  const useful = doubt ? candidates.slice(0, 5) : candidates;
+  const [child] = childCallsIn(path);
+  const useful = doubt || child ? candidates.slice(0, 5) : candidates;
   const refined = useful.map((more) => withMore(precision, more)).find((one) => sizeOf(one) > sizeOf(precision));
   if (refined) return finite(subject, refined);
 
   const [ofHook] = asksHooks ? samplesIn(trust.learned) : [];
   const [ofGoal] = samplesIn(goalReads);
-  const [child] = childCallsIn(path);
   throw new Inconclusive(
     doubt ??
       (ofHook && `a hook reads ${ofHook}`) ??

@@ -5,6 +5,7 @@ import type { CompiledSchema } from '../../kernel/schema/schema.ts';
 import { schemaOf, type Tool } from '../../kernel/tools/tool.ts';
 import type { ScriptedCall } from '../../testing/index.ts';
 import { coveringArguments, randomArguments, seeded, type Hints } from '../arguments/index.ts';
+import type { SharedVariables } from '../hooks/source.ts';
 import type { Monitor } from '../policies/index.ts';
 
 export interface ExampleCall {
@@ -50,6 +51,7 @@ export interface CallSetup {
   /** The tools that a property names. */
   named: readonly string[];
   hints: Hints;
+  variables: SharedVariables;
 }
 
 export class CallSource {
@@ -63,9 +65,8 @@ export class CallSource {
     this.#given = distinct(calls as Call[]);
   }
 
-  /** With those of nested agents. */
-  get tools(): readonly Tool[] {
-    return this.#setup.tools;
+  get variables(): SharedVariables {
+    return this.#setup.variables;
   }
 
   isGiven(tool: string): boolean {

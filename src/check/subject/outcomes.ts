@@ -81,13 +81,23 @@ function terminating(value: unknown): unknown {
   return toolResult({ ...fromValue(value), ...details, terminate: true });
 }
 
+/** Unless the user gave an example of a failure, its words are not known. Of a tool with no examples, nor are its details. */
+function failureSample(name: string, examples: readonly unknown[] | undefined): unknown {
+  const sample = sampleOf(CAUSES.failure(name));
+  if (!examples) return toolResult({ content: sample, details: sample, isError: true });
+  const isFailure = (value: unknown): boolean =>
+    value instanceof Error || (isToolResult(value) && value.isError === true);
+  return examples.some(isFailure) ? undefined : new Error(sample);
+}
+
 function returnsOfTool({ bounds, results }: Subject, name: string): Return[] {
   const sample = sampleOf(CAUSES.result(name));
   const unknown = results[name] ? undefined : toolResult({ content: sample, details: sample });
+  const failure = failureSample(name, results[name]);
   const successes = (results[name] ?? ['ok']).map((value): Return => ({ is: 'return', value, sample: unknown }));
   const byKind: Partial<Record<string, Return[]>> = {
     succeed: successes,
-    fail: [{ is: 'return', value: new Error(FAILURE), isMadeUp: true, sample: unknown && new Error(sample) }],
+    fail: [{ is: 'return', value: new Error(FAILURE), isMadeUp: true, sample: failure }],
     terminate: successes.map(({ value }) => ({
       is: 'return',
       value: terminating(value),

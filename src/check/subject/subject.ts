@@ -12,6 +12,7 @@ import { toApplicationEvent } from '../../kernel/workflow/steps.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import { childOptions, type AgentTool } from '../../nested/index.ts';
 import { scriptedModel, type ScriptedCall } from '../../testing/index.ts';
+import type { SharedVariables } from '../hooks/source.ts';
 import { HookTrust } from '../hooks/trust.ts';
 import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
 import { accepts, type CallSource, type ExampleCall } from './calls.ts';
@@ -66,6 +67,7 @@ export interface Subject {
   /** A hunt does not look at what follows from that. */
   workflowMayThrow: boolean;
   trust: HookTrust;
+  variables: SharedVariables;
 }
 
 const PLAIN_TEXT = 'Done.';
@@ -174,7 +176,8 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     results: await resolveResults(config.tools, examples),
     children,
     workflowMayThrow: listensTo(workflow, 'result') || listensTo(workflow, 'failure'),
-    trust: new HookTrust(settings.options, config.tools, source.tools),
+    trust: new HookTrust(settings.options, config.tools, source.variables),
+    variables: source.variables,
   };
   for (const tool of config.tools) {
     const child: Subject | undefined = runsAgent(tool) ? await childOf(subject, tool, examples, source) : undefined;

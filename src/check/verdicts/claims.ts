@@ -1,16 +1,18 @@
 // From a property to the searches that judge it.
 
-import { Inconclusive } from '../explore/budget.ts';
+import { eventsIn } from '../policies/history.ts';
 import type { Monitor } from '../policies/index.ts';
-import type { Property } from '../properties.ts';
+import { codeOfProperty, type EndReason, type Property } from '../properties.ts';
 import { exampleOf, type Example } from '../replay/example.ts';
 import { isExample, type Checker, type Unreachable } from '../search/checker.ts';
 import { breachOfInvariant, breachOfMonitor, deadEnd, finding, moreTurnsThan, starts } from '../search/goals.ts';
 import type { Goal } from '../search/goals.ts';
-import { familyOf, hasTimeout, type Subject } from '../subject/subject.ts';
+import { hasTimeout, type Subject } from '../subject/subject.ts';
 import { RULES } from '../watch/rules.ts';
 import type { Family } from './family.ts';
 import { allOf, HOLDS, incomplete, orIncomplete, type Claim, type Judgement } from './judgement.ts';
+import { endsByExamples, onesidedGuard, onesidedHook, toolsAbout, unbreakable } from './vacuity.ts';
+import { onesidedAfterHook, readsUnknownWords, toolsAllowedBy, unsureArguments } from './vacuity.ts';
 
 /** What the claims of one check know in common. */
 export interface Evidence {
@@ -23,21 +25,27 @@ export interface Evidence {
   ruledOut: Map<Goal, Unreachable>;
 }
 
+const TAKES_MADE_UP_RESULT =
+  'it takes a result that is none of your examples: add one to results, if the tool can give it';
+
 const refuted = (found: Example | Unreachable): Judgement =>
   isExample(found) ? { verdict: 'violated', example: found } : HOLDS;
 
-/** What only holds for the arguments that were explored is no proof, if a hook may give `execute` others. */
-function needSureArguments({ checker }: Family): void {
-  const cause = familyOf(checker.subject).find(({ trust }) => trust.unsureArguments)?.trust.unsureArguments;
-  if (cause) throw new Inconclusive(cause);
-}
+const holdsUnless = (cause: string | undefined): Judgement => (cause ? incomplete(cause) : HOLDS);
 
-/** `afterProof` may find that the proof says nothing. */
-function never(
-  name: string,
-  goal: Goal,
-  afterProof?: (proof: Unreachable, family: Family) => Promise<Judgement>,
-): Claim {
+/** What keeps any search that found no run from showing that there is none. */
+const doubtOf = (proof: Unreachable, family: Family): string | undefined =>
+  unsureArguments(family) ?? onesidedGuard(proof, family);
+
+const AFTER_PROOF_OF_ENDING: Partial<Record<EndReason, AfterProof>> = {
+  limit: endsByExamples,
+  terminated: onesidedAfterHook,
+};
+
+type AfterProof = (proof: Unreachable, family: Family) => Promise<string | undefined> | string | undefined;
+
+/** `afterProof` may find a cause for which the proof says nothing. */
+function never(name: string, goal: Goal, afterProof?: AfterProof): Claim {
   return {
     name,
     breach: goal,
@@ -47,9 +55,9 @@ function never(
     },
     async prove(family) {
       const found = await family.checker.reach(name, goal);
-      if (isExample(found)) return refuted(found);
-      needSureArguments(family);
-      return afterProof?.(found, family) ?? HOLDS;
+      return isExample(found)
+        ? refuted(found)
+        : holdsUnless(doubtOf(found, family) ?? (await afterProof?.(found, family)));
     },
   };
 }
@@ -65,9 +73,9 @@ function sometimes(name: string, goal: Goal, none: string): Claim {
     const { checker } = family;
     const shown = await hunt(family);
     if (shown) return shown;
-    if (isExample(await checker.reach(name, anyRun)))
-      return incomplete('it takes a result that is none of your examples: add one to results, if the tool can give it');
-    needSureArguments(family);
+    const found = await checker.reach(name, anyRun);
+    const doubt = isExample(found) ? TAKES_MADE_UP_RESULT : doubtOf(found, family);
+    if (doubt) return incomplete(doubt);
     const told = { property: name, message: none, trace: [] };
     return { verdict: 'violated', example: exampleOf(checker.subject, { steps: [], shows: () => undefined }, told) };
   }
@@ -85,35 +93,48 @@ async function everStarts(tool: string, family: Family, { started, plain }: Evid
   return isSeen;
 }
 
-/**
- * A proof about arguments that needed no workflow may hold only because no example is one that a hook is there for.
- * `tools` are those whose arguments the property reads, or undefined for all.
- */
-function unlessOnesided({ precision }: Unreachable, family: Family, tools: readonly string[] | undefined): Judgement {
-  const cause = precision.tracked.has('workflow') ? undefined : onesidednessIn(family, tools);
-  return cause ? incomplete(cause) : HOLDS;
+async function neverStarting(
+  tools: readonly string[],
+  family: Family,
+  evidence: Evidence,
+): Promise<string | undefined> {
+  for (const tool of tools)
+    if (!(await everStarts(tool, family, evidence)))
+      return `${tool} never starts, so it holds for no reason: give the calls and results that lead there`;
+  return undefined;
 }
 
-const onesidednessIn = ({ checker }: Family, tools: readonly string[] | undefined): string | undefined =>
-  familyOf(checker.subject).flatMap(({ trust }) => trust.onesidednessAbout(tools) ?? [])[0];
+/** A monitor is about the whole conversation, so it starts where the history that the agent is given leaves it. */
+function afterHistory(monitor: Monitor, { history }: Subject): Monitor {
+  let { initial, brokenAtStart } = monitor;
+  for (const recorded of eventsIn(history)) {
+    const stepped =
+      'text' in recorded
+        ? monitor.stepOnUserMessage?.(initial, recorded.text)
+        : monitor.step(initial, { approved: true, ...recorded.event });
+    if (stepped?.broken !== undefined) brokenAtStart ??= `In the starting history: ${stepped.broken}`;
+    else if (stepped) initial = stepped.state;
+  }
+  return { ...monitor, initial, brokenAtStart };
+}
 
-function claimOfMonitor(monitor: Monitor, evidence: Evidence): Claim {
-  const { about, hears, reads } = monitor.facts;
-  const goal = breachOfMonitor(monitor, Object.keys(evidence.subject.results));
-  async function afterProof(proof: Unreachable, family: Family): Promise<Judgement> {
-    needSureArguments(family);
-    for (const tool of about)
-      if (!(await everStarts(tool, family, evidence)))
-        return incomplete(
-          `${tool} never starts, so it holds for no reason: give the calls and results that lead there`,
-        );
-    return reads.args ? unlessOnesided(proof, family, hears) : HOLDS;
+function claimOfMonitor(given: Monitor, evidence: Evidence): Claim {
+  const { subject } = evidence;
+  const monitor = afterHistory(given, subject);
+  const { hears, reads } = monitor.facts;
+  const goal = breachOfMonitor(monitor, Object.keys(subject.results));
+  async function afterProof({ precision }: Unreachable, family: Family): Promise<string | undefined> {
+    const idle = await neverStarting(toolsAbout(given, subject), family, evidence);
+    if (idle) return idle;
+    const onesided = reads.args && !precision.tracked.has('workflow') ? onesidedHook(family, hears) : undefined;
+    return onesided ?? unbreakable(given, family);
   }
   const alone = never(monitor.name, goal, afterProof);
   async function prove(family: Family): Promise<Judgement> {
     const proof = evidence.ruledOut.get(goal);
     // Only a search of its own shows whether it needs the workflow.
-    return proof && !(reads.args && onesidednessIn(family, hears)) ? afterProof(proof, family) : alone.prove(family);
+    if (!proof || (reads.args && onesidedHook(family, hears))) return alone.prove(family);
+    return holdsUnless(doubtOf(proof, family) ?? (await afterProof(proof, family)));
   }
   return { ...alone, prove, isMonitor: monitor.brokenAtStart === undefined };
 }
@@ -156,14 +177,18 @@ function stops(name: string, family: Family): Promise<Judgement> {
     async () => refuted(await checker.reach(name, deadEnd())),
     async () => {
       const found = await checker.runForEver(name);
-      return isExample(found) ? refuted(found) : { verdict: 'holds', note: describeLimits(checker, found.restsOn) };
+      if (isExample(found)) return refuted(found);
+      const doubt = found.restsOn.includes('rules') && (doubtOf(found, family) ?? endsByExamples(found, family));
+      return doubt ? incomplete(doubt) : { verdict: 'holds', note: describeLimits(checker, found.restsOn) };
     },
     ...inChildren(name, (child) => stops(name, child), family, isTimed),
   ]);
 }
 
-async function within(name: string, goal: Goal, { checker }: Family): Promise<Judgement> {
-  return (await checker.isCappedAt(goal.turns as number)) ? HOLDS : refuted(await checker.reach(name, goal));
+async function within(name: string, goal: Goal, family: Family): Promise<Judgement> {
+  if (await family.checker.isCappedAt(goal.turns as number)) return HOLDS;
+  const found = await family.checker.reach(name, goal);
+  return isExample(found) ? refuted(found) : holdsUnless(doubtOf(found, family) ?? endsByExamples(found, family));
 }
 
 function claimOfJudge(name: string, prove: Judge, breach?: Goal): Claim {
@@ -176,6 +201,8 @@ function claimOfJudge(name: string, prove: Judge, breach?: Goal): Claim {
 
 export function claimOf(property: Property, evidence: Evidence): Claim {
   const { name } = property;
+  const [shared] = codeOfProperty(property).flatMap((code) => evidence.subject.variables.readIn(code) ?? []);
+  if (shared) return { name, prove: async () => incomplete(`it reads ${shared.cause}`) };
   switch (property.kind) {
     case 'monitor':
       return claimOfMonitor(property, evidence);
@@ -190,15 +217,19 @@ export function claimOf(property: Property, evidence: Evidence): Claim {
     case 'canRun':
       return sometimes(name, starts(property.tool), `No run starts ${property.tool}.`);
     case 'invariant':
-      return never(name, breachOfInvariant(property), async (proof, family) => {
-        const readsArguments = [...proof.precision.reads].some((path) => path.startsWith('running.*.arguments'));
-        return readsArguments ? unlessOnesided(proof, family, undefined) : HOLDS;
+      return never(name, breachOfInvariant(property), (proof, family) => {
+        const { reads, tracked } = proof.precision;
+        const restsOnHooks = reads.has('running.*.arguments') && !tracked.has('workflow');
+        const cause = (restsOnHooks ? onesidedHook(family, undefined) : undefined) ?? readsUnknownWords(proof, family);
+        return cause ?? neverStarting(toolsAllowedBy(property, proof, evidence.subject), family, evidence);
       });
     case 'neverEnds':
     case 'canEnd': {
       const { kind, reason } = property;
       const goal = finding(`ended:${reason}`, `A run ends as "${reason}".`);
-      return kind === 'neverEnds' ? never(name, goal) : sometimes(name, goal, `No run ends as "${reason}".`);
+      return kind === 'neverEnds'
+        ? never(name, goal, AFTER_PROOF_OF_ENDING[reason])
+        : sometimes(name, goal, `No run ends as "${reason}".`);
     }
   }
 }

@@ -1,6 +1,6 @@
 // The checkers of an agent, and of the agents that its tools run.
 
-import { ChartSteps } from '../control/chart-steps.ts';
+import { chartStepsFor, type ChartSteps } from '../control/chart-steps.ts';
 import { Coverage } from '../control/coverage.ts';
 import type { Budget } from '../explore/budget.ts';
 import { huntInChildren } from '../hunt/random-runs.ts';
@@ -28,10 +28,9 @@ export interface Shared {
 
 export function sharedFor({ settings, children }: Subject, budget: Budget): Shared {
   const { policy, workflow, options } = settings;
-  const coverage = new Coverage();
   return {
-    coverage,
-    charts: new ChartSteps(policy, coverage),
+    coverage: new Coverage(),
+    charts: chartStepsFor(policy),
     workflow: workflow && new WorkflowStates(workflow, options.context, budget),
     children: new Map([...children].map(([tool, child]) => [tool, sharedFor(child, budget)])),
   };
@@ -73,7 +72,14 @@ export function familyFor(subject: Subject, shared: Shared, isProof: boolean, bu
   for (const [tool, child] of subject.children)
     children.set(tool, familyFor(child, shared.children.get(tool) as Shared, isProof, budget));
   const explorers = new Map([...children].map(([tool, { checker }]) => [tool, checker.explorer]));
-  const { charts, workflow } = shared;
-  const explorer = new Explorer({ setting: { subject, isProof }, budget, charts, workflow, children: explorers });
+  const { charts, coverage, workflow } = shared;
+  const explorer = new Explorer({
+    setting: { subject, isProof },
+    budget,
+    charts,
+    coverage,
+    workflow,
+    children: explorers,
+  });
   return { checker: new Checker(explorer, confirmerFor(subject, children, budget)), children };
 }

@@ -5,7 +5,6 @@ import { exampleFrom, randomRun, type Catch, type RunPlan } from '../hunt/random
 import { toolsNamedBy, type Property } from '../properties.ts';
 import type { Goal } from '../search/goals.ts';
 import { familyOf, plainVariant, type Subject } from '../subject/subject.ts';
-import { sharedVariableIn } from '../hooks/shared-variables.ts';
 import { codeOf } from '../subject/workflow-traits.ts';
 import { claimOf, ruleClaims, type Evidence } from './claims.ts';
 import { familyFor, sharedFor, type Family, type Shared } from './family.ts';
@@ -25,7 +24,7 @@ const DEEP_HUNT = 1_000_000;
 /** In states, for all monitors in one search. */
 const TOGETHER = 1_500_000;
 
-const RUNS = { atFirst: 3, whenOpen: 40 };
+const RUNS = { atFirst: 3, whenOpen: 24 };
 const TURNS = { ofFirstRun: 14, ofOthers: 3, most: 260 };
 
 const IMPURE_WORKFLOW = 'the workflow is not pure, as one event took one state two ways: keep all in its context';
@@ -95,8 +94,7 @@ export class Inquiry {
   /** A guard that keeps something of its own, or shares it with a tool, has no states that a search could go through. */
   #doubtWorkflows({ workflow, children }: Shared): void {
     for (const child of children.values()) this.#doubtWorkflows(child);
-    const tools = familyOf(this.#subject).flatMap((agent) => [...agent.tools.values()]);
-    const [variable] = codeOf(workflow?.workflow).flatMap((code) => sharedVariableIn(code, tools) ?? []);
+    const [variable] = codeOf(workflow?.workflow).flatMap((code) => this.#subject.variables.readIn(code)?.cause ?? []);
     if (!variable && !workflow?.isImpure()) return;
     const doubted = incomplete(variable ? `the workflow reads ${variable}` : IMPURE_WORKFLOW);
     for (const claim of this.#judged.keys()) if (!claim.isRule) this.#judged.set(claim, doubted);

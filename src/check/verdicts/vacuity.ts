@@ -1,0 +1,155 @@
+// Why a proof that the search has found may still say nothing. Each function gives the cause, if there is one.
+
+import { toJson } from '../../kernel/json.ts';
+import type { Profile } from '../data/profiles.ts';
+import { asksFor } from '../hooks/reads.ts';
+import { mentions, stringsIn } from '../hooks/source.ts';
+import { observerOf, ObserverStates, type ObserverInput } from '../past/observers.ts';
+import type { CallArguments, Monitor, Observation } from '../policies/index.ts';
+import type { Unreachable } from '../search/checker.ts';
+import { familyOf, type Subject } from '../subject/subject.ts';
+import { INPUT_TEXT } from '../subject/steps.ts';
+import { wordsOf, type HeardEvent } from '../watch/call-events.ts';
+import type { Invariant } from '../watch/view.ts';
+import type { Family } from './family.ts';
+
+const membersOf = (family: Family): Family[] => [family, ...[...family.children.values()].flatMap(membersOf)];
+
+const first = (causes: readonly (string | undefined)[]): string | undefined => causes.find(Boolean);
+
+/** What only holds for the arguments that were explored is no proof, if a hook may give `execute` others. */
+export const unsureArguments = ({ checker }: Family): string | undefined =>
+  first(familyOf(checker.subject).map(({ trust }) => trust.unsureArguments));
+
+/** No example is one that a hook is there for. `tools` are those whose arguments the property reads, or undefined for all. */
+export const onesidedHook = ({ checker }: Family, tools: readonly string[] | undefined): string | undefined =>
+  first(familyOf(checker.subject).map(({ trust }) => trust.onesidednessAbout(tools)));
+
+/** A guard may turn on a value that no schema shows, such as the form of an order's id. */
+export function onesidedGuard({ precision }: Unreachable, family: Family): string | undefined {
+  const agents = membersOf(family).filter((agent) => agent !== family || precision.tracked.has('workflow'));
+  const tool = first(
+    agents.flatMap(({ checker: { subject, explorer } }) =>
+      // A tool has hunted calls if its own were generated, and are not all that its schema allows.
+      [...new Set(subject.huntedCalls.map(({ name }) => name))].filter((name) =>
+        explorer.setup.workflow?.refusesAllArguments(name),
+      ),
+    ),
+  );
+  return tool && `the workflow's guard refused every generated call of ${tool}: give one that it allows, in calls`;
+}
+
+/** A model can vary a string for ever, and the examples cannot. */
+export function endsByExamples({ precision }: Unreachable, { checker }: Family): string | undefined {
+  const storesStrings = precision.tracked.has('workflow') && checker.explorer.setup.workflow?.storesStrings;
+  return storesStrings
+    ? 'it rests on a workflow that remembers arguments, of which a model has more than the examples: set limits.turns'
+    : undefined;
+}
+
+const toolsIn = (subject: Subject): string[] => familyOf(subject).flatMap(({ tools }) => [...tools.keys()]);
+
+const toolsQuotedIn = (code: readonly unknown[], subject: Subject): string[] => [
+  ...new Set(stringsIn(code).filter((text) => toolsIn(subject).includes(text))),
+];
+
+/** The tools that must each start. A monitor that names one alone, and forbids it, is kept by its never starting. */
+export function toolsAbout({ facts, initial, step }: Monitor, subject: Subject): readonly string[] {
+  if (facts.hears) return facts.about;
+  const quoted = toolsQuotedIn(facts.code, subject);
+  const calls = familyOf(subject).flatMap((agent) => agent.calls.filter(({ name }) => name === quoted[0]));
+  const forbids = calls.some(({ name, arguments: args }) => step(initial, { type: 'call', name, args }).broken);
+  return quoted.length === 1 && forbids ? [] : quoted;
+}
+
+export function readsUnknownWords({ precision }: Unreachable, { checker }: Family): string | undefined {
+  const readsWords = precision.reads.has('messages.assistant.content.*.text') && checker.subject.texts.length === 1;
+  return readsWords ? "the invariant reads the model's words: give examples of them in texts" : undefined;
+}
+
+/** The tools that an invariant on `ran` and `succeeded` allows only along with others. One that it forbids is none. */
+export function toolsAllowedBy(
+  { predicate }: Invariant,
+  { precision: { reads } }: Unreachable,
+  subject: Subject,
+): string[] {
+  const asked = toolsIn(subject).filter(
+    (tool) => reads.has(asksFor('ran', tool)) || reads.has(asksFor('succeeded', tool)),
+  );
+  if (![...reads].every((path) => path.includes('?'))) return [];
+  const allows = (ran: string[]): boolean => predicate({ ran, succeeded: ran } as never);
+  try {
+    return asked.filter((tool) => !allows([tool]) && allows(toolsIn(subject)));
+  } catch {
+    // With other tools in its lists it reads more of the view.
+    return [];
+  }
+}
+
+/** `afterToolCall` may terminate for arguments that no example has. */
+export function onesidedAfterHook(_: Unreachable, { checker }: Family): string | undefined {
+  const { afterToolCall } = checker.subject.options;
+  const mayTerminate = mentions(afterToolCall, 'terminate') && mentions(afterToolCall, 'args', 'arguments');
+  return mayTerminate ? 'afterToolCall never terminated a run: give an example call for which it does' : undefined;
+}
+
+/** With the arguments and results as they were written too, since it may be a hook that keeps the rule by changing them. */
+function eventsOf({ name, args: executed, toolCall, outcomes }: Profile, { results }: Subject): Observation[] {
+  const examples = (results[name] ?? ['ok']).flatMap((value) => [
+    value,
+    (value as { details?: unknown } | null)?.details,
+  ]);
+  const values = [...outcomes.map(({ result }) => result), ...examples.filter((value) => !(value instanceof Error))];
+  return [executed, toolCall.arguments as CallArguments].flatMap((args): Observation[] => [
+    ...[false, true].map((approved) => ({ type: 'call', name, args, approved }) as const),
+    { type: 'failure', name, args },
+    ...values.flatMap((result) =>
+      result === undefined ? [] : ({ type: 'result', name, args, result: toJson(result) } as const),
+    ),
+  ]);
+}
+
+const MOST_STATES = 2_000;
+
+function canBreak(states: ObserverStates, events: readonly HeardEvent[]): boolean {
+  const inputs = new Set<ObserverInput>(events.flatMap((event) => states.input(event) ?? []));
+  const seen = new Set([states.first]);
+  const open = [states.first];
+  for (let from = open.pop(); from && seen.size < MOST_STATES; from = open.pop())
+    for (const input of inputs) {
+      const { to } = states.after(from, input);
+      if (to.isBroken) return true;
+      if (!seen.has(to)) open.push(to);
+      seen.add(to);
+    }
+  return seen.size >= MOST_STATES;
+}
+
+/** A rule that holds with nothing to enforce it, in whatever order the calls come, has not been put to the test. */
+export async function unbreakable(monitor: Monitor, family: Family): Promise<string | undefined> {
+  const { subject, explorer } = family.checker;
+  const calls: Observation[] = [];
+  for (const { checker } of membersOf(family)) {
+    const profiles = (await checker.explorer.graph()).groups.all.flatMap(({ members }) => members);
+    for (const profile of profiles) if (profile.isValid) calls.push(...eventsOf(profile, checker.subject));
+  }
+  const states = new ObserverStates(observerOf(monitor, []), explorer.setup.budget);
+  try {
+    const keys = new Set(calls.map((event) => monitor.keyOf?.(event) ?? ''));
+    if (keys.has('undefined') && [...keys].every((key) => key === 'undefined' || key === ''))
+      return '"per" gave undefined for every call: mend the name of the field that it reads';
+    if (
+      canBreak(states, [
+        ...calls,
+        ...[wordsOf(subject.prompt), ...Object.values(INPUT_TEXT), ...subject.userTexts].map(
+          (text) => ({ type: 'user', text }) as const,
+        ),
+      ])
+    )
+      return undefined;
+  } catch {
+    // It was given arguments as the model wrote them, which it need not expect.
+    return undefined;
+  }
+  return 'none of the calls could break it, even with nothing to stop them: give one that would, in calls';
+}

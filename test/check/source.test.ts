@@ -1,0 +1,37 @@
+import { runInThisContext } from 'node:vm';
+import { expect, test } from 'vitest';
+import { SharedVariables } from '../../src/check/hooks/source.ts';
+
+/** From text, so that no build step renames anything. */
+const codeOf = (source: string): unknown => runInThisContext(`(${source})`);
+
+function isShared(writer: string, reader: string): boolean {
+  const variables = new SharedVariables([{ name: 'execute', code: codeOf(writer), isRun: false }]);
+  return variables.readIn(codeOf(reader)) !== undefined;
+}
+
+test.each([
+  ['() => { isOpen = true; }', '() => !isOpen'],
+  ['() => paid++', '() => paid > 2'],
+  ['() => roles.add("admin")', '() => [...roles].length'],
+  ['() => Object.assign(session, { isAdmin: true })', '() => session.isAdmin'],
+  ['() => { Object.assign(session, { isAdmin: true }); }', '() => session.isAdmin'],
+  ['() => { const user = users.get("a"); user.isAdmin = true; }', '() => users.get("a").isAdmin'],
+  ['async () => { await session.elevate(); }', '() => session.isAdmin'],
+  ['(_, { context }) => { context.balance -= 60; }', '() => context.balance >= 0'],
+])('%s changes what %s reads', (writer, reader) => {
+  expect(isShared(writer, reader)).toBe(true);
+});
+
+test.each([
+  ['() => { log.push("ran"); }', '() => { log.push("asked"); }'],
+  ['() => { logger.info("ran"); }', '({ args }) => { logger.info(args); return args.n > 1; }'],
+  ['() => { calls++; }', '() => { calls += 1; }'],
+  ['() => { let total = 0; total += 1; }', '() => total > 1'],
+  ['() => { block = true; }', '() => ({ block: true })'],
+  ['() => { console.log("name = 1"); }', '({ toolCall }) => console.log(toolCall.name, name)'],
+  ['({ path }) => paths.resolve(path)', '({ args }) => paths.resolve(args.path) === "/"'],
+  ['(_, { context }) => { context.isOpen = true; }', '({ context }) => context.isOpen'],
+])('%s changes nothing that %s reads from its closure', (writer, reader) => {
+  expect(isShared(writer, reader)).toBe(false);
+});
