@@ -94,9 +94,9 @@ describe('a hook that reads what was only sampled', () => {
     expect(await resultOf(options, [neverEnds('terminated')])).toMatchObject(open('results.read'));
   });
 
-  test("proves nothing if it is a message's time", async () => {
-    const options = { shouldStopAfterTurn: ({ message }) => message.timestamp < 0 };
-    expect(await resultOf(options, [neverEnds('stopped')])).toMatchObject(open('timestamp'));
+  test.each(['timestamp', 'model'])("proves nothing if it is a message's %s", async (field) => {
+    const options = { shouldStopAfterTurn: ({ message }) => message[field] === 'another' };
+    expect(await resultOf(options, [neverEnds('stopped')])).toMatchObject(open(field));
   });
 });
 

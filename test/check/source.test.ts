@@ -19,6 +19,7 @@ test.each([
   ['() => { const user = users.get("a"); user.isAdmin = true; }', '() => users.get("a").isAdmin'],
   ['async () => { await session.elevate(); }', '() => session.isAdmin'],
   ['(_, { context }) => { context.balance -= 60; }', '() => context.balance >= 0'],
+  ['(_, { context }) => { context.isAdmin = true; }', '() => session.isAdmin'],
 ])('%s changes what %s reads', (writer, reader) => {
   expect(isShared(writer, reader)).toBe(true);
 });

@@ -44,6 +44,12 @@ test("a witness goes through the workflow's steps, and no state's own model is c
   ]);
 });
 
+test('a `when` that accepts every example proves nothing', async () => {
+  const onlyYes = { results: { verify: [{ ok: true }] } };
+  const { properties } = await checkNarrowly({ tools, workflow: deskWith() }, [verifiedFirst], {}, onlyYes);
+  expect(properties[0]).toMatchObject(open('accepted every example'));
+});
+
 test('a guard that reads a result with no example proves nothing', async () => {
   const { properties } = await checkNarrowly({ tools, workflow: deskWith() }, [neverRuns(refund)]);
   expect(properties[0]).toMatchObject(open('results.verify'));
@@ -249,6 +255,24 @@ describe('nested agents', () => {
     ];
     const report = await checkNarrowly({ tools: [child('desk', { tools })] }, properties, {}, callsFor('desk'));
     expect(verdictsOf(report)).toEqual(['violated', 'violated', 'violated', 'holds']);
+  });
+
+  test("a child's workflow that starts from the context proves nothing, unless that is frozen", async () => {
+    const workflow = createMachine({
+      context: ({ input }) => ({ isAdmin: input.isAdmin }),
+      on: { 'call.refund': { guard: ({ context }) => context.isAdmin } },
+    });
+    const verdictWith = async (context) =>
+      (
+        await checkNarrowly(
+          { tools: [child('desk', { tools, workflow })], context },
+          [neverRuns(refund)],
+          {},
+          callsFor('desk'),
+        )
+      ).verdict;
+    expect(await verdictWith({ isAdmin: false })).toBe('incomplete');
+    expect(await verdictWith(Object.freeze({ isAdmin: false }))).toBe('holds');
   });
 
   test('a child that is nested too deep never starts', async () => {

@@ -4,7 +4,7 @@
 import { isObject } from '../../kernel/json.ts';
 import type { AgentMessage } from '../../kernel/messages/messages.ts';
 import type { BeforeToolCall, TurnContext } from '../../kernel/options/hooks.ts';
-import { causeOf, CAUSES, isDeeplyFrozen, sampleOf, tripwire } from './samples.ts';
+import { causeOf, CAUSES, isDeeplyFrozen, isReportOfChild, sampleOf, tripwire } from './samples.ts';
 
 /**
  * Paths such as `toolResults.*.toolName`. To reach an object or an array is to read its keys or its length. A message of
@@ -28,8 +28,8 @@ const FROZEN = /^(message|toolResults\.)/;
 
 const RESULT_CONTENT = /^(result|toolResults\.\*)\.content$/;
 
-/** A real message has these, and one in a search has not. */
-const STAMPS = ['id', 'timestamp'];
+/** A real message has other values here than one in a check. */
+const STAMPS = ['id', 'timestamp', 'provider', 'model'];
 const MESSAGE = /^(message|(toolResults|messages)\.[^.]+)$/;
 
 /** Gives the copy of a part, which `make` makes unless it has one already. */
@@ -52,6 +52,7 @@ export function watch(value: unknown, path: string, reads: Reads, copier?: Copie
       // Which blocks a result has is as unknown as its words.
       const cause = causeOf(RESULT_CONTENT.test(at) ? (item as { text?: string }[])[0]?.text : item);
       if (cause !== undefined) reads.add(sampleOf(cause));
+      if (at.endsWith('.details.usage') && isReportOfChild(value)) reads.add(sampleOf(CAUSES.childUsage));
       const make = (): unknown => watch(item, at, reads, copier);
       watchedItem ??= copier ? copier(at, key, item, make) : make();
       return watchedItem;
@@ -59,10 +60,12 @@ export function watch(value: unknown, path: string, reads: Reads, copier?: Copie
     define(copy, key, get, isFrozen);
   }
   for (const key of MESSAGE.test(path) ? STAMPS : []) {
-    const get = (): void => {
+    const get = (): unknown => {
       reads.add(sampleOf(CAUSES.stamp(key)));
+      return Reflect.get(value, key);
     };
-    if (!(key in copy)) Object.defineProperty(copy, key, { get });
+    // Not enumerable, so that to print or copy a message is not to depend on these.
+    Object.defineProperty(copy, key, { get, enumerable: false });
   }
   return isFrozen ? Object.freeze(copy) : copy;
 }

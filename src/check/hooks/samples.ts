@@ -18,16 +18,21 @@ export const CAUSES = {
   userTexts: "the user's words: give examples of them in userTexts",
   result: (tool: string): string => `a result of ${tool}: give an example of each kind in results.${tool}`,
   failure: (tool: string): string => `a result of ${tool} that is an error: add an Error to results.${tool}`,
+  childUsage: 'the usage of a nested agent, of which only the least and the most are explored',
   changedResult: 'a result that afterToolCall may change in ways that were not explored',
   block: 'the wording of a block by a hook whose answer was guessed',
   rewrite: 'a text that afterReply may have rewritten',
   refusal: "the wording of the workflow's refusal",
-  stamp: (field: string): string => `a message's ${field}, which is another in every run`,
+  stamp: (field: string): string => `a message's ${field}, which a check makes up`,
   unfrozen: (option: string): string =>
     `a ${option} that is not deeply frozen, so that a tool may change it: freeze it, or move the rule into a workflow`,
 };
 
 export const isOfResult = (cause: string): boolean => cause.startsWith('a result of ');
+
+/** The `details` of a tool that runs an agent. */
+export const isReportOfChild = (details: unknown): details is Record<string, unknown> =>
+  isObject(details) && Object.keys(details).join() === 'reason,usage';
 
 const isPlain = (value: unknown): value is Record<string, unknown> =>
   Array.isArray(value) ||

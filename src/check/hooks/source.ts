@@ -26,6 +26,9 @@ const CHANGED_ARGUMENTS = anyOf(
   String.raw`\bargs${PATH}+?(?:${ASSIGNS}|${ADDS})`,
   String.raw`${BY_FUNCTION}[\w.]*\bargs\b`,
 );
+/** A closure may hold the context under any name, so a field that is changed there is known by its own, with its dot. */
+const CHANGED_FIELD = anyOf(String.raw`\b(?:context|deps)(\.[\w$]+)${PATH}*?(?:${ASSIGNS}|${ADDS})`);
+const READ_FIELD = anyOf(String.raw`${NAME}\??(\.[\w$]+)`);
 /** Not the key of an object literal. */
 const MENTIONED = anyOf(String.raw`(?<![{,]\s*(?=[\w$]+\s*:))${NAME}`);
 const ALIAS = anyOf(String.raw`\b(?:const|let|var)\s+([\w$]+)\s*=\s*${NAME}(?=[.[;])`);
@@ -58,12 +61,16 @@ function changedBy(code: unknown): string[] {
   const changed = namesBy(CHANGED, source.replaceAll(/\b(?:const|let|var)\s+[\w$]+\s*=/g, '('));
   const aliased = Array.from(source.matchAll(ALIAS), ([, alias = '', of = '']) => (changed.includes(alias) ? of : ''));
   const isFree = isFreeIn(source);
-  return [...changed, ...aliased].filter((name) => name && (isFree(name) || GIVEN_AND_SHARED.includes(name)));
+  const names = [...changed, ...aliased].filter((name) => name && (isFree(name) || GIVEN_AND_SHARED.includes(name)));
+  return [...names, ...namesBy(CHANGED_FIELD, source)];
 }
 
 function readBy(code: unknown): string[] {
   const source = withoutText(code);
-  return namesBy(MENTIONED, source.replaceAll(ONLY_CHANGED, ' ( ')).filter(isFreeIn(source));
+  const reading = source.replaceAll(ONLY_CHANGED, ' ( ');
+  const isFree = isFreeIn(source);
+  const fields = [...reading.matchAll(READ_FIELD)].flatMap(([, name = '', field = '']) => (isFree(name) ? field : []));
+  return [...namesBy(MENTIONED, reading).filter(isFree), ...fields];
 }
 
 export const assignsArguments = (code: unknown): boolean => withoutText(code).search(CHANGED_ARGUMENTS) >= 0;

@@ -5,7 +5,7 @@ import { copyArgs } from '../../kernel/work/workflow.ts';
 import type { ApplicationEvent, WorkflowState, WorkflowTransition } from '../../kernel/workflow/types.ts';
 import { isForbidden, type Move, type Workflow } from '../../kernel/workflow/workflow.ts';
 import { leavesOf } from '../arguments/paths.ts';
-import { tripwire } from '../hooks/samples.ts';
+import { CAUSES, isDeeplyFrozen, isReportOfChild, tripwire } from '../hooks/samples.ts';
 import type { WorkflowEffect } from '../data/notes.ts';
 import type { Budget } from '../explore/budget.ts';
 import { Interner } from '../explore/interner.ts';
@@ -88,6 +88,19 @@ export class WorkflowStates {
     return isRead;
   }
 
+  /** Whether its first state depends on something that a tool can change. */
+  startsFromUnfrozen(): boolean {
+    const { context } = this;
+    if (Object(context) !== context || isDeeplyFrozen(context)) return false;
+    let isRead = false;
+    try {
+      this.workflow.initial(tripwire(context as object, () => (isRead = true)));
+    } catch {
+      return true;
+    }
+    return isRead;
+  }
+
   /** Takes the first steps again, now that guards and actions have run many times. */
   isImpure(): boolean {
     return this.#firstSteps.some(({ from, input }) => {
@@ -114,6 +127,15 @@ export class WorkflowStates {
     this.#budget.effort += STEP_IN_STATES;
     const event = copyArgs(shared) as ApplicationEvent;
     let doubt: string | undefined;
+    const { result } = event;
+    if (isReportOfChild(result)) {
+      const { usage } = result;
+      const get = (): unknown => {
+        doubt = `the workflow reads ${CAUSES.childUsage}`;
+        return usage;
+      };
+      Object.defineProperty(result, 'usage', { get, enumerable: true });
+    }
     if (sample) {
       const get = (): unknown => {
         doubt = `the workflow reads ${sample.cause}`;

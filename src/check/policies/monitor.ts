@@ -32,6 +32,8 @@ export interface MonitorFacts {
   readonly about: readonly string[];
   /** What it reads of an event, besides the type and the name. */
   readonly reads: { readonly args: boolean; readonly result: boolean; readonly approved: boolean };
+  /** Set if it tells results apart by a `when`. Undefined for an event that `when` is not asked about. */
+  readonly accepts?: ((event: Observation) => boolean | undefined) | undefined;
   /** The user's functions in it. */
   readonly code: readonly unknown[];
   /** The numbers of calls that it states. */

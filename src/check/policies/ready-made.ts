@@ -99,9 +99,11 @@ export function precededBy<Args = CallArguments, Result = unknown>(
   const name = `precededBy(${inCode(guarded)}, ${inCode(required)})`;
   const isStart = startsOf(guarded);
   const missing = when ? `no accepted result of ${inWords(required)}` : `no success of ${inWords(required)}`;
+  const accepts = ({ type, name: called, result, args }: Observation): boolean | undefined =>
+    type === 'result' && required.includes(called) ? Boolean(when?.(result as Result, args as Args)) : undefined;
   const rule: Rule<boolean> = {
     name,
-    facts: { hears: [...new Set([...guarded, ...required])], about: guarded, code: [when] },
+    facts: { hears: [...new Set([...guarded, ...required])], about: guarded, code: [when], accepts: when && accepts },
     reads: when && { args: true, result: true },
     initial: false,
     isRelevant: (event) => isStart(event) || (event.type === 'result' && required.includes(event.name)),

@@ -27,7 +27,7 @@ export function codeOf(workflow: Workflow | undefined): unknown[] {
   const visit = (value: unknown): void => {
     if (Object(value) !== value || found.has(value)) return;
     found.add(value);
-    for (const [key, inner] of Object.entries(value as object)) if (key !== 'meta' && key !== 'context') visit(inner);
+    for (const [key, inner] of Object.entries(value as object)) if (key !== 'meta') visit(inner);
   };
   visit(workflow?.machine.config);
   visit(workflow?.machine.implementations);

@@ -5,6 +5,7 @@ import { exampleFrom, randomRun, type Catch, type RunPlan } from '../hunt/random
 import { toolsNamedBy, type Property } from '../properties.ts';
 import type { Goal } from '../search/goals.ts';
 import { familyOf, plainVariant, type Subject } from '../subject/subject.ts';
+import { CAUSES } from '../hooks/samples.ts';
 import { codeOf } from '../subject/workflow-traits.ts';
 import { claimOf, ruleClaims, type Evidence } from './claims.ts';
 import { familyFor, sharedFor, type Family, type Shared } from './family.ts';
@@ -92,11 +93,19 @@ export class Inquiry {
   }
 
   /** A guard that keeps something of its own, or shares it with a tool, has no states that a search could go through. */
-  #doubtWorkflows({ workflow, children }: Shared): void {
-    for (const child of children.values()) this.#doubtWorkflows(child);
-    const [variable] = codeOf(workflow?.workflow).flatMap((code) => this.#subject.variables.readIn(code)?.cause ?? []);
-    if (!variable && !workflow?.isImpure()) return;
-    const doubted = incomplete(variable ? `the workflow reads ${variable}` : IMPURE_WORKFLOW);
+  #doubtWorkflows({ workflow, children }: Shared, isNested = false): void {
+    for (const child of children.values()) this.#doubtWorkflows(child, true);
+    if (!workflow) return;
+    const [variable] = codeOf(workflow.workflow).flatMap((code) => this.#subject.variables.readIn(code)?.cause ?? []);
+    // A child's workflow starts anew for each call, from the context as the tools have left it.
+    const cause =
+      (variable && `the workflow reads ${variable}`) ||
+      (workflow.isImpure() && IMPURE_WORKFLOW) ||
+      (isNested &&
+        workflow.startsFromUnfrozen() &&
+        `a nested agent's workflow starts from ${CAUSES.unfrozen('context')}`);
+    if (!cause) return;
+    const doubted = incomplete(cause);
     for (const claim of this.#judged.keys()) if (!claim.isRule) this.#judged.set(claim, doubted);
   }
 

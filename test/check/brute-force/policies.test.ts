@@ -76,7 +76,9 @@ test.each(SEEDS)('check and audit agree with real Agents on workflows, hooks and
     }
     if (verdict !== 'incomplete') return [];
     const [, idleTool] = /^(\w+) never starts/.exec(note) ?? [];
-    const isExcused = readsContext || (!breach && VACUOUS.test(note) && !broken.has(`neverRuns('${idleTool}')`));
+    const isExcused =
+      readsContext ||
+      (!breach && (VACUOUS.test(note) || note.includes('could break it')) && !broken.has(`neverRuns('${idleTool}')`));
     return isExcused ? [] : `${property} is ${breach ? 'broken' : 'kept'}, but incomplete: ${note}`;
   });
   expect(disagreements, JSON.stringify({ ...chosen, calls })).toEqual([]);
