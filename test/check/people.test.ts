@@ -36,6 +36,17 @@ describe('an edited call', () => {
     expect(report.unreached.join()).not.toContain('isEdited');
   });
 
+  test("passes a hook that looks for it in the model's reply", async () => {
+    const beforeToolCall = ({ messages }) => ({ block: messages.at(-1).content.at(-1).arguments.amount > 100 });
+    const { violations } = await checkNarrowly(
+      { tools: [pay], beforeToolCall, limits: { turns: 1 } },
+      [cap],
+      {},
+      { calls },
+    );
+    expect(violations[0].trace).toContain('The approval of pay is granted, with the edit {"amount":120}.');
+  });
+
   test('passes a hook that adds up what the model asked for', async () => {
     function beforeToolCall({ args, messages }) {
       const asked = messages.slice(1, -1).flatMap(({ role, content }) => (role === 'assistant' ? content : []));

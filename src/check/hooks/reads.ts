@@ -1,7 +1,7 @@
 // Which parts of its argument a hook or a predicate looks at. A pure function cannot tell two values apart that agree
 // on all that it read, so only those parts have to be remembered.
 
-import { isObject } from '../../kernel/json.ts';
+import { isObject, sameJson } from '../../kernel/json.ts';
 import type { AgentMessage } from '../../kernel/messages/messages.ts';
 import type { BeforeToolCall, TurnContext } from '../../kernel/options/hooks.ts';
 import { causeOf, CAUSES, isDeeplyFrozen, isReportOfChild, sampleOf, tripwire } from './samples.ts';
@@ -94,7 +94,10 @@ function copierFor(fields: object, reads: Reads): Copier {
   return (path, key, item, make) => {
     if (given.toolCall && path === 'messages.assistant.content.*') {
       reads.add(`${path}.id`);
-      if (isObject(item) && item.id === given.toolCall.id) return given.toolCall;
+      // After an edit the history still has the call as the model made it.
+      const isSame =
+        isObject(item) && item.id === given.toolCall.id && sameJson(item.arguments, given.toolCall.arguments);
+      if (isSame) return given.toolCall;
     }
     const place = placeOf(path, key);
     if (place < 0) return make();

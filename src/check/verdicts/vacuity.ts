@@ -41,9 +41,12 @@ export function onesidedGuard({ precision }: Unreachable, family: Family): strin
 
 /** A model can vary a string for ever, and the examples cannot. */
 export function endsByExamples({ precision }: Unreachable, { checker }: Family): string | undefined {
-  const storesStrings = precision.tracked.has('workflow') && checker.explorer.setup.workflow?.storesStrings;
-  return storesStrings
-    ? 'it rests on a workflow that remembers arguments, of which a model has more than the examples: set limits.turns'
+  const { reads, tracked } = precision;
+  const remembers =
+    (tracked.has('workflow') && checker.explorer.setup.workflow?.storesStrings && 'a workflow that remembers') ||
+    (reads.has('messages.assistant.content.*.arguments') && 'a hook that reads earlier');
+  return remembers
+    ? `it rests on ${remembers} arguments, of which a model has more than the examples: set limits.turns`
     : undefined;
 }
 
@@ -138,6 +141,9 @@ export async function unbreakable(monitor: Monitor, family: Family): Promise<str
     const keys = new Set(calls.map((event) => monitor.keyOf?.(event) ?? ''));
     if (keys.has('undefined') && [...keys].every((key) => key === 'undefined' || key === ''))
       return '"per" gave undefined for every call: mend the name of the field that it reads';
+    const answers = calls.map((event) => monitor.facts.accepts?.(event));
+    if (answers.includes(true) && !answers.includes(false))
+      return '"when" accepted every example: add a result that it refuses to results';
     if (
       canBreak(states, [
         ...calls,
