@@ -25,7 +25,6 @@ export type Status =
   | 'compacting'
   | 'streaming'
   | 'retrying'
-  | 'compacting'
   | 'tool-preflight'
   | 'awaiting-approval'
   | 'tool-batch'

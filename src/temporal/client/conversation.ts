@@ -10,7 +10,7 @@ import type { RemoteRunner } from './remote-runner.ts';
 
 /** An Agent's state, less what only the worker and the workflow know. */
 export interface RemoteState<Context = unknown> extends Omit<HandleState<Context>, keyof ConfiguredState> {
-  readonly status: 'idle' | 'running' | 'awaiting-approval';
+  readonly status: 'idle' | 'running' | 'awaiting-approval' | 'awaiting-result';
 }
 
 /** A ticket whose `cancel` has to ask the store. */
