@@ -146,6 +146,6 @@ for (const [name, size, measure] of CASES) {
   await measure(size);
   const times = [await measure(size), await measure(10 * size)];
   console.log(
-    `| ${name} | ${size.toLocaleString('en')} | ${times.map((ms) => Number(ms.toPrecision(3))).join(' | ')} |`,
+    `| ${String(name)} | ${size.toLocaleString('en')} | ${times.map((ms) => Number(ms.toPrecision(3))).join(' | ')} |`,
   );
 }

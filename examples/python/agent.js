@@ -14,9 +14,10 @@ const refund = tool({
   },
   needsApproval: true,
   execute({ order, amount }) {
+    const what = `${String(amount)} for order ${String(order)}`;
     // This goes to standard error, and cannot disturb the protocol.
-    console.log(`refunding ${amount} for ${order}`);
-    return `Refunded ${amount} for order ${order}.`;
+    console.log(`refunding ${what}`);
+    return `Refunded ${what}.`;
   },
 });
 

@@ -4,8 +4,20 @@ import fc from 'fast-check';
 import { Agent, agentTool, runLoop, textOf, toolResult } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
-import { and, assign, createMachine, emit, enqueueActions, fromPromise, log, not } from 'xstate';
-import { raise, setup, spawnChild, stateIn } from 'xstate';
+import {
+  and,
+  assign,
+  createMachine,
+  emit,
+  enqueueActions,
+  fromPromise,
+  log,
+  not,
+  raise,
+  setup,
+  spawnChild,
+  stateIn,
+} from 'xstate';
 import { z } from 'zod';
 import { scripted } from '../support/agent.ts';
 import { calls, fail, resultsIn, spyTool } from '../support/script.ts';

@@ -53,7 +53,12 @@ function observe(logic, { id, input: given, events, watchedFrom }) {
 test('the tool actors of a run do, and show an observer, just what the plain chart does', () => {
   const remembered = runMachine.implementations.actors.tool;
   expect(remembered).not.toBe(toolMachine);
-  const scenario = fc.record({ id: fc.nat(3), input, watchedFrom: fc.nat(12), events: fc.array(event, { minLength: 10, maxLength: 40 }) });
+  const scenario = fc.record({
+    id: fc.nat(3),
+    input,
+    watchedFrom: fc.nat(12),
+    events: fc.array(event, { minLength: 10, maxLength: 40 }),
+  });
   fc.assert(
     fc.property(scenario, (steps) => void expect(observe(remembered, steps)).toEqual(observe(toolMachine, steps))),
     { seed: 1, numRuns: 1000 },

@@ -88,7 +88,7 @@ export function editBehaviours(start: Start): void {
     await agent.approve(a.approvalId, { args: a.args });
     await agent.approve(b.approvalId, { args: { amount: 3 } });
     const results = resultsIn((await agent.waitForIdle()).messages);
-    expect(tool.runs.map(({ amount }) => amount).toSorted()).toEqual([100, 300]);
+    expect(tool.runs.map(({ amount }) => amount).toSorted((a, b) => a - b)).toEqual([100, 300]);
     expect(results.map(({ edited }) => edited)).toEqual([undefined, true]);
   });
 

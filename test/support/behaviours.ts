@@ -31,7 +31,7 @@ type Verb =
   | 'waitForIdle';
 
 /** Any verb may answer with a promise, and so may `state`. `state` is read after `agent_end` or a suspension only. */
-export type Handle = Pick<Agent, 'subscribe'> & {
+export type Handle = { subscribe(...args: Parameters<Agent['subscribe']>): unknown } & {
   [V in Verb | 'configure' | 'reset']: (...args: Parameters<Agent[V]>) => Promise<Awaited<ReturnType<Agent[V]>>>;
 } & { state: Promise<Agent['state']> };
 
