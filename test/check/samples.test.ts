@@ -2,7 +2,7 @@
 
 import { Agent, tool, toolResult } from 'loopchart';
 import { alwaysStops, approvedFirst, atMost, canEnd, canRun, invariant, neverEnds } from 'loopchart/check';
-import { neverAfter, neverRuns, precededBy, stopsWithin } from 'loopchart/check';
+import { monitor, neverAfter, neverRuns, precededBy, stopsWithin } from 'loopchart/check';
 import { compaction } from 'loopchart/compaction';
 import { describe, expect, test } from 'vitest';
 import { scriptedModel } from 'loopchart/testing';
@@ -266,6 +266,15 @@ describe('a policy that was not put to the test', () => {
     ],
   ])('proves nothing if it %s', async (_, policy, words) => {
     expect(await resultOf({ tools }, [policy], {}, { calls })).toMatchObject(open(words));
+  });
+
+  test('is none if the schema keeps it, or if it reads no values', async () => {
+    const deploy = toolNamed('deploy', { parameters: z.object({ env: z.enum(['staging']) }) });
+    const properties = [
+      approvedFirst(deploy, { unless: ({ env }) => env !== 'prod' }),
+      monitor('idle', { initial: 0, next: (state) => state, holds: () => true }),
+    ];
+    expect((await checkNarrowly({ tools: [deploy] }, properties, {}, { calls: [] })).verdict).toBe('holds');
   });
 
   test('is not broken by a result that was made up', async () => {

@@ -27,6 +27,8 @@ test.each([
 test.each([
   ['() => { log.push("ran"); }', '() => { log.push("asked"); }'],
   ['() => { logger.info("ran"); }', '({ args }) => { logger.info(args); return args.n > 1; }'],
+  ['() => { log.info("ran"); }', '({ args }) => args.n > 1 && log.info(args)'],
+  ['() => { seen.note("ran"); }', '({ args }) => { if (args.n > 1) seen.note(args); }'],
   ['() => { calls++; }', '() => { calls += 1; }'],
   ['() => { let total = 0; total += 1; }', '() => total > 1'],
   ['() => { block = true; }', '() => ({ block: true })'],

@@ -275,6 +275,19 @@ describe('nested agents', () => {
     expect(await verdictWith(Object.freeze({ isAdmin: false }))).toBe('holds');
   });
 
+  test("a child's request shows the arguments that its call would run with", async () => {
+    const deploy = toolNamed('deploy', {
+      parameters: z.object({ env: z.string().default('prod') }),
+      needsApproval: true,
+    });
+    const property = invariant('never prod', (state) =>
+      state.pendingApprovals.every((one) => one.arguments.env !== 'prod'),
+    );
+    const calls = [{ name: 'desk', arguments: { prompt: 'Help.' } }, { name: 'deploy' }];
+    const report = await checkNarrowly({ tools: [child('desk', { tools: [deploy] })] }, [property], {}, { calls });
+    expect(report.verdict).toBe('violated');
+  });
+
   test('a child that is nested too deep never starts', async () => {
     const verdictAt = async (maxDepth) => {
       const options = { tools: [child('lead', { maxDepth, tools: [child('worker', { tools })] })] };

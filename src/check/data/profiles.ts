@@ -2,7 +2,7 @@
 // that it runs with, and the result of each thing that its tool may do.
 
 import type { Ending } from '../../../machines/run-context.ts';
-import { toJson } from '../../kernel/json.ts';
+import { toJson, type JsonObject } from '../../kernel/json.ts';
 import type { ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
 import { resolveConfig, resolveSettings, type Config, type Settings } from '../../kernel/options/settings.ts';
 import { signatureOf } from '../../kernel/records/carried.ts';
@@ -189,12 +189,21 @@ class Profiler implements Stage {
   }
 }
 
-/** `endingsOf` gives the ways in which the agent that a tool runs may end. */
-export async function profilesOf(
-  setting: Setting,
-  endingsOf: (tool: string) => readonly Ending['reason'][],
-  budget: Budget,
-): Promise<Profile[]> {
+export interface KnownOfChildren {
+  /** The ways in which the agent that a tool runs may end. */
+  endings: ReadonlyMap<string, readonly Ending['reason'][]>;
+  /** Of all agents below this one. */
+  profiles: readonly Profile[];
+}
+
+/** A child asks for the approval of the arguments that its call would run with, and of no call that it refuses. */
+function asChildAsks(outcome: ToolOutcome, { profiles }: KnownOfChildren): ToolOutcome[] {
+  if (outcome.is !== 'ask' || !outcome.about) return [outcome];
+  const asking = profiles.filter(({ call, refusal }) => call === outcome.about && !refusal);
+  return asking.map(({ name, args }) => ({ is: 'ask', about: { name, arguments: args as JsonObject } }));
+}
+
+export async function profilesOf(setting: Setting, children: KnownOfChildren, budget: Budget): Promise<Profile[]> {
   const { subject, isProof } = setting;
   const { bounds, calls, options, tools } = subject;
   const profiler = new Profiler(setting);
@@ -209,7 +218,8 @@ export async function profilesOf(
   const makesCalls = bounds.replies.includes('calls') || bounds.replies.includes('cut');
   for (const call of makesCalls ? calls : []) {
     budget.enforceWhole();
-    const outcomes = (): ToolOutcome[] => outcomesOf(subject, call, endingsOf(call.name));
+    const outcomes = (): ToolOutcome[] =>
+      outcomesOf(subject, call, children.endings.get(call.name) ?? []).flatMap((one) => asChildAsks(one, children));
     profiles.push(await profiler.profile(profiles.length, call, true, outcomes));
   }
   for (const call of refusedCalls(subject))

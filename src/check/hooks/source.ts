@@ -9,7 +9,7 @@ const PATH = String.raw`(?:\??\.[\w$]+|\[[^\]]*\])`;
 const ASSIGNS = String.raw`\s*(?:\+\+|--|(?:[-+*/%]|\|\||&&|\?\?)?=(?![=>]))`;
 const ADDS = String.raw`\.(?:add|set|delete|clear|push|unshift)\(`;
 const TAKES = String.raw`\.(?:pop|shift|splice)\(`;
-const STATEMENT = String.raw`(?:(?<=[;{}]\s*)|(?<=\bvoid\s+\(?))(?:await\s+)?`;
+const STATEMENT = String.raw`(?:(?<=(?:[;{})]|\belse\s)\s*)|(?<=\bvoid\s+\(?))(?:await\s+)?`;
 const BY_FUNCTION = String.raw`(?:Object\.assign\(\s*|\bdelete\s+)`;
 
 const anyOf = (...patterns: string[]): RegExp => new RegExp(patterns.join('|'), 'g');
@@ -32,6 +32,8 @@ const READ_FIELD = anyOf(String.raw`${NAME}\??(\.[\w$]+)`);
 /** Not the key of an object literal. */
 const MENTIONED = anyOf(String.raw`(?<![{,]\s*(?=[\w$]+\s*:))${NAME}`);
 const ALIAS = anyOf(String.raw`\b(?:const|let|var)\s+([\w$]+)\s*=\s*${NAME}(?=[.[;])`);
+/** To log is to change nothing. */
+const LOGGING = /[\w$.]+\.(?:log|info|warn|error|debug|trace)\(/g;
 const TEXT = /'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|\/\/.*|\/\*[^]*?\*\//g;
 /** Declarations, and the parameters of arrow functions, of other functions and of the method itself. */
 const DECLARING = [
@@ -44,7 +46,7 @@ const GIVEN_AND_SHARED = ['context', 'deps'];
 
 const sourceOf = (code: unknown): string => (typeof code === 'function' ? Function.prototype.toString.call(code) : '');
 
-const withoutText = (code: unknown): string => sourceOf(code).replaceAll(TEXT, ' ');
+const withoutText = (code: unknown): string => sourceOf(code).replaceAll(TEXT, ' ').replaceAll(LOGGING, '(');
 
 const namesBy = (pattern: RegExp, source: string): string[] =>
   Array.from(source.matchAll(pattern), (found) => found.slice(1).find(Boolean) as string);
@@ -78,6 +80,15 @@ export const assignsArguments = (code: unknown): boolean => withoutText(code).se
 /** Whether the code has one of these words. */
 export const mentions = (code: unknown, ...words: string[]): boolean =>
   (withoutText(code).match(/[\w$]+/g) ?? []).some((word: string) => words.includes(word));
+
+/** The numbers that are written in these functions. */
+export const numbersIn = (code: readonly unknown[]): number[] =>
+  (
+    code
+      .map(withoutText)
+      .join('\n')
+      .match(/(?<![\w.])\d+(\.\d+)?/g) ?? []
+  ).map(Number);
 
 /** The strings that are written in these functions. */
 export const stringsIn = (code: readonly unknown[]): string[] => quotedIn(code.map(sourceOf).join('\n'));

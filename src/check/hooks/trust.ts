@@ -145,6 +145,8 @@ export class HookTrust {
     // A hook that reads the past is guessed anyway.
     if (real.reads.size > 0) tally.verdicts.add('yes').add('no');
     tally.verdicts.add(real.verdict);
+    // To change the arguments is the other answer of a hook that is there for that.
+    if (real.changedArguments) tally.verdicts.add('yes');
     tally.readExamples ||= readArguments || probed.verdict !== real.verdict;
   }
 

@@ -35,7 +35,8 @@ export interface Repeats {
   readonly guards: readonly string[];
   /** How often the run has asked for each call, by its id. */
   readonly asked: Readonly<Record<number, number>>;
-  readonly memories: Map<number, Memory>;
+  /** By the ids of the workflow's state and of the observer's. */
+  readonly memories: Map<number, Memory>[];
 }
 
 export interface Remembered {
@@ -71,11 +72,12 @@ export class Memories {
   }
 
   memory({ workflow, observer, repeats }: Remembered): Memory {
-    const key = (workflow?.id ?? 0) * PAIR + (observer?.id ?? 0);
-    let memory = repeats.memories.get(key);
+    const byObserver = (repeats.memories[workflow?.id ?? 0] ??= new Map());
+    const key = observer?.id ?? 0;
+    let memory = byObserver.get(key);
     if (!memory) {
       memory = { id: this.#count++, workflow, observer, repeats };
-      repeats.memories.set(key, memory);
+      byObserver.set(key, memory);
       this.#budget.bytes += BYTES.memory;
     }
     return memory;
@@ -93,7 +95,7 @@ export class Memories {
   repeats(guards: readonly string[], asked: Repeats['asked']): Repeats {
     return this.#repeats.get(JSON.stringify([guards, asked]), (id) => {
       this.#budget.bytes += BYTES.memory;
-      return { id, guards, asked, memories: new Map() };
+      return { id, guards, asked, memories: [] };
     });
   }
 

@@ -41,9 +41,14 @@ export interface Label {
   readonly notes: readonly LabelledNote[];
 }
 
+/** Notes have many shapes, so what the search's inner loop reads of one is copied to here. */
 interface LabelledNote {
   readonly id: number;
   readonly note: Note;
+  readonly type: Note['type'];
+  readonly call: number | undefined;
+  readonly group: number;
+  readonly groupAfter: number;
   /** The parts of a memory that it can read or change. */
   readonly parts: Parts;
 }
@@ -92,8 +97,9 @@ export class Pasts {
   readonly #notes = new Interner<number>();
   /** By the id of a memory. */
   readonly #pasts: Map<number, Past>[] = [];
-  /** By the id of a note. */
-  readonly #splits: Map<number, readonly Split[]>[] = [];
+  /** By the ids of a note, of the candidates and of a memory. */
+  readonly #splits: Map<number, readonly Split[]>[][] = [];
+  /** By the ids of a note and of a memory. */
   readonly #others: Map<number, OtherSteps>[] = [];
   #count = 0;
 
@@ -152,7 +158,7 @@ export class Pasts {
       id,
       isReply,
       run,
-      notes: notes.map((note) => ({ id: idOf(note), note, parts: partsFor(note) })),
+      notes: notes.map((note) => labelled(note, idOf(note))),
     }));
   }
 
@@ -195,16 +201,15 @@ export class Pasts {
       edge.found.push({ past: this.past(edge.run, memory, calls), bindings: bindings ?? NONE });
       return;
     }
-    const { id, note } = entry;
-    if (!('call' in note)) {
-      for (const { memory: next, binding } of this.#othersOf(memory, id, note))
+    const { id, note, call } = entry;
+    if (call === undefined) {
+      for (const { memory: next, binding } of this.#othersOf(memory, id, note as Exclude<Note, CallNote>))
         this.#follow(edge, at + 1, next, calls, bindings && binding ? [...bindings, binding] : bindings);
       return;
     }
-    const { call } = note;
-    for (const { memory: changed, candidates, outcomes, edited } of this.#splitsOf(memory, calls, entry, note)) {
+    for (const { memory: changed, candidates, outcomes, edited } of this.#splitsOf(memory, calls, entry, call)) {
       const next = this.#memories.withParts(memory, changed, entry.parts);
-      const open = this.#callsAfter(calls, note, candidates);
+      const open = this.#callsAfter(calls, entry, call, candidates);
       this.#follow(edge, at + 1, next, open, bindings && [...bindings, { call, candidates, outcomes, edited }]);
     }
   }
@@ -213,9 +218,12 @@ export class Pasts {
     if (label.run) await this.runs.prepare(past.run, label.run);
   }
 
-  #callsAfter(calls: OpenCalls, note: CallNote, candidates: Candidates): OpenCalls {
-    const { type, call } = note;
-    const group = note.type === 'edit' ? note.into : note.group;
+  #callsAfter(
+    calls: OpenCalls,
+    { type, groupAfter: group }: LabelledNote,
+    call: number,
+    candidates: Candidates,
+  ): OpenCalls {
     const memories = this.#memories;
     if (type === 'answer') return memories.withChild(memories.withCandidates(calls, call, undefined), call, undefined);
     const open = memories.withCandidates(calls, call, candidates === this.#whole[group] ? undefined : candidates);
@@ -223,14 +231,17 @@ export class Pasts {
   }
 
   /** They are worked out for the parts of the memory that the note touches, which many memories have in common. */
-  #splitsOf(whole: Memory, calls: OpenCalls, { id, parts }: LabelledNote, note: CallNote): readonly Split[] {
+  #splitsOf(whole: Memory, calls: OpenCalls, entry: LabelledNote, call: number): readonly Split[] {
+    const { id, type, group, parts } = entry;
+    const note = entry.note as CallNote;
     const memory = this.#memories.withParts(this.first.memory, whole, parts);
-    const candidates = calls.candidates[note.call] ?? (this.#whole[note.group] as Candidates);
-    const child = calls.children[note.call];
-    if (child && note.type === 'outcome')
+    const candidates = calls.candidates[call] ?? (this.#whole[group] as Candidates);
+    const child = calls.children[call];
+    if (child && type === 'outcome')
       return this.steps.split(memory, candidates, note, this.#endingsAt(child.tool, child.state));
-    const known = (this.#splits[id] ??= new Map());
-    const key = memory.id * PAIR + candidates.id;
+    const byCandidates = (this.#splits[id] ??= []);
+    const known = (byCandidates[candidates.id] ??= new Map());
+    const key = memory.id;
     let splits = known.get(key);
     if (!splits) {
       splits = this.steps.split(memory, candidates, note);
@@ -285,6 +296,13 @@ export class Pasts {
       }
     return found;
   }
+}
+
+function labelled(note: Note, id: number): LabelledNote {
+  const { call, group } = 'call' in note ? note : { call: undefined, group: -1 };
+  const groupAfter = note.type === 'edit' ? note.into : group;
+  const { workflow = false, observer = false, repeats = false } = partsFor(note);
+  return { id, note, type: note.type, call, group, groupAfter, parts: { workflow, observer, repeats } };
 }
 
 /** Which kinds of note matter. */

@@ -34,6 +34,8 @@ export interface MonitorFacts {
   readonly reads: { readonly args: boolean; readonly result: boolean; readonly approved: boolean };
   /** Set if it tells results apart by a `when`. Undefined for an event that `when` is not asked about. */
   readonly accepts?: ((event: Observation) => boolean | undefined) | undefined;
+  /** It is made by `monitor`, so `reads` says only what it may read. */
+  readonly isOwn?: boolean;
   /** The user's functions in it. */
   readonly code: readonly unknown[];
   /** The numbers of calls that it states. */
@@ -172,6 +174,7 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
       hears,
       about: hears ?? [],
       reads: { args: true, result: true, approved: false },
+      isOwn: true,
       code: [next, onUserMessage, holds],
       counts: [],
       limits: limits.map((limit: number) => ({ limit })),

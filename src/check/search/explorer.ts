@@ -71,7 +71,14 @@ export class Explorer {
       );
       endings.set(tool, reasons as Ending['reason'][]);
     }
-    return profilesOf(setting, (tool) => endings.get(tool) ?? [], budget);
+    return profilesOf(setting, { endings, profiles: await this.#profilesBelow() }, budget);
+  }
+
+  async #profilesBelow(): Promise<Profile[]> {
+    const profiles: Profile[] = [];
+    for (const child of this.setup.children.values())
+      profiles.push(...((await child.#profiles) ?? []), ...(await child.#profilesBelow()));
+    return profiles;
   }
 
   async pasts(graph: Graph, precision: Precision, options: PastOptions = {}): Promise<Pasts> {

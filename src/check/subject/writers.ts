@@ -1,7 +1,9 @@
 // The user's functions that may change a variable which others read.
 
 import type { Tool } from '../../kernel/tools/tool.ts';
+import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
 import { SharedVariables, type Writer } from '../hooks/source.ts';
+import { codeOf } from './workflow-traits.ts';
 
 const RUN = ['afterReply', 'beforeToolCall', 'afterToolCall', 'shouldStopAfterTurn'];
 const NOT_RUN = ['onApproval', 'transformContext', 'convertToLlm', 'onOverflow', 'commit'];
@@ -16,5 +18,11 @@ export function sharedVariablesOf(agents: readonly object[], tools: readonly Too
       code: tool[field],
       isRun: field === 'needsApproval',
     }));
-  return new SharedVariables([...agents.flatMap(ofAgent), ...tools.flatMap(ofTool)]);
+  const ofWorkflow = (options: object): Writer[] =>
+    codeOf(resolveWorkflow(Reflect.get(options, 'workflow'))).map((code) => ({
+      name: 'the workflow',
+      code,
+      isRun: false,
+    }));
+  return new SharedVariables([...agents.flatMap(ofAgent), ...agents.flatMap(ofWorkflow), ...tools.flatMap(ofTool)]);
 }

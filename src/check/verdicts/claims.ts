@@ -11,7 +11,7 @@ import { hasTimeout, type Subject } from '../subject/subject.ts';
 import { RULES } from '../watch/rules.ts';
 import type { Family } from './family.ts';
 import { allOf, HOLDS, incomplete, orIncomplete, type Claim, type Judgement } from './judgement.ts';
-import { endsByExamples, onesidedGuard, onesidedHook, toolsAbout, unbreakable } from './vacuity.ts';
+import { endsByExamples, onesidedGuard, onesidedHook, toolsAbout, turnsOnValues, unbreakable } from './vacuity.ts';
 import { onesidedAfterHook, readsUnknownWords, toolsAllowedBy, unsureArguments } from './vacuity.ts';
 
 /** What the claims of one check know in common. */
@@ -121,19 +121,20 @@ function afterHistory(monitor: Monitor, { history }: Subject): Monitor {
 function claimOfMonitor(given: Monitor, evidence: Evidence): Claim {
   const { subject } = evidence;
   const monitor = afterHistory(given, subject);
-  const { hears, reads } = monitor.facts;
+  const { hears } = monitor.facts;
+  const readsArguments = turnsOnValues(monitor);
   const goal = breachOfMonitor(monitor, Object.keys(subject.results));
   async function afterProof({ precision }: Unreachable, family: Family): Promise<string | undefined> {
     const idle = await neverStarting(toolsAbout(given, subject), family, evidence);
     if (idle) return idle;
-    const onesided = reads.args && !precision.tracked.has('workflow') ? onesidedHook(family, hears) : undefined;
+    const onesided = readsArguments && !precision.tracked.has('workflow') ? onesidedHook(family, hears) : undefined;
     return onesided ?? unbreakable(given, family);
   }
   const alone = never(monitor.name, goal, afterProof);
   async function prove(family: Family): Promise<Judgement> {
     const proof = evidence.ruledOut.get(goal);
     // Only a search of its own shows whether it needs the workflow.
-    if (!proof || (reads.args && onesidedHook(family, hears))) return alone.prove(family);
+    if (!proof || (readsArguments && onesidedHook(family, hears))) return alone.prove(family);
     return holdsUnless(doubtOf(proof, family) ?? (await afterProof(proof, family)));
   }
   return { ...alone, prove, isMonitor: monitor.brokenAtStart === undefined };

@@ -3,7 +3,7 @@
 import { toJson } from '../../kernel/json.ts';
 import type { Profile } from '../data/profiles.ts';
 import { asksFor } from '../hooks/reads.ts';
-import { mentions, stringsIn } from '../hooks/source.ts';
+import { mentions, numbersIn, stringsIn } from '../hooks/source.ts';
 import { observerOf, ObserverStates, type ObserverInput } from '../past/observers.ts';
 import type { CallArguments, Monitor, Observation } from '../policies/index.ts';
 import type { Unreachable } from '../search/checker.ts';
@@ -11,6 +11,9 @@ import { familyOf, type Subject } from '../subject/subject.ts';
 import { INPUT_TEXT } from '../subject/steps.ts';
 import { wordsOf, type HeardEvent } from '../watch/call-events.ts';
 import type { Invariant } from '../watch/view.ts';
+import { hasGuards } from '../subject/workflow-traits.ts';
+import { accepts } from '../subject/calls.ts';
+import { schemaOf, type Tool } from '../../kernel/tools/tool.ts';
 import type { Family } from './family.ts';
 
 const membersOf = (family: Family): Family[] => [family, ...[...family.children.values()].flatMap(membersOf)];
@@ -42,11 +45,15 @@ export function onesidedGuard({ precision }: Unreachable, family: Family): strin
 /** A model can vary a string for ever, and the examples cannot. */
 export function endsByExamples({ precision }: Unreachable, { checker }: Family): string | undefined {
   const { reads, tracked } = precision;
+  const { workflow } = checker.explorer.setup;
   const remembers =
-    (tracked.has('workflow') && checker.explorer.setup.workflow?.storesStrings && 'a workflow that remembers') ||
+    (tracked.has('workflow') &&
+      workflow?.storesStrings &&
+      hasGuards(workflow.workflow) &&
+      'a workflow that remembers') ||
     (reads.has('messages.assistant.content.*.arguments') && 'a hook that reads earlier');
   return remembers
-    ? `it rests on ${remembers} arguments, of which a model has more than the examples: set limits.turns`
+    ? `it rests on ${remembers} arguments, of which a model has more than the examples: let a count end the run`
     : undefined;
 }
 
@@ -112,6 +119,28 @@ function eventsOf({ name, args: executed, toolCall, outcomes }: Profile, { resul
   ]);
 }
 
+/** Whether the examples' values can matter to it at all. */
+export const turnsOnValues = ({ facts: { isOwn, code, reads } }: Monitor): boolean =>
+  isOwn ? code.some((own) => mentions(own, 'args', 'result')) : reads.args || reads.result;
+
+/** Calls with a value that the monitor names and the schema refuses. It may be the schema that keeps the rule. */
+async function refusedCalls({ facts }: Monitor, { calls, tools }: Subject): Promise<Observation[]> {
+  const numbers = [...numbersIn(facts.code), ...facts.limits.map(({ limit }) => limit)].flatMap((n) => [
+    n - 1,
+    n,
+    n + 1,
+  ]);
+  const values = [...numbers, ...stringsIn(facts.code), 'another'];
+  const events: Observation[] = [];
+  for (const { name, arguments: valid } of new Map(calls.map((call) => [call.name, call])).values())
+    for (const [field, usual] of facts.hears?.includes(name) === false ? [] : Object.entries(valid))
+      for (const value of values.filter((one) => typeof one === typeof usual)) {
+        const args = { ...valid, [field]: value };
+        if (!(await accepts(schemaOf(tools.get(name) as Tool), () => args))) events.push({ type: 'call', name, args });
+      }
+  return events;
+}
+
 const MOST_STATES = 2_000;
 
 function canBreak(states: ObserverStates, events: readonly HeardEvent[]): boolean {
@@ -130,6 +159,7 @@ function canBreak(states: ObserverStates, events: readonly HeardEvent[]): boolea
 
 /** A rule that holds with nothing to enforce it, in whatever order the calls come, has not been put to the test. */
 export async function unbreakable(monitor: Monitor, family: Family): Promise<string | undefined> {
+  if (!turnsOnValues(monitor)) return undefined;
   const { subject, explorer } = family.checker;
   const calls: Observation[] = [];
   for (const { checker } of membersOf(family)) {
@@ -144,14 +174,9 @@ export async function unbreakable(monitor: Monitor, family: Family): Promise<str
     const answers = calls.map((event) => monitor.facts.accepts?.(event));
     if (answers.includes(true) && !answers.includes(false))
       return '"when" accepted every example: add a result that it refuses to results';
-    if (
-      canBreak(states, [
-        ...calls,
-        ...[wordsOf(subject.prompt), ...Object.values(INPUT_TEXT), ...subject.userTexts].map(
-          (text) => ({ type: 'user', text }) as const,
-        ),
-      ])
-    )
+    const texts = [wordsOf(subject.prompt), ...Object.values(INPUT_TEXT), ...subject.userTexts];
+    const events = [...calls, ...texts.map((text) => ({ type: 'user', text }) as const)];
+    if (canBreak(states, events) || canBreak(states, [...events, ...(await refusedCalls(monitor, subject))]))
       return undefined;
   } catch {
     // It was given arguments as the model wrote them, which it need not expect.
