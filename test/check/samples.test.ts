@@ -1,8 +1,20 @@
 // A proof may rest only on what the search covered in full, and on nothing that never happened.
 
 import { Agent, tool, toolResult } from 'loopchart';
-import { alwaysStops, approvedFirst, atMost, canEnd, canRun, invariant, neverEnds } from 'loopchart/check';
-import { monitor, neverAfter, neverRuns, precededBy, stopsWithin } from 'loopchart/check';
+import {
+  alwaysStops,
+  approvedFirst,
+  atMost,
+  canEnd,
+  canRun,
+  invariant,
+  neverEnds,
+  monitor,
+  neverAfter,
+  neverRuns,
+  precededBy,
+  stopsWithin,
+} from 'loopchart/check';
 import { compaction } from 'loopchart/compaction';
 import { describe, expect, test } from 'vitest';
 import { scriptedModel } from 'loopchart/testing';

@@ -12,6 +12,9 @@ function isShared(writer: string, reader: string): boolean {
 
 test.each([
   ['() => { isOpen = true; }', '() => !isOpen'],
+  ['() => { fetch(`https://shop`); isOpen = true; }', '() => !isOpen'],
+  ['() => { process.env.STAGE = "live"; }', '() => process.env.STAGE'],
+  ['(args) => { ({ isAdmin } = args); }', '() => isAdmin'],
   ['() => paid++', '() => paid > 2'],
   ['() => roles.add("admin")', '() => [...roles].length'],
   ['() => Object.assign(session, { isAdmin: true })', '() => session.isAdmin'],

@@ -1,6 +1,17 @@
 import { agentTool, tool } from 'loopchart';
-import { alwaysStops, atMost, canEnd, canRun, check, invariant, monitor, neverEnds } from 'loopchart/check';
-import { neverRuns, precededBy, totalAtMost } from 'loopchart/check';
+import {
+  alwaysStops,
+  atMost,
+  canEnd,
+  canRun,
+  check,
+  invariant,
+  monitor,
+  neverEnds,
+  neverRuns,
+  precededBy,
+  totalAtMost,
+} from 'loopchart/check';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
 import { assign, createMachine } from 'xstate';

@@ -31,10 +31,12 @@ const CHANGED_FIELD = anyOf(String.raw`\b(?:context|deps)(\.[\w$]+)${PATH}*?(?:$
 const READ_FIELD = anyOf(String.raw`${NAME}\??(\.[\w$]+)`);
 /** Not the key of an object literal. */
 const MENTIONED = anyOf(String.raw`(?<![{,]\s*(?=[\w$]+\s*:))${NAME}`);
+/** What is assigned by destructuring, outside a declaration. */
+const UNPACKED = /[(;{]\s*(\{[^{}=]*\}|\[[^[\]=]*\])\s*=(?![=>])/g;
 const ALIAS = anyOf(String.raw`\b(?:const|let|var)\s+([\w$]+)\s*=\s*${NAME}(?=[.[;])`);
 /** To log is to change nothing. */
 const LOGGING = /[\w$.]+\.(?:log|info|warn|error|debug|trace)\(/g;
-const TEXT = /'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|\/\/.*|\/\*[^]*?\*\//g;
+const TEXT = /'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|(?<!:)\/\/.*|\/\*[^]*?\*\//g;
 /** Declarations, and the parameters of arrow functions, of other functions and of the method itself. */
 const DECLARING = [
   /\b(?:const|let|var)\s+(\{[^=;]*\}|\[[^=;]*\]|[\w$]+)/g,
@@ -55,7 +57,7 @@ function isFreeIn(source: string): (name: string) => boolean {
   const declarations = DECLARING.flatMap((declaring) => namesBy(declaring, source));
   const own = new Set(declarations.join(' ').match(/[\w$]+/g));
   // Bundlers give their own helpers such names.
-  return (name) => !own.has(name) && !(name in globalThis) && !name.startsWith('__');
+  return (name) => !own.has(name) && (name === 'process' || !(name in globalThis)) && !name.startsWith('__');
 }
 
 function changedBy(code: unknown): string[] {
@@ -64,7 +66,8 @@ function changedBy(code: unknown): string[] {
   const aliased = Array.from(source.matchAll(ALIAS), ([, alias = '', of = '']) => (changed.includes(alias) ? of : ''));
   const isFree = isFreeIn(source);
   const names = [...changed, ...aliased].filter((name) => name && (isFree(name) || GIVEN_AND_SHARED.includes(name)));
-  return [...names, ...namesBy(CHANGED_FIELD, source)];
+  const unpacked = namesBy(UNPACKED, source).flatMap((pattern) => namesBy(MENTIONED, pattern));
+  return [...names, ...unpacked.filter(isFree), ...namesBy(CHANGED_FIELD, source)];
 }
 
 function readBy(code: unknown): string[] {

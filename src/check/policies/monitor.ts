@@ -1,7 +1,7 @@
 // A monitor is a rule about the calls of a whole conversation. The search, the hunt and `audit` all step it the same way.
 
 import { describe } from '../../kernel/errors.ts';
-import { canonical, copy, freeze, isObject, type Json } from '../../kernel/json.ts';
+import { canonical, copy, freeze, isObject, sameJson, type Json } from '../../kernel/json.ts';
 import { requireJson, toolNames, checkOptions, type Tools } from './inputs.ts';
 
 /** The arguments that `execute` gets, as JSON. */
@@ -155,7 +155,10 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
     const { approved: _, ...fields } = Object.getOwnPropertyDescriptors(observation);
     const event = Object.defineProperties({}, fields) as MonitorEvent;
     return orBroken(() => {
-      const given = ask('"next"', () => next(copy(state) as State, event as MonitorEvent<Args, Result>));
+      const own = copy(state);
+      const given = ask('"next"', () => next(own as State, event as MonitorEvent<Args, Result>));
+      // Most events change nothing, and that state has been judged already.
+      if (given === own && sameJson(own, state)) return { state };
       return judge(toState(given, 'what "next" gave'), () => `After ${showEvent(event)}`);
     });
   }

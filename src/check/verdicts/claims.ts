@@ -11,8 +11,18 @@ import { hasTimeout, type Subject } from '../subject/subject.ts';
 import { RULES } from '../watch/rules.ts';
 import type { Family } from './family.ts';
 import { allOf, HOLDS, incomplete, orIncomplete, type Claim, type Judgement } from './judgement.ts';
-import { endsByExamples, onesidedGuard, onesidedHook, toolsAbout, turnsOnValues, unbreakable } from './vacuity.ts';
-import { onesidedAfterHook, readsUnknownWords, toolsAllowedBy, unsureArguments } from './vacuity.ts';
+import {
+  endsByExamples,
+  onesidedGuard,
+  onesidedHook,
+  toolsAbout,
+  turnsOnValues,
+  unbreakable,
+  onesidedAfterHook,
+  readsUnknownWords,
+  toolsAllowedBy,
+  unsureArguments,
+} from './vacuity.ts';
 
 /** What the claims of one check know in common. */
 export interface Evidence {
