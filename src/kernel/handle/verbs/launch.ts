@@ -48,18 +48,19 @@ export class Launcher {
       id ?? this.#parts.newId(),
       this.#parts.now(),
     );
-    const wanted: Wanted = { verb: 'prompt', owed: 'reply', prompt, ...resolveRunOptions(others) };
+    const endsBefore = this.#ends;
+    const wanted: Wanted = { verb: 'prompt', owed: 'reply', prompt, ...resolveRunOptions(others), endsBefore };
     if (id === undefined) return this.start(wanted);
     const result = this.#prompting.get(id) ?? this.#promptOnce(id, wanted).finally(() => this.#prompting.delete(id));
     this.#prompting.set(id, result);
     return result;
   }
 
-  async continue(options: RunOptions<Schema | undefined>): Result {
+  /** `endsBefore` is for a verb that was called earlier, and has waited for the store since. */
+  async continue(options: RunOptions<Schema | undefined>, endsBefore = this.#ends): Result {
     const parts = this.#parts;
     const { data } = parts.log;
     const given = resolveRunOptions(options);
-    const endsBefore = this.#ends;
     refuseIfBusy(parts, 'continue');
     const refreshed = parts.log.refresh();
     if (refreshed) await track(parts, refreshed);
@@ -175,7 +176,7 @@ export class Launcher {
     return this.#outcomeOfFirst(id, wanted);
   }
 
-  async #outcomeOfFirst(id: string, { output }: Wanted): Result {
+  async #outcomeOfFirst(id: string, { output, endsBefore }: Wanted): Result {
     const { log, runner } = this.#parts;
     const { data } = log;
     if (data.queued.has(id) || (data.run && data.runThatTook(id) === data.latestRun)) {
@@ -184,7 +185,7 @@ export class Launcher {
       await runner.waitForIdle();
       refuseIfClosed(this.#parts);
     }
-    if (data.queued.has(id) && !data.run) return this.continue({});
+    if (data.queued.has(id) && !data.run) return this.continue({}, endsBefore);
     const run = data.queued.has(id) ? data.latestRun : data.runThatTook(id);
     if (!run) throw idTaken(id);
     return resultOrThrow(await settledFrom(run, output));
