@@ -188,6 +188,13 @@ describe.each(WIRES)('errors from %s', (wire) => {
     expect((await failureWith(200, body)).code).toBe(code);
   });
 
+  it('are read from a message beside the name of the status', async () => {
+    const message = "This model's maximum context length is 10";
+    const failure = await failureWith(400, { statusCode: 400, error: 'Bad Request', message });
+    expect(failure.code).toBe('context_overflow');
+    expect(failure.message).toContain(message);
+  });
+
   it('name the way out for a refused key and an unknown model', async () => {
     const errorOf = await classifier();
     expect((await errorOf({ status: 401 })).message).toContain('"apiKey"');
