@@ -115,7 +115,7 @@ export interface ToolResultMessage extends Partial<Stamp> {
   started?: boolean;
   /** What `execute` got, where that differs from what the model wrote. */
   executedArgs?: Json;
-  /** Identifies the calls that a nested agent started, other than `repeatable` ones. Going back guards them. */
+  /** Digests of the calls that a nested agent started, other than `repeatable` ones. Going back guards them. */
   nestedCalls?: string[];
   /** The call started with an approval. */
   approved?: true;

@@ -1,5 +1,6 @@
 // What a conversation carries from one run to the next, besides its messages. It is plain JSON.
 
+import { digestOf } from '../digest.ts';
 import { canonical, isObject, type Json } from '../json.ts';
 import type { ToolCall } from '../messages/messages.ts';
 import type { WorkflowPlace } from '../workflow/steps.ts';
@@ -76,6 +77,10 @@ export function signaturesOf({ name, arguments: written }: ToolCall, executed: J
   if (executed !== undefined) signatures.push(signatureOf(name, executed));
   return signatures;
 }
+
+/** Stands for the signature of a nested agent's call, whose arguments its parent does not keep. A digest stays as it is. */
+export const digestOfSignature = (signature: string): string =>
+  signature.startsWith('[') ? digestOf(signature) : signature;
 
 export function addRepeatGuard(carried: Carried, guard: RepeatGuard): void {
   carried.repeatGuards ??= {};

@@ -3,7 +3,7 @@
 import { describe } from '../errors.ts';
 import { sameJson, toJson, type Json } from '../json.ts';
 import type { ToolCall } from '../messages/messages.ts';
-import { signaturesOf, type RepeatGuard } from '../records/carried.ts';
+import { digestOfSignature, signaturesOf, type RepeatGuard } from '../records/carried.ts';
 import { askedCall, callAt, type CallData } from '../records/run-data.ts';
 import type { LiveCall, Run } from '../run/run.ts';
 import { schemaOf, type Tool } from '../tools/tool.ts';
@@ -43,7 +43,8 @@ export function repeatGuardOn(run: Run, data: CallData, args: unknown): RepeatGu
   const { repeatGuards } = run.data.carried;
   if (!repeatGuards || toolOf(run, data)?.repeatable) return undefined;
   const asked = askedCall(data);
-  const guards = signaturesOf(asked, changedArgs(asked, args)).map((signature) => repeatGuards[signature]);
+  const signatures = signaturesOf(asked, changedArgs(asked, args));
+  const guards = [...signatures, ...signatures.map(digestOfSignature)].map((signature) => repeatGuards[signature]);
   return guards.find((guard) => guard?.idempotencyKey) ?? guards.find(Boolean);
 }
 

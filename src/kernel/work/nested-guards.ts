@@ -3,7 +3,7 @@
 
 import { startedCallsIn } from '../handle/left-calls.ts';
 import { partsOf } from '../handle/parts.ts';
-import { addRepeatGuard, signaturesOf } from '../records/carried.ts';
+import { addRepeatGuard, digestOfSignature, signaturesOf } from '../records/carried.ts';
 import { callAt } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
 import { toolOf } from './call.ts';
@@ -25,7 +25,7 @@ export function passGuardsDown(run: Run, call: number): void {
   data.revision++;
 }
 
-/** The signatures of the calls that a child has started, with those that have not ended. */
+/** Digests of the calls that a child has started, with those that have not ended. */
 export function nestedCallsOf(run: Run, call: number): string[] {
   const parts = childOf(run, call);
   if (!parts) return [];
@@ -38,5 +38,5 @@ export function nestedCallsOf(run: Run, call: number): string[] {
       ...signaturesOf(toolCall, executedArgs),
       ...(result?.nestedCalls ?? []),
     ]);
-  return [...new Set([...ended, ...ofOpenBatch].flat())];
+  return [...new Set([...ended, ...ofOpenBatch].flat().map(digestOfSignature))];
 }
