@@ -57,6 +57,12 @@ test.each([
   expect(result.reason).toBe('aborted');
 });
 
+test('a signal ends a prompt that repeats the id of waiting input', async () => {
+  const agent = new Agent({ model: scriptedModel(() => 'Hello') });
+  agent.steer('Hi', { id: 'one', wake: false });
+  expect((await agent.prompt('Hi', { id: 'one', signal: AbortSignal.abort() })).reason).toBe('aborted');
+});
+
 test("a grandchild's call is guarded, though its arguments are not kept in the conversation", async () => {
   let payments = 0;
   let tasks = 0;

@@ -176,7 +176,7 @@ export class Launcher {
     return this.#outcomeOfFirst(id, wanted);
   }
 
-  async #outcomeOfFirst(id: string, { output, endsBefore }: Wanted): Result {
+  async #outcomeOfFirst(id: string, { output, signal, endsBefore }: Wanted): Result {
     const { log, runner } = this.#parts;
     const { data } = log;
     if (data.queued.has(id) || (data.run && data.runThatTook(id) === data.latestRun)) {
@@ -185,7 +185,7 @@ export class Launcher {
       await runner.waitForIdle();
       refuseIfClosed(this.#parts);
     }
-    if (data.queued.has(id) && !data.run) return this.continue({}, endsBefore);
+    if (data.queued.has(id) && !data.run) return this.continue({ signal }, endsBefore);
     const run = data.queued.has(id) ? data.latestRun : data.runThatTook(id);
     if (!run) throw idTaken(id);
     return resultOrThrow(await settledFrom(run, output));
