@@ -49,6 +49,7 @@ export class Inquiry {
   readonly #unreached = new Map<string, string[]>();
   /** The claims for which the plain conversations have nothing more to show. */
   readonly #huntedOut = new Set<Claim>();
+  readonly #huntedFor = new Map<Claim, string>();
   readonly #caught = new Map<Goal, Catch>();
 
   constructor(subject: Subject, properties: readonly Property[], budget: Budget) {
@@ -73,9 +74,19 @@ export class Inquiry {
 
   findings(): Findings {
     return {
-      judged: this.#judged,
+      judged: new Map([...this.#judged].map(([claim, judgement]) => [claim, this.#withHunt(claim, judgement)])),
       unreachedInWorkflows: [...this.#unreached.values()].flat(),
       unreachedInCharts: this.#shared.coverage.missed(this.#subject.chart),
+    };
+  }
+
+  /** A proof that ran out within its first turn can say less than the hunt. */
+  #withHunt(claim: Claim, judgement: Judgement): Judgement {
+    const hunted = this.#huntedFor.get(claim);
+    if (!hunted || judgement.verdict !== 'incomplete' || judgement.safeFor) return judgement;
+    return {
+      ...judgement,
+      note: `${judgement.note}; the hunt found nothing in plain conversations of up to ${hunted}`,
     };
   }
 
@@ -186,7 +197,9 @@ export class Inquiry {
         budget.share(part / hunted.length, hunt, mostStates / Math.sqrt(hunted.length)),
       );
       if (found?.example) this.#judged.set(claim, found);
-      if (!found?.wantsMore && family === this.#evidence.plain) this.#huntedOut.add(claim);
+      if (family !== this.#evidence.plain) continue;
+      if (!found?.wantsMore) this.#huntedOut.add(claim);
+      if (found?.safeFor) this.#huntedFor.set(claim, found.safeFor);
     }
   }
 

@@ -15,6 +15,8 @@ export interface Judgement {
   example?: Example | undefined;
   /** It is incomplete for want of a larger share of the budget. */
   wantsMore?: boolean;
+  /** How far the search got without finding a violation: "3 turns". */
+  safeFor?: string | undefined;
 }
 
 export interface Claim {
@@ -40,7 +42,7 @@ export async function orIncomplete<T>(judge: () => Promise<T>): Promise<T | Judg
   } catch (error) {
     if (!(error instanceof Inconclusive)) throw error;
     const safe = error.safeFor ? `; it holds for conversations of up to ${error.safeFor}` : '';
-    return { ...incomplete(error.message + safe), wantsMore: error instanceof ShareSpent };
+    return { ...incomplete(error.message + safe), wantsMore: error instanceof ShareSpent, safeFor: error.safeFor };
   }
 }
 
