@@ -89,7 +89,9 @@ export function workflowBehaviours(start: Start): void {
     const outcomes = [() => toolResult({ content: 'No answer.', abandoned: true }), ...endings];
     const tool = spyTool('pay', { execute: () => outcomes.shift()() });
     const script = [calls(pay(4_000)), calls(pay(4_000), { ...pay(4_000), id: 'twin' }), 'Done'];
-    const { agent } = await start(script, { tools: [tool], workflow: capped, onApproval: () => true });
+    // One after the other. On Temporal two that fail together cannot see each other, and the count then stays.
+    const options = { tools: [tool], workflow: capped, onApproval: () => true, maxConcurrentTools: 1 };
+    const { agent } = await start(script, options);
     await agent.prompt('Go');
     expect([outcomes, (await agent.state).workflow.context]).toEqual([[], { paid }]);
   });

@@ -191,7 +191,11 @@ export function chatBehaviours(host): void {
     const response = await post({ messages: [userMessage('u1', 'slow')] });
     expect((await fetch(`${API}/${encodeURIComponent(id)}/stream`, { method: 'DELETE' })).status).toBe(204);
     await response.text();
-    expect(await (await peek()).waitForIdle()).toMatchObject({ reason: 'aborted' });
+    const agent = await peek();
+    const result = await agent.waitForIdle();
+    // On Temporal the stop can come before a worker has begun. No run starts then, and the message stays queued.
+    if (result) expect(result.reason).toBe('aborted');
+    else expect(lines(agent.state.queued.map(({ message }) => message))).toEqual(['user: slow']);
   });
 
   test('asks for the approvals of a sequential batch one after another', async () => {
