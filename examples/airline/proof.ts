@@ -98,6 +98,8 @@ export const given = {
     send_certificate: ['Sent.'],
     transfer_to_human_agents: ['Transferred.'],
   },
+  // The policies below are those of a day on which the airline calls no flight off.
+  events: [],
   userTexts: ['Yes, please.', 'No, wait.', 'What would that cost?'],
   properties: [
     ...airlinePolicies(now),

@@ -14,7 +14,7 @@ import {
 } from 'loopchart/check';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
-import { assign, createMachine } from 'xstate';
+import { assign, createMachine, raise } from 'xstate';
 import { z } from 'zod';
 import { checkNarrowly, NARROW, neverCalled, PATIENT, toolNamed, verdictsOf } from './cast.ts';
 
@@ -68,7 +68,7 @@ test('a guard that reads a result with no example proves nothing', async () => {
 
 test("the application's events are sent, and what none reaches is named", async () => {
   const options = { tools, workflow: deskWith({ 'manager.vouched': 'resolve' }) };
-  const quiet = await checkNarrowly(options, [verifiedFirst], {}, { results });
+  const quiet = await checkNarrowly(options, [verifiedFirst], {}, { results, events: [] });
   expect(quiet.verdict).toBe('holds');
   expect(quiet.unreached.filter((name) => name.startsWith('workflow'))).toEqual([
     'workflow.identify: manager.vouched -> resolve',
@@ -83,6 +83,26 @@ test("the application's events are sent, and what none reaches is named", async 
   );
   expect(violations[0].trace).toContain('The application sends {"type":"manager.vouched"}.');
   expect((await violations[0].replay()).reproduced).toBe(true);
+});
+
+test.each([
+  ['is left out', undefined],
+  ['is misspelt', [{ type: 'manager.vouches' }]],
+])('nothing rests on a workflow whose event %s', async (_, events) => {
+  const options = { tools, workflow: deskWith({ 'manager.vouched': 'resolve' }) };
+  const { properties } = await checkNarrowly(options, [verifiedFirst, alwaysStops()], {}, { results, events });
+  expect(properties).toMatchObject([open('"manager.vouched"'), { verdict: 'holds' }]);
+});
+
+test('an event that the workflow raises, or that a wildcard takes, is not missing', async () => {
+  const workflow = deskWith({
+    'manager.*': { actions: [raise({ type: 'noted' }), raise(() => ({ type: 'filed' }))] },
+    noted: 'identify',
+    filed: 'identify',
+    'history.changed': 'identify',
+  });
+  const given = { results, events: [{ type: 'manager.called' }] };
+  expect((await checkNarrowly({ tools, workflow }, [verifiedFirst], {}, given)).verdict).toBe('holds');
 });
 
 test("the user's texts are tried in prompts and in steering, and a guard that reads them needs some", async () => {

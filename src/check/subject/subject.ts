@@ -16,7 +16,7 @@ import type { SharedVariables } from '../hooks/source.ts';
 import { HookTrust } from '../hooks/trust.ts';
 import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
 import { accepts, type CallSource, type ExampleCall } from './calls.ts';
-import { listensTo } from './workflow-traits.ts';
+import { eventsMissingFrom, listensTo } from './workflow-traits.ts';
 
 /** The options of `new Agent`. The model is never called, so it may be left out. */
 export type CheckedOptions<Context = unknown> = Omit<AgentOptions<Context>, 'model'> & { model?: Model };
@@ -30,7 +30,7 @@ export interface Examples {
   texts?: readonly string[];
   /** What the user may say, for a workflow or a monitor that listens. */
   userTexts?: readonly string[];
-  /** What the application may give to `agent.send`, at any moment. */
+  /** What the application may give to `agent.send`, at any moment. An empty list says that it sends nothing. */
   events?: readonly ApplicationEvent[];
   prompt?: Input;
   /** The `output` schema given to `prompt`. One of `texts` must fit it. */
@@ -61,6 +61,8 @@ export interface Subject {
   texts: readonly string[];
   userTexts: readonly string[];
   events: readonly ApplicationEvent[];
+  /** The types of event that the workflow waits for, and that `events` lacks. */
+  missingEvents: readonly string[];
   results: NonNullable<Examples['results']>;
   /** The agents that its tools run, by the tool's name. One that is nested too deep to start is left out. */
   children: ReadonlyMap<string, Subject>;
@@ -173,6 +175,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     texts: await resolveTexts(examples, output),
     userTexts: [...new Set(examples.userTexts)],
     events,
+    missingEvents: workflow && examples.events?.length !== 0 ? eventsMissingFrom(events, workflow) : [],
     results: await resolveResults(config.tools, examples),
     children,
     workflowMayThrow: listensTo(workflow, 'result') || listensTo(workflow, 'failure'),

@@ -1,7 +1,9 @@
 // What can be seen of a workflow without stepping it. The graph guesses only the answers that it could give.
 
 import { metaOf, statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
+import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import type { Workflow } from '../../kernel/workflow/workflow.ts';
+import { stringsIn } from '../hooks/source.ts';
 
 const statesOf = (workflow: Workflow | undefined) => (workflow ? statesFrom(workflow.machine.root) : []);
 
@@ -27,16 +29,40 @@ export function listensTo(workflow: Workflow | undefined, kind: 'user' | 'result
 /** A state's model, and XState's own code in an action or a guard. */
 const NOT_THE_USERS = ['meta', 'resolve', 'execute', 'check', 'retryResolve'];
 
-/** Its guards and actions. The hunt tries the numbers and strings that are written in them. */
-export function codeOf(workflow: Workflow | undefined): unknown[] {
+/** The objects and functions in these parts of a machine's definition, at any depth. */
+function partsOf(...roots: unknown[]): object[] {
   const found = new Set<unknown>();
   const visit = (value: unknown): void => {
     if (Object(value) !== value || found.has(value)) return;
     found.add(value);
     for (const [key, inner] of Object.entries(value as object)) if (!NOT_THE_USERS.includes(key)) visit(inner);
   };
-  visit(workflow?.machine.config);
-  visit(workflow?.machine.implementations);
-  // What XState's own functions, such as `assign`, are given is among their fields.
-  return [...found].filter((value) => typeof value === 'function' && Object.keys(value).length === 0);
+  for (const root of roots) visit(root);
+  return [...found] as object[];
+}
+
+/** What XState's own functions, such as `assign`, are given is among their fields. */
+const isUsersCode = (part: object): boolean => typeof part === 'function' && Object.keys(part).length === 0;
+
+/** Its guards and actions. The hunt tries the numbers and strings that are written in them. */
+export const codeOf = (workflow: Workflow | undefined): unknown[] =>
+  partsOf(workflow?.machine.config, workflow?.machine.implementations).filter(isUsersCode);
+
+function raisedBy({ machine }: Workflow): string[] {
+  return partsOf(machine.config, machine.implementations).flatMap((part) => {
+    const { type, event } = part as { type?: unknown; event: ApplicationEvent | (() => unknown) };
+    if (type !== 'xstate.raise') return [];
+    return typeof event === 'function' ? stringsIn([event]) : [event.type];
+  });
+}
+
+const NOT_OF_THE_APPLICATION = /^(?:call|result|failure|xstate)\.|^(?:user\.(?:message|\*)|history\.changed|\*)$/;
+
+/** The events that it has transitions for, that only the application can send, and that are none of `events`. */
+export function eventsMissingFrom(events: readonly ApplicationEvent[], workflow: Workflow): string[] {
+  const sent = [...events.map(({ type }) => type), ...raisedBy(workflow)];
+  const isSent = (awaited: string): boolean =>
+    sent.some((type) => (awaited.endsWith('.*') ? `${type}.`.startsWith(awaited.slice(0, -1)) : type === awaited));
+  const awaited = new Set(statesOf(workflow).flatMap((node) => [...node.transitions.keys()]));
+  return [...awaited].filter((event) => !NOT_OF_THE_APPLICATION.test(event) && !isSent(event));
 }

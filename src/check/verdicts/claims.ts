@@ -21,6 +21,7 @@ import {
   onesidedAfterHook,
   readsUnknownWords,
   toolsAllowedBy,
+  unsentEvents,
   unsureArguments,
 } from './vacuity.ts';
 
@@ -45,7 +46,7 @@ const holdsUnless = (cause: string | undefined): Judgement => (cause ? incomplet
 
 /** What keeps any search that found no run from showing that there is none. */
 const doubtOf = (proof: Unreachable, family: Family): string | undefined =>
-  unsureArguments(family) ?? onesidedGuard(proof, family);
+  unsureArguments(family) ?? unsentEvents(proof, family) ?? onesidedGuard(proof, family);
 
 const AFTER_PROOF_OF_ENDING: Partial<Record<EndReason, AfterProof>> = {
   limit: endsByExamples,

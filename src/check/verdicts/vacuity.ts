@@ -42,6 +42,14 @@ export function onesidedGuard({ precision }: Unreachable, family: Family): strin
   return tool && `the workflow's guard refused every generated call of ${tool}: give one that it allows, in calls`;
 }
 
+/** The workflow may keep a rule only for as long as the application is silent. */
+export function unsentEvents({ precision }: Unreachable, { checker }: Family): string | undefined {
+  const { missingEvents } = checker.subject;
+  if (missingEvents.length === 0 || !precision.tracked.has('workflow')) return undefined;
+  const names = missingEvents.map((type) => `"${type}"`).join(' and ');
+  return `the workflow waits for ${names}, which no example sends: add an example to events, or give events: [] if the application sends none`;
+}
+
 /** A model can vary a string for ever, and the examples cannot. */
 export function endsByExamples({ precision }: Unreachable, { checker }: Family): string | undefined {
   const { reads, tracked } = precision;
