@@ -132,5 +132,5 @@ export async function check<Context = unknown>(
   } finally {
     clearTimeout(timer);
   }
-  return reportOf(subject, inquiry.findings(), budget) as Report<Context>;
+  return reportOf(inquiry.findings(), budget) as Report<Context>;
 }

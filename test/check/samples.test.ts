@@ -324,3 +324,44 @@ test('a policy counts the calls of the starting history', async () => {
     (await checkNarrowly({ tools: [pay], workflow, messages }, [atMost(1, pay)])).verdict;
   expect([await verdictWith([]), await verdictWith(agent.state.messages)]).toEqual(['holds', 'violated']);
 });
+
+describe('a hook that reads arguments as the model wrote them', () => {
+  const parameters = z.object({ force: z.boolean().default(true), paths: z.array(z.string()) });
+  const wipe = toolNamed('wipe', { parameters });
+  const calls = [
+    { force: false, paths: ['a'] },
+    { force: true, paths: ['a'] },
+    { force: false, paths: ['/'] },
+    { paths: ['a'] },
+  ].map((args) => ({ name: 'wipe', arguments: args }));
+  const isRash = ({ force, paths }) => force || paths[0] === '/';
+  const careful = invariant('careful', ({ running }) => !running.some((call) => isRash(call.arguments)));
+  const checkWith = (hooks) => checkNarrowly({ tools: [wipe], ...hooks }, [careful], {}, { calls });
+
+  test.each([
+    ['"force":"true"', ({ force = true, paths }) => force === true || force === null || String(paths).includes('/')],
+    ['"paths":"[', ({ force, paths }) => force !== false || paths[0] === '/'],
+    ['"force":null', ({ force = true, paths }) => force || String(paths).includes('/')],
+  ])('is passed by %s, which the kernel converts', async (slip, blocks) => {
+    const { violations } = await checkWith({
+      beforeToolCall: ({ toolCall }) => ({ block: blocks(toolCall.arguments) }),
+    });
+    expect(violations[0].trace[1]).toContain(slip);
+  });
+
+  test('is passed too if it reads them in the reply', async () => {
+    const afterReply = ({ message }) => ({
+      block: message.content.some((one) => one.arguments && isRash(one.arguments)),
+    });
+    expect((await checkWith({ afterReply })).verdict).toBe('violated');
+  });
+
+  test('holds if no spelling passes it, and one that reads args is given no other', async () => {
+    const strict = ({ force, paths }) => force !== false || String(paths).includes('/');
+    const raw = await checkWith({ beforeToolCall: ({ toolCall }) => ({ block: strict(toolCall.arguments) }) });
+    const converted = await checkWith({ beforeToolCall: ({ args }) => ({ block: isRash(args) }) });
+    expect([raw.verdict, converted.verdict]).toEqual(['holds', 'holds']);
+    expect(raw.calls).toContainEqual({ name: 'wipe', arguments: { force: 'true', paths: ['a'] } });
+    expect(converted.calls).toEqual(calls);
+  });
+});

@@ -125,7 +125,9 @@ export class CallGroups {
   editsOf(toolCall: ToolCall): Profile[] {
     const { profile } = this.#memberOf(toolCall);
     if (profile.refusal || !mayBeEdited(this.#subject, profile.name)) return [];
-    const others = (this.#ofTools.get(profile.name) ?? []).filter((one) => one.profile.signature !== profile.signature);
+    const others = (this.#ofTools.get(profile.name) ?? []).filter(
+      ({ profile: other }) => other.signature !== profile.signature && !this.#subject.slips?.includes(other.call),
+    );
     const byGroup = new Map(others.toReversed().map((one) => [one.group, one.profile]));
     return [...byGroup.values()];
   }

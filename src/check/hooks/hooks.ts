@@ -27,6 +27,8 @@ export interface HookAnswer {
   text: string;
   reads: Reads;
   changedArguments: boolean;
+  /** It looked at a call's arguments as the model wrote them, before the schema converted them. */
+  readRawArguments: boolean;
 }
 
 /** A hook needed more than the graph keeps, so the graph went on as if it had given this verdict. */
@@ -50,11 +52,14 @@ export function textOfValue(value: unknown): string {
   }
 }
 
+const RAW_ARGUMENTS = ['message.content.*.arguments', 'messages.assistant.content.*.arguments'];
+
 export async function askHook({ hook, fields, invoke }: HookCall): Promise<HookAnswer> {
   const reads: Reads = new Set();
   const isGuard = hook === 'beforeToolCall' || hook === 'afterReply';
   const argsBefore = textOfValue(fields.args);
-  const answer = (async () => invoke(watched(fields, reads) as never))();
+  let readOwnArguments = false;
+  const answer = (async () => invoke(watched(fields, reads, () => (readOwnArguments = true)) as never))();
   let verdict: HookVerdict;
   let text: string;
   try {
@@ -69,7 +74,15 @@ export async function askHook({ hook, fields, invoke }: HookCall): Promise<HookA
     if (error instanceof Error && error.name === 'DataCloneError') reads.add(sampleOf(CAUSES.unfrozen('context')));
   }
   const argsAfter = textOfValue(fields.args);
-  return { answer, verdict, text: `${text} ${argsAfter}`, reads, changedArguments: argsAfter !== argsBefore };
+  const readRawArguments = readOwnArguments || RAW_ARGUMENTS.some((path) => reads.has(path));
+  return {
+    answer,
+    verdict,
+    text: `${text} ${argsAfter}`,
+    reads,
+    changedArguments: argsAfter !== argsBefore,
+    readRawArguments,
+  };
 }
 
 type Guess = { verdict: HookVerdict; give: () => unknown };

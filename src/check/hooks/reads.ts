@@ -82,7 +82,7 @@ function define(target: object, key: string, get: () => unknown, isFrozen = fals
  * A hook's `message`, `toolResults` and `toolCall` are the very objects that its `messages` holds, and `===` tells. So
  * each has one copy, whose reads go to the path by which it was reached first.
  */
-function copierFor(fields: object, reads: Reads): Copier {
+function copierFor(fields: object, reads: Reads, toolCall: unknown): Copier {
   const given = fields as Partial<TurnContext & BeforeToolCall>;
   const ofThisTurn: unknown[] = [];
   function placeOf(path: string, key: string): number {
@@ -97,7 +97,7 @@ function copierFor(fields: object, reads: Reads): Copier {
       // After an edit the history still has the call as the model made it.
       const isSame =
         isObject(item) && item.id === given.toolCall.id && sameJson(item.arguments, given.toolCall.arguments);
-      if (isSame) return given.toolCall;
+      if (isSame) return toolCall;
     }
     const place = placeOf(path, key);
     if (place < 0) return make();
@@ -127,10 +127,26 @@ function watchShared(value: unknown, option: string, reads: Reads): unknown {
   return knownFrozen.get(shared) ? shared : tripwire(shared, () => reads.add(sampleOf(CAUSES.unfrozen(option))));
 }
 
-/** `fields`, with every look at what the checker may have forgotten, or has only sampled, noted in `reads`. */
-export function watched<T extends object>(fields: T, reads: Reads): T {
+function watchCall(toolCall: unknown, onArguments: (() => void) | undefined): unknown {
+  if (!isObject(toolCall) || !onArguments) return toolCall;
+  const copy = { ...toolCall };
+  const get = (): unknown => {
+    onArguments();
+    return toolCall.arguments;
+  };
+  const isFrozen = Object.isFrozen(toolCall);
+  define(copy, 'arguments', get, isFrozen);
+  return isFrozen ? Object.freeze(copy) : copy;
+}
+
+/**
+ * `fields`, with every look at what the checker may have forgotten, or has only sampled, noted in `reads`. `onArguments`
+ * is told of a look at `toolCall.arguments`.
+ */
+export function watched<T extends object>(fields: T, reads: Reads, onArguments?: () => void): T {
   const copy: Record<string, unknown> = {};
-  const copier = copierFor(fields, reads);
+  const toolCall = watchCall(Reflect.get(fields, 'toolCall'), onArguments);
+  const copier = copierFor(fields, reads, toolCall);
   for (const key of Object.keys(fields)) {
     let value: unknown;
     const get = (): unknown => {
@@ -145,7 +161,7 @@ export function watched<T extends object>(fields: T, reads: Reads): T {
     if (WATCHED_IN_DEPTH.includes(key) || WATCHED_AS_A_WHOLE.includes(key)) define(copy, key, get);
     else if (LISTS_OF_TOOLS.includes(key)) copy[key] = watchTools(Reflect.get(fields, key) as string[], key, reads);
     else if (SHARED_WITH_TOOLS.includes(key)) copy[key] = watchShared(Reflect.get(fields, key), key, reads);
-    else copy[key] = Reflect.get(fields, key);
+    else copy[key] = key === 'toolCall' ? toolCall : Reflect.get(fields, key);
   }
   return copy as T;
 }

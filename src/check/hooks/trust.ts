@@ -47,6 +47,8 @@ export class HookTrust {
   readonly learned = new Set<string>();
   /** Why the arguments that `execute` gets may be other than those that were explored. */
   unsureArguments: string | undefined;
+  /** A hook has looked at arguments as the model wrote them. */
+  readsRawArguments = false;
   readonly #sharing = new Map<string, string>();
   readonly #impure = new Map<string, string>();
   readonly #assignsArguments: boolean;
@@ -78,6 +80,7 @@ export class HookTrust {
     const answer = await askHook(call);
     const { reads, changedArguments } = answer;
     for (const path of reads) this.learned.add(path);
+    this.readsRawArguments ||= answer.readRawArguments;
     // With another past it may change the arguments, or change them otherwise.
     if (changedArguments || (call.hook === 'beforeToolCall' && this.#assignsArguments)) {
       const read = reads.size > 0 ? `it reads ${samplesIn(reads)[0] ?? 'the messages'}` : undefined;

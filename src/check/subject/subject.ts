@@ -1,17 +1,18 @@
 // The agent under check: its real settings, and everything that its model, tools and user may say.
 
 import { agentMachine } from '../../../machines/agent.ts';
-import type { JsonObject } from '../../kernel/json.ts';
+import { sameJson, type JsonObject } from '../../kernel/json.ts';
 import { toInputMessage, type AgentMessage, type Input } from '../../kernel/messages/messages.ts';
 import type { Model } from '../../kernel/model/model.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
 import { resolveConfig, resolveMessages, resolveSettings, type Settings } from '../../kernel/options/settings.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../../kernel/schema/schema.ts';
-import { isToolResult, resultSchemaOf, toolResult, type Tool } from '../../kernel/tools/tool.ts';
+import { isToolResult, resultSchemaOf, schemaOf, toolResult, type Tool } from '../../kernel/tools/tool.ts';
 import { toApplicationEvent } from '../../kernel/workflow/steps.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import { childOptions, type AgentTool } from '../../nested/index.ts';
 import { scriptedModel, type ScriptedCall } from '../../testing/index.ts';
+import { slipsOf } from '../arguments/slips.ts';
 import type { SharedVariables } from '../hooks/source.ts';
 import { HookTrust } from '../hooks/trust.ts';
 import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
@@ -54,6 +55,8 @@ export interface Subject {
   output: CompiledSchema | undefined;
   /** The calls that a proof covers. */
   calls: readonly Required<ExampleCall>[];
+  /** Those of `calls` that only spell another's arguments otherwise. Undefined until a hook is seen to tell. */
+  slips?: readonly ScriptedCall[];
   /** More calls, which only the hunt tries. */
   huntedCalls: readonly Required<ExampleCall>[];
   /** For each tool, a call that its schema refuses. */
@@ -191,6 +194,22 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
 
 /** An agent, and all that are nested in it. */
 export const familyOf = (subject: Subject): Subject[] => [subject, ...[...subject.children.values()].flatMap(familyOf)];
+
+/** A hook reads arguments as the model wrote them, and `calls` has them only as they should be written. */
+export const lacksSlips = ({ trust, slips }: Subject): boolean => trust.readsRawArguments && !slips;
+
+/** The same agent, with the slips that it or an agent nested in it lacks. */
+export async function withSlips(subject: Subject): Promise<Subject> {
+  const children = new Map<string, Subject>();
+  for (const [tool, child] of subject.children) children.set(tool, await withSlips(child));
+  if (!lacksSlips(subject)) return { ...subject, children };
+  const calls = [...subject.calls];
+  for (const { name, arguments: args } of subject.calls)
+    for (const slip of await slipsOf(schemaOf(subject.tools.get(name) as Tool), args))
+      if (!calls.some((call) => call.name === name && sameJson(call.arguments, slip)))
+        calls.push({ name, arguments: slip });
+  return { ...subject, children, calls, slips: calls.slice(subject.calls.length) };
+}
 
 /** The same agent with a plain model, tools and user. `withHunted` adds the calls that no proof covers. */
 export function plainVariant(subject: Subject, withHunted: boolean): Subject {

@@ -4,7 +4,7 @@ import { Inconclusive, type Budget } from '../explore/budget.ts';
 import { exampleFrom, randomRun, type Catch, type RunPlan } from '../hunt/random-runs.ts';
 import { toolsNamedBy, type Property } from '../properties.ts';
 import type { Goal } from '../search/goals.ts';
-import { familyOf, plainVariant, type Subject } from '../subject/subject.ts';
+import { familyOf, lacksSlips, plainVariant, withSlips, type Subject } from '../subject/subject.ts';
 import { CAUSES } from '../hooks/samples.ts';
 import { codeOf } from '../subject/workflow-traits.ts';
 import { claimOf, ruleClaims, type Evidence } from './claims.ts';
@@ -13,6 +13,8 @@ import { incomplete, orIncomplete, type Claim, type Judgement } from './judgemen
 import { surveyClaim } from './survey.ts';
 
 export interface Findings {
+  /** With the calls that were added on the way. */
+  subject: Subject;
   judged: ReadonlyMap<Claim, Judgement>;
   unreachedInWorkflows: string[];
   unreachedInCharts: string[];
@@ -40,7 +42,7 @@ function hasHooks({ options, tools }: Subject): boolean {
 }
 
 export class Inquiry {
-  readonly #subject: Subject;
+  #subject: Subject;
   readonly #properties: readonly Property[];
   readonly #budget: Budget;
   readonly #shared: Shared;
@@ -74,6 +76,7 @@ export class Inquiry {
 
   findings(): Findings {
     return {
+      subject: this.#subject,
       judged: new Map([...this.#judged].map(([claim, judgement]) => [claim, this.#withHunt(claim, judgement)])),
       unreachedInWorkflows: [...this.#unreached.values()].flat(),
       unreachedInCharts: this.#shared.coverage.missed(this.#subject.chart),
@@ -95,12 +98,22 @@ export class Inquiry {
     if (agents.some(hasHooks)) await this.#firstRuns();
     await this.#hunt(this.#evidence.plain, this.#open(), 0.25, SHALLOW_HUNT);
     await this.#takeCatches();
+    await this.#addSlips();
     for (;;) {
       await this.#judgeOpen();
-      // A counter in a hook's closure may show only after the many calls of a search. No proof then stands.
-      if (!(await this.#findImpure())) return this.#doubtWorkflows(this.#shared);
+      // What a hook reads, or a counter in its closure, may show only in the many calls of a search. No proof then stands.
+      const hasMoreCalls = await this.#addSlips();
+      if (!(await this.#findImpure()) && !hasMoreCalls) return this.#doubtWorkflows(this.#shared);
       for (const [claim, { example }] of this.#judged) if (!example?.trace.length) this.#judged.set(claim, LATE);
     }
+  }
+
+  /** True if there are more calls to cover now. */
+  async #addSlips(): Promise<boolean> {
+    const countCalls = (): number => familyOf(this.#subject).flatMap(({ calls }) => calls).length;
+    const known = countCalls();
+    if (familyOf(this.#subject).some(lacksSlips)) this.#subject = await withSlips(this.#subject);
+    return countCalls() > known;
   }
 
   /** A guard that keeps something of its own, or shares it with a tool, has no states that a search could go through. */

@@ -99,8 +99,8 @@ function describeResult(name: string, { verdict, note, example }: Judgement): st
 
 const ADVICE = 'To get a verdict, narrow "bounds", give fewer examples, or raise "budget".';
 
-export function reportOf(subject: Subject, findings: Findings, budget: Budget): Report {
-  const { judged, unreachedInWorkflows, unreachedInCharts } = findings;
+export function reportOf(findings: Findings, budget: Budget): Report {
+  const { subject, judged, unreachedInWorkflows, unreachedInCharts } = findings;
   const all = [...judged].map(([claim, judgement]) => ({ ...claim, ...judgement }));
   const having = (verdict: Verdict) => all.filter((one) => one.verdict === verdict);
   const verdict = (['violated', 'incomplete'] as const).find((one) => having(one).length > 0) ?? 'holds';

@@ -172,7 +172,9 @@ export async function unbreakable(monitor: Monitor, family: Family): Promise<str
   const calls: Observation[] = [];
   for (const { checker } of membersOf(family)) {
     const profiles = (await checker.explorer.graph()).groups.all.flatMap(({ members }) => members);
-    for (const profile of profiles) if (profile.isValid) calls.push(...eventsOf(profile, checker.subject));
+    for (const profile of profiles)
+      if (profile.isValid && !checker.subject.slips?.includes(profile.call))
+        calls.push(...eventsOf(profile, checker.subject));
   }
   const states = new ObserverStates(observerOf(monitor, []), explorer.setup.budget);
   try {
