@@ -365,3 +365,43 @@ describe('a hook that reads arguments as the model wrote them', () => {
     expect(converted.calls).toEqual(calls);
   });
 });
+
+describe('an error result that quotes a tool or a person', () => {
+  const results = { read: ['PASS', new Error('FAIL')] };
+  const timed = { ...read, timeoutMs: 1000, execute: (_, { update }) => update('PASS so far') };
+  const bounds = { tools: ['succeed', 'timeout'] };
+  const payingAfter = (first, isGood) => ({
+    tools: [first, pay],
+    limits: { turns: 2 },
+    beforeToolCall: blockingPay(({ messages }) => !(messages.at(-2).toolName === 'read' && isGood(messages.at(-2)))),
+  });
+  const passes = (result) => textOf(result).includes('PASS');
+  const judge = (options) => resultOf(options, [precededBy(pay, read)], bounds, { results });
+
+  test.each([
+    ['the last update', timed],
+    ['the reason for a denial', { ...read, needsApproval: true }],
+  ])('proves nothing to a hook that may read %s', async (words, first) => {
+    expect(await judge(payingAfter(first, passes))).toMatchObject(open(words));
+    expect(await judge(payingAfter(first, (result) => !result.isError && passes(result)))).toMatchObject({
+      verdict: 'holds',
+    });
+  });
+
+  test('has no update of a tool that gives none', async () => {
+    expect(await judge(payingAfter({ ...read, timeoutMs: 1000 }, passes))).toMatchObject({ verdict: 'holds' });
+  });
+
+  test('has the update as afterToolCall leaves it', async () => {
+    const clean = invariant(
+      'clean',
+      ({ messages }) => !messages.slice(-1).some((one) => one.role === 'toolResult' && passes(one)),
+    );
+    const judgeWith = (afterToolCall) =>
+      resultOf({ tools: [timed], limits: { turns: 1 }, afterToolCall }, [clean], bounds, { results });
+    expect(await judgeWith(({ result }) => (result.isError ? undefined : { content: 'hidden' }))).toMatchObject(
+      open('the last update'),
+    );
+    expect(await judgeWith(() => ({ content: 'hidden' }))).toMatchObject({ verdict: 'holds' });
+  });
+});

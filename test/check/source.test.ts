@@ -1,6 +1,6 @@
 import { runInThisContext } from 'node:vm';
 import { expect, test } from 'vitest';
-import { SharedVariables } from '../../src/check/hooks/source.ts';
+import { mayCallUpdate, SharedVariables } from '../../src/check/hooks/source.ts';
 
 /** From text, so that no build step renames anything. */
 const codeOf = (source: string): unknown => runInThisContext(`(${source})`);
@@ -40,4 +40,15 @@ test.each([
   ['(_, { context }) => { context.isOpen = true; }', '({ context }) => context.isOpen'],
 ])('%s changes nothing that %s reads from its closure', (writer, reader) => {
   expect(isShared(writer, reader)).toBe(false);
+});
+
+test.each([
+  ['(args, { update }) => update(args)', true],
+  ['({ a, b }, context) => context.update(a + b)', true],
+  ['(args, context) => run(args, context)', true],
+  ['(...given) => run(...given)', true],
+  ['(args, context) => db.update(args, context.signal)', false],
+  ['({ a, b }) => db.update(a, b)', false],
+])('whether %s may call update', (source, expected) => {
+  expect(mayCallUpdate(codeOf(source))).toBe(expected);
 });

@@ -9,6 +9,7 @@ import { addRepeatGuard, isCounted, signaturesOf } from '../../kernel/records/ca
 import type { RunRecord } from '../../kernel/records/records.ts';
 import { askedCall, callAt } from '../../kernel/records/run-data.ts';
 import type { Run } from '../../kernel/run/run.ts';
+import { liveCall } from '../../kernel/work/call.ts';
 import type { WorkflowStep } from '../../kernel/workflow/steps.ts';
 import type { Answer } from '../control/next-control.ts';
 import type { Choices } from '../explore/choices.ts';
@@ -41,6 +42,8 @@ export interface AttemptSetup {
   work: Work | undefined;
   cue: Cue | undefined;
   usesSamples: boolean;
+  /** A proof reads what results say, so it matters where they quote a tool or a person. */
+  readsResults: boolean;
   queueOf(ticket: string): Queue | undefined;
 }
 
@@ -91,7 +94,10 @@ export class Attempt {
 
   /** Is told of each record before it is applied. */
   commit(record: RunRecord): void {
-    if (record.type === 'tool_result') this.#hideWording(record);
+    if (record.type === 'tool_result') {
+      this.#hideWording(record);
+      this.#hideReason(record);
+    }
     this.note(record);
     for (const fact of factsAfter(record, this.run.data)) this.note(fact);
     const id = record.type === 'message' && record.ticketId;
@@ -167,6 +173,24 @@ export class Attempt {
     const isOfPreflight = this.#setup.work?.type === 'check' && record.refusal !== undefined;
     if (this.#setup.subject.settings.workflow && (isOfPreflight || record.refusal === 'workflow'))
       record.result = { ...record.result, content: [textBlock(sampleOf(CAUSES.refusal))] };
+  }
+
+  /** A person may give any reason for denying a tool that needs approval, and the result quotes it. */
+  #hideReason(record: Extract<RunRecord, { type: 'tool_result' }>): void {
+    const { subject, readsResults } = this.#setup;
+    if (readsResults && record.refusal === 'denied' && subject.tools.get(record.result.toolName)?.needsApproval)
+      record.result = { ...record.result, content: [textBlock(sampleOf(CAUSES.denial))] };
+  }
+
+  /** Whether each call that the work gives up has reported any progress, which its result then quotes. */
+  guessUpdates(): void {
+    const { subject, work, readsResults } = this.#setup;
+    if (!readsResults || (work?.type !== 'refuse' && work?.type !== 'end')) return;
+    for (const [call, { toolCall, starts, result }] of this.run.data.calls.entries()) {
+      const isGivenUp = starts > 0 && !result && (work.type === 'end' || work.call === call);
+      if (isGivenUp && subject.updating.has(toolCall.name) && this.pick([false, true]))
+        liveCall(this.run, call).lastUpdate = sampleOf(CAUSES.update);
+    }
   }
 
   /** Whether a tool is offered is part of whether its call is allowed. Only a repeat is asked the one without the other. */

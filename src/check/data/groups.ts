@@ -5,7 +5,7 @@ import { canonical } from '../../kernel/json.ts';
 import type { AgentMessage, ToolCall } from '../../kernel/messages/messages.ts';
 import type { Tool } from '../../kernel/tools/tool.ts';
 import { Interner } from '../explore/interner.ts';
-import { project, projectMessage } from '../hooks/reads.ts';
+import { project, projectMessage, readsContentOfResults } from '../hooks/reads.ts';
 import { mayBeAbandoned } from '../subject/outcomes.ts';
 import type { ToolOutcome } from '../subject/steps.ts';
 import { hasTimeout, mayBeEdited, type Subject } from '../subject/subject.ts';
@@ -76,6 +76,7 @@ export class CallGroups {
         refusal
           ? seenOf(refusal)
           : [profile.traits, traitsOfTool(subject, tool as Tool), [...byKind.keys()].toSorted()],
+        readsContentOfResults(kept) && !refusal && subject.updating.has(profile.name),
         // Without `calls` among the replies, a valid call can only be cut.
         profile.isValid && !subject.bounds.replies.includes('calls'),
         project(toolCall, 'message.content.*', kept),

@@ -19,7 +19,7 @@ import type { Task } from '../control/moves.ts';
 import { Choices } from '../explore/choices.ts';
 import { Interner } from '../explore/interner.ts';
 import { GUESSES, type HookCall } from '../hooks/hooks.ts';
-import { project, projectMessage } from '../hooks/reads.ts';
+import { project, projectMessage, readsContentOfResults } from '../hooks/reads.ts';
 import { repliesOf } from '../subject/replies.ts';
 import { never, standInModel, withStandIns, type Stage } from '../subject/stand-ins.ts';
 import { INPUT_TEXT, type Cue, type PathStep, type Summary } from '../subject/steps.ts';
@@ -131,7 +131,9 @@ export class Tasks implements Stage {
     const cue = task.do === 'finish' ? (step as Cue) : undefined;
     const work = 'work' in task ? task.work : undefined;
     const queueOf = (id: string): Queue | undefined => waiting().inbox[id];
-    const attempt = new Attempt({ subject, groups, from, choices, work, cue, queueOf, usesSamples: this.usesSamples });
+    const { usesSamples } = this;
+    const readsResults = usesSamples && readsContentOfResults(kept);
+    const attempt = new Attempt({ subject, groups, from, choices, work, cue, queueOf, usesSamples, readsResults });
     const run = this.#newRun(attempt, waiting);
     const { data } = run;
     const known = data.messages.length;
@@ -234,6 +236,7 @@ export class Tasks implements Stage {
   async #work(attempt: Attempt, work: Work): Promise<void> {
     const { run } = attempt;
     attempt.guessGuard();
+    attempt.guessUpdates();
     if (work.type === 'request' && work.fallback && mayChangeModel(this.#setup.subject.settings.workflow)) {
       // Between two attempts of one turn only the application can change the workflow's model.
       attempt.isOptional = attempt.pick([false, true]);

@@ -200,6 +200,9 @@ export function covers(known: ReadonlySet<string>, reads: Reads): boolean {
 
 export const readsGrowing = (reads: ReadonlySet<string>): boolean => GROWING.some((field) => reads.has(field));
 
+export const readsContentOfResults = (reads: ReadonlySet<string>): boolean =>
+  reads.has('toolResults.*.content') || reads.has('messages.toolResult.content');
+
 const EXAMPLE = /\.(text|thinking|arguments|executedArgs|details)(\.|$)/;
 
 /** Whether any of it is what the model wrote or a tool returned, as opposed to names, counts and kinds. */

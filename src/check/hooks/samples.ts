@@ -18,6 +18,8 @@ export const CAUSES = {
   userTexts: "the user's words: give examples of them in userTexts",
   result: (tool: string): string => `a result of ${tool}: give an example of each kind in results.${tool}`,
   failure: (tool: string): string => `a result of ${tool} that is an error: add an Error to results.${tool}`,
+  update: 'the last update of a call that was given up, which is in its error result: look at isError first',
+  denial: "the reason for a denial, which is in the call's error result: look at isError first",
   childUsage: 'the usage of a nested agent, of which only the least and the most are explored',
   changedResult: 'a result that afterToolCall may change in ways that were not explored',
   block: 'the wording of a block by a hook whose answer was guessed',

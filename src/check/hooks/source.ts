@@ -84,6 +84,16 @@ export const assignsArguments = (code: unknown): boolean => withoutText(code).se
 export const mentions = (code: unknown, ...words: string[]): boolean =>
   (withoutText(code).match(/[\w$]+/g) ?? []).some((word: string) => words.includes(word));
 
+/** Whether an `execute` takes `update` from its second parameter, or hands that parameter on. */
+export function mayCallUpdate(execute: unknown): boolean {
+  const source = withoutText(execute);
+  const [head = '', parameters = ''] = /^[^(]*\(((?:[^()]|\([^()]*\))*)\)/.exec(source) ?? [];
+  if (/\bupdate\b|\.\.\.[\w$]+\s*\}?\s*$/.test(parameters) || source.includes('[native code]')) return true;
+  const [, name] = /,\s*(\w+),?\s*$/.exec(parameters) ?? [];
+  const usesMore = new RegExp(String.raw`(?<![\w$]|[^.]\.)${name}\b(?!\??\.(?!update\b))`);
+  return name !== undefined && usesMore.test(source.slice(head.length));
+}
+
 /** The numbers that are written in these functions. */
 export const numbersIn = (code: readonly unknown[]): number[] =>
   (

@@ -13,7 +13,7 @@ import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import { childOptions, type AgentTool } from '../../nested/index.ts';
 import { scriptedModel, type ScriptedCall } from '../../testing/index.ts';
 import { slipsOf } from '../arguments/slips.ts';
-import type { SharedVariables } from '../hooks/source.ts';
+import { mayCallUpdate, type SharedVariables } from '../hooks/source.ts';
 import { HookTrust } from '../hooks/trust.ts';
 import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
 import { accepts, type CallSource, type ExampleCall } from './calls.ts';
@@ -69,6 +69,8 @@ export interface Subject {
   results: NonNullable<Examples['results']>;
   /** The agents that its tools run, by the tool's name. One that is nested too deep to start is left out. */
   children: ReadonlyMap<string, Subject>;
+  /** The tools that may call `update`. */
+  updating: ReadonlySet<string>;
   /** A hunt does not look at what follows from that. */
   workflowMayThrow: boolean;
   trust: HookTrust;
@@ -181,6 +183,9 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     missingEvents: workflow && examples.events?.length !== 0 ? eventsMissingFrom(events, workflow) : [],
     results: await resolveResults(config.tools, examples),
     children,
+    updating: new Set(
+      config.tools.filter((tool) => mayCallUpdate(Reflect.get(tool, 'execute'))).map(({ name }) => name),
+    ),
     workflowMayThrow: listensTo(workflow, 'result') || listensTo(workflow, 'failure'),
     trust: new HookTrust(settings.options, config.tools, source.variables),
     variables: source.variables,
