@@ -1,4 +1,4 @@
-// loopchart under a workflow that guards and counts every call, hears every result and writes part of the prompt.
+// loopchart under a workflow that guards and counts every call and hears every result.
 
 import { assign, createMachine } from 'xstate';
 import { TOOL } from '../harness/workloads.js';
@@ -11,7 +11,6 @@ const workflow = createMachine({
   states: {
     waiting: { on: { 'user.message': 'working' } },
     working: {
-      meta: { systemPrompt: 'Go on until it is done.' },
       on: {
         [`call.${TOOL.name}`]: { guard: ({ context }) => context.calls < 1e9, actions: count('calls') },
         [`result.${TOOL.name}`]: { actions: count('results') },
