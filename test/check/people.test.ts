@@ -88,6 +88,23 @@ describe('a tool without execute', () => {
     expect(verdictsOf(report)).toEqual(['holds', 'holds', 'holds', 'holds', 'violated']);
   });
 
+  test('may give an answer that its schema lists and the examples lack', async () => {
+    const ask = withoutExecute('ask', { resultSchema: z.enum(['yes', 'no', 'later']) });
+    const checkWith = (guard) => {
+      const asking = { meta: { tools: ['ask'] }, on: { 'result.ask': { guard, target: 'agreed' } } };
+      const desk = createMachine({ initial: 'asking', states: { asking, agreed: { meta: { tools: ['pay'] } } } });
+      const agreedFirst = precededBy(pay, ask, { when: (answer) => answer === 'yes' });
+      return checkNarrowly(
+        { tools: [ask, pay], workflow: desk },
+        [agreedFirst],
+        {},
+        { results: { ask: ['yes', 'no'] } },
+      );
+    };
+    expect((await checkWith(({ event }) => event.result !== 'no')).violations[0].trace.join()).toContain('later');
+    expect((await checkWith(({ event }) => event.result === 'yes')).verdict).toBe('holds');
+  });
+
   test('takes no example that its schema refuses', () =>
     expect(checkNarrowly(options, [], {}, { results: { confirm: ['yes'] } })).rejects.toThrow(
       "fails the tool's resultSchema",

@@ -90,11 +90,14 @@ function failureSample(name: string, examples: readonly unknown[] | undefined): 
   return examples.some(isFailure) ? undefined : new Error(sample);
 }
 
-function returnsOfTool({ bounds, results }: Subject, name: string): Return[] {
+function returnsOfTool({ bounds, results, otherResults }: Subject, name: string): Return[] {
   const sample = sampleOf(CAUSES.result(name));
   const unknown = results[name] ? undefined : toolResult({ content: sample, details: sample });
   const failure = failureSample(name, results[name]);
-  const successes = (results[name] ?? ['ok']).map((value): Return => ({ is: 'return', value, sample: unknown }));
+  const successes = [
+    ...(results[name] ?? ['ok']).map((value): Return => ({ is: 'return', value, sample: unknown })),
+    ...(otherResults.get(name) ?? []).map((value): Return => ({ is: 'return', value, isMadeUp: true })),
+  ];
   const byKind: Partial<Record<string, Return[]>> = {
     succeed: successes,
     fail: [{ is: 'return', value: new Error(FAILURE), isMadeUp: true, sample: failure }],

@@ -12,6 +12,7 @@ import { toApplicationEvent } from '../../kernel/workflow/steps.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import { childOptions, type AgentTool } from '../../nested/index.ts';
 import { scriptedModel, type ScriptedCall } from '../../testing/index.ts';
+import { otherChoices } from '../arguments/choices.ts';
 import { slipsOf } from '../arguments/slips.ts';
 import { mayCallUpdate, type SharedVariables } from '../hooks/source.ts';
 import { HookTrust } from '../hooks/trust.ts';
@@ -67,6 +68,8 @@ export interface Subject {
   /** The types of event that the workflow waits for, and that `events` lacks. */
   missingEvents: readonly string[];
   results: NonNullable<Examples['results']>;
+  /** By a tool's name, the answers that its `resultSchema` lists and that `results` lacks. */
+  otherResults: ReadonlyMap<string, readonly unknown[]>;
   /** The agents that its tools run, by the tool's name. One that is nested too deep to start is left out. */
   children: ReadonlyMap<string, Subject>;
   /** The tools that may call `update`. */
@@ -149,6 +152,16 @@ async function resolveResults(tools: readonly Tool[], examples: Examples): Promi
   return results;
 }
 
+async function otherResultsOf(tools: readonly Tool[], results: Subject['results']): Promise<Subject['otherResults']> {
+  const others = new Map<string, unknown[]>();
+  for (const tool of tools) {
+    const schema = resultSchemaOf(tool);
+    const values = results[tool.name]?.map((example) => (isToolResult(example) ? example.details : example));
+    if (schema && values) others.set(tool.name, await otherChoices(schema, values));
+  }
+  return others;
+}
+
 export async function resolveSubject(options: CheckedOptions, examples: Examples, source: CallSource) {
   const settings = resolveSettings(options as AgentOptions);
   const config = resolveConfig({ ...options, tools: options.tools, model: scriptedModel([]) });
@@ -161,6 +174,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
   const perTool = [];
   for (const tool of config.tools) perTool.push(await source.callsOf(tool));
   const output = examples.output && compileSchema(examples.output, 'The output schema');
+  const results = await resolveResults(config.tools, examples);
   const children = new Map<string, Subject>();
   const subject: Subject = {
     // As the kernel takes them, so that no hook counts here that a real Agent would not call.
@@ -181,7 +195,8 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     userTexts: [...new Set(examples.userTexts)],
     events,
     missingEvents: workflow && examples.events?.length !== 0 ? eventsMissingFrom(events, workflow) : [],
-    results: await resolveResults(config.tools, examples),
+    results,
+    otherResults: await otherResultsOf(config.tools, results),
     children,
     updating: new Set(
       config.tools.filter((tool) => mayCallUpdate(Reflect.get(tool, 'execute'))).map(({ name }) => name),
