@@ -63,6 +63,7 @@ export const given = {
     ...callsOf(
       'book_reservation',
       booking,
+      { ...booking, user_id: 'bo' },
       { ...booking, passengers: Array.from({ length: 6 }, () => ada) },
       { ...booking, payment_methods: payWith('certificate_1', 'certificate_2') },
       { ...booking, payment_methods: payWith('credit_card_9') },

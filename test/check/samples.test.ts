@@ -405,3 +405,12 @@ describe('an error result that quotes a tool or a person', () => {
     expect(await judgeWith(() => ({ content: 'hidden' }))).toMatchObject({ verdict: 'holds' });
   });
 });
+
+test('nothing rests on the even split of tokens into input and output', async () => {
+  const judge = (spent) =>
+    resultOf({ tools: [read], limits: { turns: 5 }, shouldStopAfterTurn: ({ usage }) => spent(usage) >= 10 }, [
+      stopsWithin(2),
+    ]);
+  expect(await judge(({ output }) => output)).toMatchObject(open('usage.output'));
+  expect(await judge(({ input, output }) => input + output)).toMatchObject({ verdict: 'holds' });
+});

@@ -348,3 +348,16 @@ describe('nested agents', () => {
     expect(report.verdict).toBe('violated');
   });
 });
+
+test('a guard that no generated arguments pass proves nothing of what lies behind it', async () => {
+  const guard = ({ event }) => /^ro+t/.test(event.args.path);
+  const options = { tools, workflow: deskWith({ 'result.verify': { guard, target: 'resolve' } }) };
+  const { properties } = await checkNarrowly(options, [neverRuns(refund)], {}, { results, calls: [] });
+  expect(properties[0]).toMatchObject(open('a guard of result.verify'));
+});
+
+test('a rule with `per` is not proved by calls that all have one value', async () => {
+  const perPath = precededBy(refund, verify, { per: ({ path }) => path });
+  const { properties } = await checkNarrowly({ tools, workflow: deskWith() }, [perPath], {}, { results });
+  expect(properties[0]).toMatchObject(open('"per" gave "a" for every call'));
+});

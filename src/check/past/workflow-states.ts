@@ -2,10 +2,14 @@
 
 import { canonical, copy, stringify, toJson } from '../../kernel/json.ts';
 import { copyArgs } from '../../kernel/work/workflow.ts';
+import { statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
+import { activeStates } from '../../kernel/workflow/stored-state.ts';
 import type { ApplicationEvent, WorkflowState, WorkflowTransition } from '../../kernel/workflow/types.ts';
 import { isForbidden, type Move, type Workflow } from '../../kernel/workflow/workflow.ts';
 import { leavesOf } from '../arguments/paths.ts';
 import { CAUSES, isDeeplyFrozen, isReportOfChild, tripwire } from '../hooks/samples.ts';
+import { mentions } from '../hooks/source.ts';
+import { codeOfGuard } from '../subject/workflow-traits.ts';
 import type { WorkflowEffect } from '../data/notes.ts';
 import type { Budget } from '../explore/budget.ts';
 import { Interner } from '../explore/interner.ts';
@@ -86,6 +90,26 @@ export class WorkflowStates {
     const args = tripwire(copyArgs(inputs[0]?.event.args ?? {}) as object, () => (isRead = true));
     nodes.some(({ state }) => this.workflow.call(state, { name: tool, args, call: 0, phase: 'start' }) && isRead);
     return isRead;
+  }
+
+  /** The event of a transition that was tried for one of these tools and never taken, and whose guard reads arguments. */
+  untakenByArguments(tools: ReadonlySet<string>): string | undefined {
+    const { workflow } = this;
+    const { root } = workflow.machine;
+    const guarded = statesFrom(root)
+      .flatMap(transitionsOf)
+      .filter(([, { event }]) => tools.has(/^(?:call|result|failure)\.(.*)/.exec(event)?.[1] ?? ''))
+      .filter(([{ guard }]) => codeOfGuard(workflow, guard).some((code) => mentions(code, 'args')));
+    const nodes = this.#nodes.values();
+    const untaken = guarded.find(([{ source }, { state, event, index }]) => {
+      const inputs = this.#inputs.values().filter((input) => input.event.type === event);
+      const outcomesAt = ({ steps }: WorkflowNode) => inputs.flatMap(({ id }) => steps.get(id) ?? []);
+      const isThis = (taken: WorkflowTransition): boolean =>
+        taken.state === state && taken.event === event && taken.index === index;
+      if (nodes.some((node) => outcomesAt(node).some(({ move }) => move.transitions.some(isThis)))) return false;
+      return nodes.some((node) => outcomesAt(node).length > 0 && activeStates(root, node.state.value).includes(source));
+    });
+    return untaken?.[1].event;
   }
 
   /** Whether its first state depends on something that a tool can change. */

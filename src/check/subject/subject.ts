@@ -60,6 +60,8 @@ export interface Subject {
   slips?: readonly ScriptedCall[];
   /** More calls, which only the hunt tries. */
   huntedCalls: readonly Required<ExampleCall>[];
+  /** The tools whose calls are the user's examples, and not generated. */
+  givenTools: ReadonlySet<string>;
   /** For each tool, a call that its schema refuses. */
   invalid: readonly ScriptedCall[];
   texts: readonly string[];
@@ -190,6 +192,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     output,
     calls: perTool.flatMap(({ covered }) => covered),
     huntedCalls: perTool.flatMap(({ hunted }) => hunted),
+    givenTools: new Set(examples.calls?.map(({ name }) => name)),
     invalid: perTool.map(({ invalid }) => invalid),
     texts: await resolveTexts(examples, output),
     userTexts: [...new Set(examples.userTexts)],

@@ -48,6 +48,17 @@ const isUsersCode = (part: object): boolean => typeof part === 'function' && Obj
 export const codeOf = (workflow: Workflow | undefined): unknown[] =>
   partsOf(workflow?.machine.config, workflow?.machine.implementations).filter(isUsersCode);
 
+/** The user's functions in a guard, which may be named in `setup`, or be made of others by `and`, `or` and `not`. */
+export function codeOfGuard(workflow: Workflow, guard: unknown): unknown[] {
+  const named = workflow.machine.implementations.guards as Record<string, unknown>;
+  const parts = partsOf([guard]);
+  const names = parts.flatMap((part) => Object.values(part) as unknown[]).filter((value) => typeof value === 'string');
+  const referred = names
+    .filter((name) => Object.hasOwn(named, name))
+    .flatMap((name) => codeOfGuard(workflow, named[name]));
+  return [...parts.filter(isUsersCode), ...referred];
+}
+
 function raisedBy({ machine }: Workflow): string[] {
   return partsOf(machine.config, machine.implementations).flatMap((part) => {
     const { type, event } = part as { type?: unknown; event: ApplicationEvent | (() => unknown) };

@@ -15,6 +15,7 @@ import {
   endsByExamples,
   onesidedGuard,
   onesidedHook,
+  restsOnEvenSplit,
   toolsAbout,
   turnsOnValues,
   unbreakable,
@@ -23,6 +24,7 @@ import {
   toolsAllowedBy,
   unsentEvents,
   unsureArguments,
+  untakenGuard,
 } from './vacuity.ts';
 
 /** What the claims of one check know in common. */
@@ -46,7 +48,11 @@ const holdsUnless = (cause: string | undefined): Judgement => (cause ? incomplet
 
 /** What keeps any search that found no run from showing that there is none. */
 const doubtOf = (proof: Unreachable, family: Family): string | undefined =>
-  unsureArguments(family) ?? unsentEvents(proof, family) ?? onesidedGuard(proof, family);
+  unsureArguments(family) ??
+  unsentEvents(proof, family) ??
+  onesidedGuard(proof, family) ??
+  untakenGuard(proof, family) ??
+  restsOnEvenSplit(proof);
 
 const AFTER_PROOF_OF_ENDING: Partial<Record<EndReason, AfterProof>> = {
   limit: endsByExamples,

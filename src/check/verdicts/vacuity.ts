@@ -50,6 +50,26 @@ export function unsentEvents({ precision }: Unreachable, { checker }: Family): s
   return `the workflow waits for ${names}, which no example sends: add an example to events, or give events: [] if the application sends none`;
 }
 
+/** A real reply's tokens are not half input and half output. */
+export function restsOnEvenSplit({ precision }: Unreachable): string | undefined {
+  const [input, output] = ['input', 'output'].map((part) =>
+    [...precision.reads].some((path) => path.endsWith(`usage.${part}`)),
+  );
+  if (input === output) return undefined;
+  return `it rests on usage.${input ? 'input' : 'output'}, and a check only splits a reply's tokens evenly: read usage.total`;
+}
+
+/** A guard that never let a generated call through hides all that lies behind it. */
+export function untakenGuard({ precision }: Unreachable, family: Family): string | undefined {
+  const agents = membersOf(family).filter((agent) => agent !== family || precision.tracked.has('workflow'));
+  const event = first(
+    agents.map(({ checker: { subject, explorer } }) =>
+      explorer.setup.workflow?.untakenByArguments(new Set(subject.huntedCalls.map(({ name }) => name))),
+    ),
+  );
+  return event && `a guard of ${event} said no to all generated arguments: give a call that it accepts, in calls`;
+}
+
 /** A model can vary a string for ever, and the examples cannot. */
 export function endsByExamples({ precision }: Unreachable, { checker }: Family): string | undefined {
   const { reads, tracked } = precision;
@@ -165,6 +185,10 @@ function canBreak(states: ObserverStates, events: readonly HeardEvent[]): boolea
   return seen.size >= MOST_STATES;
 }
 
+/** Generated calls have one value of `per` only if the schemas allow no other. */
+const isGenerated = ({ facts }: Monitor, { checker }: Family): boolean =>
+  familyOf(checker.subject).every(({ givenTools }) => !facts.hears?.some((tool) => givenTools.has(tool)));
+
 /** A rule that holds with nothing to enforce it, in whatever order the calls come, has not been put to the test. */
 export async function unbreakable(monitor: Monitor, family: Family): Promise<string | undefined> {
   if (!turnsOnValues(monitor)) return undefined;
@@ -181,6 +205,8 @@ export async function unbreakable(monitor: Monitor, family: Family): Promise<str
     const keys = new Set(calls.map((event) => monitor.keyOf?.(event) ?? ''));
     if (keys.has('undefined') && [...keys].every((key) => key === 'undefined' || key === ''))
       return '"per" gave undefined for every call: mend the name of the field that it reads';
+    if (monitor.keyOf && [...keys].filter(Boolean).length === 1 && !isGenerated(monitor, family))
+      return `"per" gave ${[...keys].join('')} for every call: give one with another value, in calls`;
     const answers = calls.map((event) => monitor.facts.accepts?.(event));
     if (answers.includes(true) && !answers.includes(false))
       return '"when" accepted every example: add a result that it refuses to results';
