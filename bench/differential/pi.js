@@ -27,19 +27,40 @@ export function open(options, script) {
     label: tool.name,
     execute: (_callId, { id }, _signal, update) => script.execute(id, update),
   }));
+  // Input that a stopped run left waiting goes before loopchart's next prompt, and after Pi's. So Pi is handed it first.
+  let waiting = [];
+  let hasStopped = false;
   const agent = new Agent({
     ...options,
     initialState: { tools },
     streamFn: (_model, { messages }) => streamOf(script.reply(messages)),
     beforeToolCall: async ({ toolCall }) => script.before(toolCall.id),
     afterToolCall: async ({ toolCall }) => script.after(toolCall.id),
-    finishTurn: () => (script.shouldStop() ? { action: 'end' } : undefined),
+    finishTurn() {
+      hasStopped = script.shouldStop();
+      return hasStopped ? { action: 'end' } : undefined;
+    },
   });
-  agent.subscribe(script.listen);
+  // One listener, because Pi awaits each before it calls the next.
+  agent.subscribe((event) => {
+    const { type, message } = event;
+    if (type === 'message_end') waiting = waiting.filter((input) => input.message !== message);
+    if (type === 'agent_end' && hasStopped) for (const input of waiting) input.isParked = true;
+    script.listen(event);
+  });
+  function queue(verb, message) {
+    waiting.push({ verb, message, isParked: false });
+    agent[verb](message);
+  }
+  function prompt(message) {
+    agent.clearAllQueues();
+    for (const input of waiting) if (!input.isParked) agent[input.verb](input.message);
+    return agent.prompt([...waiting.filter(({ isParked }) => isParked).map((input) => input.message), message]);
+  }
   return {
-    prompt: (message) => agent.prompt(message),
-    steer: (message) => agent.steer(message),
-    followUp: (message) => agent.followUp(message),
+    prompt,
+    steer: (message) => queue('steer', message),
+    followUp: (message) => queue('followUp', message),
     messages: () => agent.state.messages,
     hasQueued: () => agent.hasQueuedMessages(),
   };

@@ -40,11 +40,16 @@ export const peopleOptions = (paid: number[]) => ({
 });
 
 /** Does what is left to do, and notes in `accepted` each verb that says so. */
+/** The handle of a process that a test has killed gives up on its store long after that test. */
+function unlessProcessDied(error): void {
+  if (error.code !== 'store_unavailable') throw error;
+}
+
 export async function drivePeople(agent, accepted: string[]): Promise<void> {
   const note = (verb: string) => (outcome: string) => void (outcome === 'accepted' && accepted.push(verb));
   agent.subscribe((event) => {
     if (event.type === 'tool_run_start' && event.toolName === 'hang')
-      void agent.abortCall('hang').then(note('abortCall'));
+      agent.abortCall('hang').then(note('abortCall'), unlessProcessDied);
   });
   let result;
   if (agent.state.messages.length === 0) result = await agent.prompt('Go');
