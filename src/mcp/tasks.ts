@@ -2,6 +2,7 @@
 // their field names, and in whether the result takes a request of its own.
 
 import { isObject } from '../kernel/json.ts';
+import { pause } from '../kernel/run/pause.ts';
 import { isProtocolError, request, type McpClient, type RequestOptions, type Result } from './client.ts';
 import { UnknownOutcome } from './watch.ts';
 
@@ -35,7 +36,11 @@ export async function followTask(
 
   let task: Task = first;
   try {
-    for (let failures = 0; ; await pause(task.pollIntervalMs ?? task.pollInterval ?? POLL_MS, signal)) {
+    for (
+      let failures = 0;
+      ;
+      await pause(Math.max(SHORTEST_POLL_MS, task.pollIntervalMs ?? task.pollInterval ?? POLL_MS), signal)
+    ) {
       try {
         task = (await request(client, 'tasks/get', { taskId }, { signal, timeout })) as unknown as Task;
         failures = 0;
@@ -65,16 +70,4 @@ export async function followTask(
     if (task.status === 'input_required') cancel();
     throw signal.aborted ? error : new UnknownOutcome(error);
   }
-}
-
-function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => {
-      clearTimeout(timer);
-      signal.removeEventListener('abort', done);
-      resolve();
-    };
-    const timer = setTimeout(done, signal.aborted ? 0 : Math.max(SHORTEST_POLL_MS, ms));
-    signal.addEventListener('abort', done);
-  });
 }

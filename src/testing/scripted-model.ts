@@ -3,6 +3,7 @@
 import type { JsonObject } from '../kernel/json.ts';
 import type { Usage } from '../kernel/messages/messages.ts';
 import { ModelError, type Model, type ModelRequest, type ReplyEnd, type ReplyWriter } from '../kernel/model/model.ts';
+import { pause } from '../kernel/run/pause.ts';
 
 export interface ScriptedCall {
   name: string;
@@ -84,16 +85,4 @@ async function play(reply: ScriptedReply, index: number, writer: ReplyWriter, si
   }
   if (error !== undefined) throw error;
   return { stopReason };
-}
-
-function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => {
-      clearTimeout(timer);
-      signal.removeEventListener('abort', done);
-      resolve();
-    };
-    const timer = setTimeout(done, signal.aborted ? 0 : ms);
-    signal.addEventListener('abort', done);
-  });
 }
