@@ -5,7 +5,8 @@ import { ConversationData } from '../kernel/handle/conversation-data.ts';
 import { isRunRecord, type LogRecord } from '../kernel/handle/log-records.ts';
 import { checkKeys } from '../kernel/options/settings.ts';
 import { waitsForPerson } from '../kernel/records/interventions.ts';
-import { apply, pendingApprovals } from '../kernel/records/run-data.ts';
+import { apply } from '../kernel/records/apply.ts';
+import { pendingApprovals } from '../kernel/records/run-data.ts';
 import { decode } from './format.ts';
 import type { ConversationInfo, ConversationStatus, ConversationStore, ListOptions, LogSummary } from './store.ts';
 

@@ -9,7 +9,8 @@ import { carriedPastReset, copyCarried, nothingCarried, type Carried } from '../
 import type { AgentEvent, ApprovalRequest } from '../records/events.ts';
 import { isIntervention, isOpenTo, waitsForPerson, type Intervention } from '../records/interventions.ts';
 import type { GivenAnswer, KeptByReset, QueuedInput, RunRecord } from '../records/records.ts';
-import { apply, applyStep, awaitsResult, newRunData, type RunData } from '../records/run-data.ts';
+import { apply, applyStep } from '../records/apply.ts';
+import { awaitsResult, newRunData, type RunData } from '../records/run-data.ts';
 import { LeftCalls } from './left-calls.ts';
 import { LeftRequests } from './left-requests.ts';
 import { endingEventOf, type FirstRecord, type LogRecord, type RecordOf } from './log-records.ts';
