@@ -111,8 +111,8 @@ function asData(value: unknown): unknown {
 
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
-export async function check<Context = unknown>(
-  options: CheckedOptions<Context>,
+export async function check<Context = unknown, Deps = unknown>(
+  options: CheckedOptions<Context, Deps>,
   given: CheckOptions = {},
 ): Promise<Report<Context>> {
   if (!isObject(options)) throw new TypeError('check() takes the options that you give to new Agent().');

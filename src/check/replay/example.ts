@@ -11,9 +11,9 @@ import { condense, tellFact, tellStep, tellWorkflow, withLoop } from './story.ts
 import { Testimony } from './testimony.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
 
-export interface ReplayOptions<Context = unknown> {
+export interface ReplayOptions<Context = unknown, Deps = unknown> {
   /** Other options than those that were checked, such as the mended ones. */
-  options?: CheckedOptions<Context>;
+  options?: CheckedOptions<Context, Deps>;
   /** Is given the real Agent before it starts, to subscribe or to watch it. A crash in the trace makes a second. */
   onAgent?: (agent: Agent<Context>) => void;
 }
@@ -40,7 +40,7 @@ export interface Example<Context = unknown> {
   /** For an endless run: the steps of `trace` that come before its loop, and those of the loop. */
   readonly cycle?: { readonly prefix: readonly string[]; readonly loop: readonly string[] };
   /** Makes the steps again on a real Agent. It calls no model and no `execute`, and waits for no timer. */
-  replay(options?: ReplayOptions<Context>): Promise<Replayed<Context>>;
+  replay<Deps = unknown>(options?: ReplayOptions<Context, Deps>): Promise<Replayed<Context>>;
   /** Writes a replay to a file that `loopchart inspect` opens. */
   saveTrace(path: string | URL): Promise<void>;
 }
@@ -205,7 +205,7 @@ export function exampleOf(subject: Subject, script: Script, told: Omit<Example, 
     ...told,
     async replay(options) {
       refuseIfEmpty();
-      const { reproduced, agent, result, trace } = await perform(subject, script, options);
+      const { reproduced, agent, result, trace } = await perform(subject, script, options as ReplayOptions);
       return { reproduced, agent, result, trace };
     },
     async saveTrace(path) {

@@ -21,7 +21,9 @@ import { accepts, type CallSource, type ExampleCall } from './calls.ts';
 import { eventsMissingFrom, listensTo } from './workflow-traits.ts';
 
 /** The options of `new Agent`. The model is never called, so it may be left out. */
-export type CheckedOptions<Context = unknown> = Omit<AgentOptions<Context>, 'model'> & { model?: Model };
+export type CheckedOptions<Context = unknown, Deps = unknown> = Omit<AgentOptions<Context, Deps>, 'model'> & {
+  model?: Model;
+};
 
 export interface Examples {
   /** The calls that the model may make. A tool that has none here gets generated ones. */

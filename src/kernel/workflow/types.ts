@@ -3,14 +3,14 @@
 import type { StateValue } from 'xstate';
 import type { JsonObject } from '../json.ts';
 import type { Model, ThinkingLevel } from '../model/model.ts';
-import type { Tool, WrappedResult } from '../tools/tool.ts';
+import type { AnyTool, Tool, WrappedResult } from '../tools/tool.ts';
 
-type Tools = readonly Tool<unknown, never>[];
+type Tools = readonly AnyTool[];
 
 type ResultSeen<Result> = Result extends WrappedResult<infer Details> ? Details : Result;
 
 type EventsOf<T> =
-  T extends Tool<infer Args, never, infer Name, infer Result>
+  T extends Tool<infer Args, never, infer Name, infer Result, never>
     ? | { type: `call.${Name}`; args: Args }
       | { type: `result.${Name}`; args: Args; result: ResultSeen<Awaited<Result>> }
       | { type: `failure.${Name}`; args: Args }

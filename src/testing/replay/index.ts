@@ -18,7 +18,7 @@ import type { RecordedRun } from './script.ts';
 export type Recording = readonly LogLine[] | string | Uint8Array | { text(): string };
 
 /** An agent's options. No model is called, so none is needed. */
-export interface ReplayOptions<Context = unknown> extends Omit<AgentOptions<Context>, 'model'> {
+export interface ReplayOptions<Context = unknown, Deps = unknown> extends Omit<AgentOptions<Context, Deps>, 'model'> {
   model?: Model;
   /** The schema for the runs that asked for a typed answer. By default, the JSON Schema that was recorded. */
   output?: Schema;
@@ -49,9 +49,9 @@ function runsIn(recording: Recording, agent: string | undefined): Iterable<Recor
 }
 
 /** Calls no model and no `execute`, and waits for no timer. `agent` names one of several in a trace. */
-export async function replay<Context = unknown>(
+export async function replay<Context = unknown, Deps = unknown>(
   recording: Recording,
-  options: ReplayOptions<Context>,
+  options: ReplayOptions<Context, Deps>,
   which: { agent?: string } = {},
 ): Promise<Replayed> {
   if (!isObject(options))

@@ -1,0 +1,46 @@
+// Tools that read `context` and `deps` fit wherever options or a handle are taken.
+
+import { Agent, runLoop, tool, type ToolContext, type WorkflowTypes } from 'loopchart';
+import { chatHandler, toUIMessages } from 'loopchart/ai-sdk';
+import { atMost, canRun, check } from 'loopchart/check';
+import { compaction } from 'loopchart/compaction';
+import { memoryStore, openConversation } from 'loopchart/durable';
+import { replay, scriptedModel } from 'loopchart/testing';
+import { expectTypeOf } from 'vitest';
+import { setup } from 'xstate';
+import { z } from 'zod';
+
+const refund = tool({
+  name: 'refund',
+  description: 'Pay money back.',
+  parameters: z.object({ amount: z.number() }),
+  needsApproval: ({ amount }) => amount > 20,
+  execute: (_args, { deps }: ToolContext<{ customer: string }, { bank: URL }>) => ({ at: deps.bank.href }),
+});
+const tools = [refund];
+
+const workflow = setup({ types: {} as WorkflowTypes<typeof tools> }).createMachine({
+  on: {
+    'call.refund': { guard: ({ event }) => expectTypeOf(event.args).toEqualTypeOf<{ amount: number }>() },
+    'result.refund': { guard: ({ event }) => expectTypeOf(event.result).toEqualTypeOf<{ at: string }>() },
+  },
+});
+
+const model = scriptedModel([]);
+const options = { model, tools, workflow, context: { customer: 'c' }, deps: { bank: new URL('http://127.0.0.1') } };
+
+const report = await check(options, { properties: [atMost(1, refund), canRun(refund)] });
+await report.violations[0]?.replay({ options });
+// @ts-expect-error -- the tool needs deps.bank
+await check({ ...options, deps: {} });
+await replay([], options);
+await runLoop('Hi.', options);
+
+const agent = new Agent({ ...options, ...compaction() });
+agent.configure({ tools: [...agent.state.tools, refund] });
+toUIMessages(agent);
+chatHandler({
+  canOpen: () => true,
+  canDecide: () => true,
+  open: ({ id }) => openConversation({ store: memoryStore(), id, ...options }),
+});
