@@ -86,6 +86,7 @@ export function treeModel(start: StartKind, runs: number): void {
       expect(agent.state.messages.map((message) => [message.id, textOf(message)])).toEqual(
         path.map(({ id, text }) => [id, text]),
       );
+      expect(agent.allMessages().map(({ id }) => id)).toEqual(nodes.map(({ id }) => id));
       const tips = nodes.filter((tip) => !nodes.some(({ parent }) => parent === tip));
       expect(agent.branches().map(({ id, partsAfter }) => [id, partsAfter])).toEqual(
         tips.map((tip) => [tip.id, pathTo(tip).findLast((shared) => path.includes(shared))?.id]),

@@ -1,5 +1,6 @@
 // Rewinding, regenerating, switching and forking. Registered by handles.ts.
 
+import { atMost, audit } from 'loopchart/check';
 import { agentTool, textOf } from 'loopchart';
 import { compaction } from 'loopchart/compaction';
 import { scriptedModel } from 'loopchart/testing';
@@ -18,6 +19,16 @@ export async function forkOf(agent, options?) {
 }
 
 export function treeBehaviours(start: StartKind): void {
+  test('allMessages has the calls of a branch that was left, so that an audit counts them', async () => {
+    const tools = [spyTool('pay', { repeatable: true })];
+    const { agent, reopen } = await start([calls('pay'), 'Paid', calls('pay'), 'Paid again'], { tools });
+    await agent.prompt('A');
+    await agent.regenerate();
+    const messages = (await reopen()).allMessages();
+    const { violations } = await audit(messages, [atMost(1, 'pay')]);
+    expect(violations.map(({ index }) => messages[index])).toEqual([agent.state.messages[2]]);
+  });
+
   test('an edit keeps what followed as a branch, which can be switched back to', async () => {
     const { agent, reopen } = await start(['One', 'Two', 'Other']);
     await agent.prompt('A');

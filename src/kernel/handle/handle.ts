@@ -4,7 +4,7 @@
 import type { Queue } from '../../../machines/run-context.ts';
 import { shield } from '../errors.ts';
 import type { Json } from '../json.ts';
-import type { Input } from '../messages/messages.ts';
+import type { HistoryMessage, Input } from '../messages/messages.ts';
 import type {
   ApproveOptions,
   CompactOptions,
@@ -155,6 +155,11 @@ export class Handle<Context = unknown> {
   /** Every way that the conversation has gone, oldest first. */
   branches(): Branch[] {
     return this.#parts.log.data.tree.branches();
+  }
+
+  /** The messages of every branch, in the order in which they happened. This is what to give `audit`. */
+  allMessages(): HistoryMessage[] {
+    return this.#parts.log.data.tree.allMessages();
   }
 
   /** A new conversation of the same kind, which starts from this one's history and lives on if this one is deleted. */

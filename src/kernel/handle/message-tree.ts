@@ -168,6 +168,12 @@ export class MessageTree {
     }
   }
 
+  /** The messages of every branch, in the order in which they were added. */
+  allMessages(): HistoryMessage[] {
+    this.#catchUp();
+    return this.#nodes.map(({ message }) => message);
+  }
+
   /** Oldest first. */
   branches(): Branch[] {
     const { last } = this;

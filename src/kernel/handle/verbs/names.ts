@@ -28,6 +28,7 @@ export const VERBS = {
   switchTo: ['messageId'],
   regenerate: ['options'],
   branches: [],
+  allMessages: [],
   fork: ['options'],
   compact: ['options'],
 } as const satisfies Record<Verb, readonly string[]>;
