@@ -101,6 +101,10 @@ export class Journal implements Log {
     return this.copy.isRunHeld;
   }
 
+  get busySince(): number | undefined {
+    return this.copy.busySince;
+  }
+
   get storeTimeoutMs(): number {
     return this.#options.storeTimeoutMs;
   }

@@ -51,6 +51,8 @@ export class LogCopy {
   heldSince: number | undefined;
   /** When another process's lease runs out, by this process's clock. */
   rivalUntil = 0;
+  /** When the open run, or the input that wakes the next, began. Undefined if it began with a write from here. */
+  busySince: number | undefined;
   #isLeaseOurs = false;
 
   constructor(id: string, owner: string) {
@@ -88,13 +90,13 @@ export class LogCopy {
   }
 
   takeForeign(entry: StoredEntry): void {
-    const { format, records } = decode(this.id, entry);
+    const { format, at, records } = decode(this.id, entry);
     // The first one that is read may be a checkpoint.
     this.seq = entry.seq - 1;
     this.beforeEntry?.();
     for (const record of records) {
       try {
-        this.#apply(withMessage(record, this.data.queued), 'other');
+        this.#apply(withMessage(record, this.data.queued), 'other', at);
       } catch (cause) {
         throw damaged(this.id, entry.seq, describe(cause), cause);
       }
@@ -110,10 +112,12 @@ export class LogCopy {
     this.seq++;
   }
 
-  #apply(record: LogRecord, author: Author): void {
+  #apply(record: LogRecord, author: Author, writtenAt?: number): void {
+    const wasIdle = !this.data.run && this.data.waking.size === 0;
     const events: AgentEvent[] = [];
     const emit = this.onRecord && typeof author === 'string' ? (event: AgentEvent) => events.push(event) : undefined;
     if (!this.data.apply(record, emit)) return;
+    if (wasIdle || record.type === 'run_end') this.busySince = writtenAt;
     if (record.type === 'reply_start') this.replyAt = this.seq + 1;
     if (MOVES_WAIT.has(record.type)) this.movedAt = this.seq + 1;
     if (claimsRun(record)) this.hasClaim = author !== 'other';

@@ -1,8 +1,9 @@
 // Looks for what other processes have written. All the open conversations of a store share one timer and, if the store
 // has `heads`, one query.
 
+import { ConversationError } from '../kernel/handle/errors.ts';
 import type { Journal } from './journal.ts';
-import { within } from './patience.ts';
+import { unavailableMessage, within } from './patience.ts';
 import type { ConversationStore, LogHead } from './store.ts';
 
 export interface PollOptions {
@@ -22,7 +23,8 @@ export class Polling {
   dueAt: number;
   readonly #poller: StorePoller;
   #isLooking = false;
-  #isFailing = false;
+  /** When the first look began that the store has failed since it last answered, and whether that has been reported. */
+  #outage: { since: number; isReported: boolean } | undefined;
   #isStopped = false;
   #waiters: (() => void)[] = [];
 
@@ -63,6 +65,7 @@ export class Polling {
   async #read(heads: Promise<Map<string, LogHead>> | undefined): Promise<void> {
     const { journal } = this;
     const { copy } = journal;
+    const beganAt = Date.now();
     try {
       const head = (await heads)?.get(copy.id);
       if (this.#isStopped) return;
@@ -71,12 +74,20 @@ export class Polling {
       if (!isUnchanged || (copy.hasRival && !rival) || (rival && !copy.hasRival && rival.expiresInMs > 0))
         await journal.refresh({ once: true });
       else if (rival && copy.hasRival) copy.rivalUntil = Date.now() + rival.expiresInMs;
-      this.#isFailing = false;
+      this.#outage = undefined;
     } catch (error) {
-      // An outage is reported once, not at every round.
-      if (!this.#isFailing && !journal.endedBy) this.options.report(error);
-      this.#isFailing = true;
+      this.#noteFailure(error, beganAt);
     }
+  }
+
+  /** An outage is reported once, when it has lasted as long as a write is tried. A shorter one costs only time. */
+  #noteFailure(cause: unknown, beganAt: number): void {
+    const { copy, endedBy, storeTimeoutMs } = this.journal;
+    const outage = (this.#outage ??= { since: beganAt, isReported: false });
+    if (endedBy || outage.isReported || Date.now() - outage.since < storeTimeoutMs) return;
+    outage.isReported = true;
+    const message = unavailableMessage(copy.id, storeTimeoutMs, cause);
+    this.options.report(new ConversationError('store_unavailable', message, { cause }));
   }
 
   #wake(): void {

@@ -61,6 +61,59 @@ describe('an outage', () => {
     expect([(await (await d.open()).waitForIdle()).reason, d.runs]).toEqual(['aborted', []]);
   });
 
+  describe.each(['abort', 'stop'])('that holds up %s()', (verb) => {
+    /** One handle loses the store and calls the verb. Gives how the run ends that is open when the store is back. */
+    async function heldUp({ forMs, knowsRun, isLaterRun }) {
+      const d = desk([[call('pay')], [call('pay')]]);
+      const { line, store } = faulty(d.store);
+      let paying = gate();
+      const tools = [d.tool('pay', { repeatable: true, execute: () => paying.promise })];
+      const owner = await d.open({ tools, shouldStopAfterTurn: () => isLaterRun && d.runs.length === 1 });
+      const cutOff = await d.open({ store, tools, storeTimeoutMs: 2_000 });
+      if (!knowsRun) line.fault = 'fails';
+      let result = outcome(owner.prompt('First.'));
+      await pass(500);
+      line.fault = 'fails';
+      outcome(cutOff[verb]());
+      await pass(forMs);
+      if (isLaterRun) {
+        paying.open('paid');
+        paying = gate();
+        await pass(10);
+        result = outcome(owner.prompt('Second.'));
+        await pass(10);
+      }
+      line.fault = undefined;
+      await pass(1_000);
+      paying.open('paid');
+      await pass(3_000);
+      return result.value;
+    }
+    const cases = [500, 10_000].flatMap((forMs) => [true, false].map((knowsRun) => ({ forMs, knowsRun })));
+
+    test.each(cases)('spares a run that began later: %o', async (given) => {
+      expect(await heldUp({ ...given, isLaterRun: true })).toBe('completed');
+    });
+
+    test.each(cases)('ends the run that was open: %o', async (given) => {
+      expect(await heldUp({ ...given, isLaterRun: false })).toBe(verb === 'abort' ? 'aborted' : 'stopped');
+    });
+  });
+
+  test.each(['fails', 'hangs'])('in which the store %s is reported once, and only if it lasts', async (fault) => {
+    const d = desk([]);
+    const { line, store } = faulty(d.store);
+    await d.open({ store, storeTimeoutMs: 2_000 });
+    line.fault = 'fails';
+    await pass(1_000);
+    line.fault = undefined;
+    await pass(1_000);
+    expect(d.errors).toEqual([]);
+    line.fault = fault;
+    await pass(20_000);
+    expect(d.errors).toMatchObject([{ code: 'store_unavailable', message: expect.stringContaining('"chat"') }]);
+  });
+
   test('lets an abort that it held up be stored before a tool starts', async () => {
     for (let ms = 200; ms < 420; ms += 20) {
       const d = desk([{ delayMs: 100, toolCalls: [call('pay')] }]);

@@ -57,7 +57,7 @@ export function storeTests(getStore) {
       };
       let moments = 0;
       const first = mortal(store, () => moments++ === point);
-      const victim = await openConversation({ ...options, store: first.store });
+      const victim = await openConversation({ ...options, store: first.store, onError() {} });
       crashed = await Promise.race([first.died.then(() => true), victim.prompt('Pay my orders.').then(() => false)]);
       if (!crashed) await victim.close();
       await expireLease(store, options.id);

@@ -32,6 +32,8 @@ export interface Log {
   readonly isShared: boolean;
   /** A process has a claim on the open run. */
   readonly isRunHeld: boolean;
+  /** When another process gave the conversation the run, or the waking input, that it has now. By that process's clock. */
+  readonly busySince?: number | undefined;
   /** Writes are stored in the order of the calls. Gives false if there was nothing to store. */
   write(write: Write): Promise<boolean>;
   /** Reads what other processes have written. Gives no promise where there are none. */
