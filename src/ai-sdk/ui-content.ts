@@ -4,7 +4,7 @@ import type { FileUIPart, TextUIPart } from 'ai';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
 import { partsOf } from '../kernel/handle/parts.ts';
 import type { Json } from '../kernel/json.ts';
-import type { ContentBlock, ToolResultMessage, UserMessage } from '../kernel/messages/messages.ts';
+import type { AssistantMessage, ContentBlock, ToolResultMessage, UserMessage } from '../kernel/messages/messages.ts';
 import type { ApprovalRequest } from '../kernel/records/events.ts';
 import { joinText } from '../providers/exchanges.ts';
 import { dataUrl } from '../providers/files.ts';
@@ -14,6 +14,8 @@ export interface UIContentOptions {
   sendReasoning?: boolean;
   /** Whether the chat gets the error that the model reads when a tool fails, which can name your servers. */
   sendToolErrors?: boolean;
+  /** Your words for a reply that was refused or blocked, and has none. `reason` is the provider's, or `afterReply`'s. */
+  refusalText?: (refusal: { reason: string | undefined; blocked: boolean }) => string;
   /** The tools without `execute` whose results the browser gives. */
   clientTools?: readonly string[];
 }
@@ -66,8 +68,21 @@ export const APPROVED = 'Approved.';
 const ownContent = ({ content, edited }: ToolResultMessage): ContentBlock[] =>
   edited ? content.slice(0, -1) : content;
 
-export const errorTextOf = (result: ToolResultMessage, { sendToolErrors }: UIContentOptions): string =>
-  sendToolErrors ? joinText(ownContent(result)) : 'The call failed.';
+export function errorTextOf(result: ToolResultMessage, { sendToolErrors }: UIContentOptions): string {
+  if (sendToolErrors) return joinText(ownContent(result));
+  // Whoever reads that a payment has failed will make it again.
+  return result.outcome ? 'The result of this call is not known. It may have taken effect.' : 'The call failed.';
+}
+
+const REFUSAL_TEXT = 'This request could not be answered.';
+
+/** A refusal without words would be an empty message. Its reason can name the rule, so that is not shown unasked. */
+export function withRefusalText(reply: AssistantMessage, { refusalText }: UIContentOptions): AssistantMessage {
+  const { stopReason, content, refusal, blocked = false } = reply;
+  if (stopReason !== 'refusal' || content.some((block) => block.type === 'text' && block.text)) return reply;
+  const text = refusalText?.({ reason: refusal, blocked }) ?? REFUSAL_TEXT;
+  return { ...reply, content: [...content, { type: 'text', text }] };
+}
 
 export function outputOf(result: ToolResultMessage): string | ContentBlock[] {
   const content = ownContent(result);

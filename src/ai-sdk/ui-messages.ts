@@ -5,7 +5,16 @@ import type { AgentHandle } from '../kernel/handle/handle.ts';
 import type { Json } from '../kernel/json.ts';
 import type { AgentMessage, AssistantMessage, ToolCall, UserMessage } from '../kernel/messages/messages.ts';
 import type { ResultRequest } from '../kernel/records/events.ts';
-import { APPROVED, decisionOf, errorTextOf, openTurnOf, outputOf, partsOfInput, recorded } from './ui-content.ts';
+import {
+  APPROVED,
+  decisionOf,
+  errorTextOf,
+  openTurnOf,
+  outputOf,
+  partsOfInput,
+  recorded,
+  withRefusalText,
+} from './ui-content.ts';
 import type { OpenTurn, ShownDecision, UIContentOptions } from './ui-content.ts';
 import { BEFORE_ANY_INPUT, idInChat, idOfReplyTo } from './ui-ids.ts';
 
@@ -65,7 +74,7 @@ function fromHistory(messages: readonly AgentMessage[], calls: Calls, options: U
       reply = { id: idOfReplyTo(reply?.id ?? BEFORE_ANY_INPUT), role: 'assistant', parts: [] };
       shown.push(reply);
     }
-    reply.parts.push({ type: 'step-start' }, ...partsOfReply(message, calls, options));
+    reply.parts.push({ type: 'step-start' }, ...partsOfReply(withRefusalText(message, options), calls, options));
   }
   return shown;
 }

@@ -9,7 +9,7 @@ import type { AgentEvent } from '../kernel/records/events.ts';
 import type { RunResult } from '../kernel/records/result.ts';
 import type { ToolPart } from './approvals.ts';
 import { CallChunks } from './ui-calls.ts';
-import { openTurnOf, partsOfInput, type UIContentOptions } from './ui-content.ts';
+import { openTurnOf, partsOfInput, withRefusalText, type UIContentOptions } from './ui-content.ts';
 import type { Send } from './ui-queue.ts';
 import { StepChunks } from './ui-step.ts';
 
@@ -55,7 +55,7 @@ export class ReplyChunks<Context> {
   add(message: AgentMessage, isRepeat = false): void {
     if (message.role === 'assistant') {
       if (this.#stage !== 'replying') this.#startStep();
-      this.#step.end(message, (call) => this.#calls.show(call, isRepeat));
+      this.#step.end(withRefusalText(message, this.#options), (call) => this.#calls.show(call, isRepeat));
       this.#stage = 'calling';
     } else if (message.role === 'toolResult') {
       this.#calls.result(message);

@@ -502,3 +502,43 @@ test('after any sends, edits, regenerations, decisions and reloads, the page sho
     { seed: 17, numRuns: Number(process.env.CHAT_RUNS ?? 12) },
   );
 });
+
+describe('a reply that is refused', () => {
+  const blocking = { afterReply: () => ({ block: true, reason: 'Rule 7' }) };
+  const refusing = (text) => ({ model: scriptedModel([{ text, stopReason: 'refusal' }]) });
+  const refusalText = ({ reason, blocked }) => `${reason} ${blocked}`;
+
+  test.each([
+    ['by a guardrail says so, without the reason', blocking, {}, 'This request could not be answered.'],
+    ['by a guardrail shows refusalText', blocking, { refusalText }, 'Rule 7 true'],
+    ['by the model says so', refusing(''), {}, 'This request could not be answered.'],
+    ["by the model keeps the model's words", refusing('No.'), { refusalText }, 'No.'],
+  ])('%s', async (_, agentOptions, handlerOptions, text) => {
+    const page = await onAgent(agentOptions, handlerOptions).visit();
+    await page.chat.sendMessage({ text: 'Hello' });
+    expect(page.lines()).toEqual(['user: Hello', `assistant: ${text}`]);
+    await page.expectSameAfterReload();
+  });
+});
+
+test('a call that was stopped while it ran is not said to have failed', async () => {
+  const pay = heldTool('pay');
+  const page = await onAgent({ tools: [pay], timeouts: { abortGraceMs: 1 } }).visit();
+  const sent = page.chat.sendMessage({ text: 'use pay' });
+  await pay.started;
+  await Promise.all([page.client.stop(), sent]);
+  expect(page.parts('output-error')).toMatchObject([{ errorText: expect.stringContaining('may have taken effect') }]);
+  await page.expectSameAfterReload();
+});
+
+test('regenerate, as a retry after the server was lost in a call, finishes that reply', async () => {
+  const pay = heldTool('pay');
+  const { visit, handles } = onStore({ tools: [pay] });
+  const page = await visit();
+  const sent = page.chat.sendMessage({ text: 'use pay' });
+  await pay.started;
+  await Promise.all([handles.opened.at(-1).close({ graceMs: 0 }), sent]);
+  await page.chat.regenerate();
+  expect([page.chat.error, page.lines().at(-1)]).toEqual([undefined, expect.stringMatching(/Done$/)]);
+  await page.expectSameAfterReload();
+});

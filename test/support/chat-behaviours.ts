@@ -5,7 +5,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { API, chunksIn, pausedModel, refusalIn, site, userMessage, wordsIn } from './chat-page.ts';
-import { calls, lines, spyTool } from './script.ts';
+import { calls, deferred, lines, spyTool } from './script.ts';
 
 /** Calls the tools that a message names after "use", and else repeats it, with a number that tells replies apart. */
 export function echoModel() {
@@ -35,6 +35,26 @@ export function chatBehaviours(host): void {
     const history = async () => lines((await hosted.peek()).state.messages);
     return { ...served, model, pay, peek: hosted.peek, history };
   }
+
+  test('a stop that overtakes its message still ends the reply', async () => {
+    const arrived = deferred();
+    const overtaken = deferred();
+    async function canOpen({ request }) {
+      if (request.method === 'POST') {
+        arrived.resolve();
+        await overtaken.promise;
+      }
+      return true;
+    }
+    const { visit, peek } = await start({}, { canOpen });
+    const { chat, client } = await visit();
+    const sent = chat.sendMessage({ text: 'slow' });
+    await arrived.promise;
+    const stopped = client.stop();
+    overtaken.resolve();
+    await Promise.all([sent, stopped]);
+    expect([chat.status, (await peek()).state.status]).toEqual(['ready', 'idle']);
+  });
 
   test.each([false, true])('sends, edits and regenerates, and a reload shows the same (plain: %s)', async (plain) => {
     const { visit, history, model, errors } = await start();

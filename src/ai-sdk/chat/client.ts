@@ -35,15 +35,29 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
   let mayLackAnEnd = false;
   /** The server has had this chat's messages. If it has none now they were deleted, and must not be sent anew. */
   let hasStarted = false;
+  /** The POSTs that the server has yet to answer. A stop can overtake one, and find no run. */
+  const posts = new Set<Promise<Response>>();
+
+  async function post(...request: Parameters<typeof fetch>): Promise<Response> {
+    const sent = send(...request);
+    posts.add(sent);
+    try {
+      const response = await sent;
+      if (response.ok) hasStarted = true;
+      return response;
+    } finally {
+      posts.delete(sent);
+    }
+  }
+
+  async function stopRun(): Promise<void> {
+    await throwIfRefused(await send(urlOf('stream'), { method: 'DELETE' }));
+  }
 
   return {
     transport: {
       api,
-      async fetch(input, init) {
-        const response = await send(input, init);
-        if (response.ok && init?.method === 'POST') hasStarted = true;
-        return response;
-      },
+      fetch: (input, init) => (init?.method === 'POST' ? post(input, init) : send(input, init)),
       prepareSendMessagesRequest({ messages, body, trigger, messageId }) {
         mayLackAnEnd = true;
         const isFirstMessage = messages.length === 1 && trigger === 'submit-message' && !messageId;
@@ -65,7 +79,9 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
       return messages;
     },
     async stop() {
-      await throwIfRefused(await send(urlOf('stream'), { method: 'DELETE' }));
+      // What runs now is stopped at once, and what those messages start when they have arrived.
+      if (posts.size > 0) await Promise.allSettled([stopRun(), ...posts]);
+      await stopRun();
     },
   };
 }

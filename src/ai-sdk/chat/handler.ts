@@ -133,11 +133,6 @@ async function resume(visit: Visit, replayFinished: boolean): Promise<Response |
 /** It answers when the run has ended, so that an edit which follows is not refused as busy. */
 async function stop(visit: Visit): Promise<Response> {
   const agent = visit.act();
-  // On Temporal a message waits for a worker, and until then there is no run to abort.
-  const isAboutToRun = wakingInput(agent) !== undefined;
-  const unsubscribe = agent.subscribe(({ type }) => {
-    if (type === 'agent_start' && isAboutToRun) void agent.abort();
-  });
   let timer: ReturnType<typeof setTimeout> | undefined;
   try {
     await agent.abort();
@@ -145,6 +140,5 @@ async function stop(visit: Visit): Promise<Response> {
     return empty(await Promise.race([agent.waitForIdle().then(() => 204), tooLong]));
   } finally {
     clearTimeout(timer);
-    unsubscribe();
   }
 }

@@ -49,7 +49,7 @@ const REQUIRED = {
   canDecide: 'says who may decide an approval',
   open: 'gives the handle of a conversation',
 } as const;
-const FUNCTIONS = ['close', 'waitUntil', 'errorText', 'onError'] as const;
+const FUNCTIONS = ['close', 'waitUntil', 'errorText', 'refusalText', 'onError'] as const;
 const LIMITS = ['maxRequestBytes', 'maxQueued'] as const;
 const SWITCHES = ['sendReasoning', 'sendToolErrors', 'sendToolUpdates'] as const;
 

@@ -131,12 +131,14 @@ function followsHistory({ state: { messages } }: AgentHandle, { lastReplyId, una
 
 async function regenerate(visit: Visit, wish: Say): Promise<Stream> {
   const { agent } = visit;
-  const { messages, runStart } = agent.state;
+  const { messages, runStart, status } = agent.state;
   const at = positionOfInput(messages, wish.id);
   const nextAt = messages.findIndex((message, position) => position > at && isModelMessage(message));
   if (runStart !== undefined) {
-    const isRegenerating = runStart > at && (nextAt < 0 || nextAt >= runStart) && !hasLaterInput(agent, wish.id);
-    if (isRegenerating) return replyTo(visit, wish);
+    const isRegenerating = runStart > at && (nextAt < 0 || nextAt >= runStart);
+    // After a crash this is the page's "retry". Nobody else would finish the reply, so the stream takes the run over.
+    const canJoin = isRegenerating || status === 'interrupted';
+    if (canJoin && !hasLaterInput(agent, wish.id)) return replyTo(visit, wish);
     throw new Refusal('busy');
   }
   if (nextAt >= 0) await agent.rewind(messages[nextAt]?.id as string);
