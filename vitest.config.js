@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import tsconfig from './tsconfig.json' with { type: 'json' };
@@ -8,25 +9,45 @@ const alias = Object.entries(tsconfig.compilerOptions.paths).map(([name, [path]]
   replacement: fileURLToPath(new URL(path, import.meta.url)),
 }));
 
-export default defineConfig({
+const inTests = (path) => new URL(`test/${path}`, import.meta.url);
+
+/** The tests that look further when WIDEN is set. */
+const widenable = readdirSync(inTests(''), { recursive: true, encoding: 'utf8' })
+  .filter((file) => file.endsWith('.test.ts') && !file.startsWith('integration/'))
+  .filter((file) => readFileSync(inTests(file), 'utf8').includes('/support/widen.ts'))
+  .map((file) => `test/${file}`);
+
+// Time limits are there to end a hang. None may be so short that a slow machine meets it.
+const project = (test) => ({
   resolve: { alias },
+  test: { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 30_000 } }, ...test },
+});
+
+export default defineConfig({
   test: {
+    // By default one core is kept free, which leaves a machine of two with one worker.
+    maxWorkers: '100%',
     projects: [
-      {
-        extends: true,
-        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: ['test/integration/**'], testTimeout: 60_000 },
-      },
-      {
-        extends: true,
-        test: {
-          name: 'integration',
-          include: ['test/integration/**/*.test.ts'],
-          exclude: ['**/node_modules/**'],
-          fileParallelism: false,
-          testTimeout: 120_000,
-          hookTimeout: 120_000,
-        },
-      },
+      project({
+        name: 'unit',
+        include: ['test/**/*.test.ts'],
+        exclude: ['test/integration/**', 'test/thorough/**'],
+        // Modules are loaded once for each worker, so a test that needs `vi.mock` belongs in test/thorough.
+        isolate: false,
+        setupFiles: ['test/support/clean-slate.ts'],
+      }),
+      project({
+        name: 'thorough',
+        include: ['test/thorough/**/*.test.ts', ...widenable],
+        env: { WIDEN: process.env.WIDEN ?? '5' },
+        testTimeout: 300_000,
+      }),
+      project({
+        name: 'integration',
+        include: ['test/integration/**/*.test.ts'],
+        exclude: ['**/node_modules/**'],
+        fileParallelism: false,
+      }),
     ],
   },
 });

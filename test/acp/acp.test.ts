@@ -6,7 +6,7 @@ import { Validator } from '@cfworker/json-schema';
 import { ModelError, tool, toolResult } from 'loopchart';
 import { memoryStore } from 'loopchart/durable';
 import { scriptedModel } from 'loopchart/testing';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { serveAcp } from '../../src/acp/serve.ts';
 import { acpEditor, choose } from '../support/acp-editor.ts';
 import { modelOf } from '../support/agent.ts';
@@ -182,10 +182,13 @@ describe.each([
   });
 
   test('withdraws the question when its deadline passes', async () => {
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] });
+    onTestFinished(() => void vi.useRealTimers());
     const { editor, id, pay } = await paying({ timeouts: { approvalMs: 100 } });
     const withdrawn = deferred();
     editor.decide = (_request, signal) => {
       signal.addEventListener('abort', () => withdrawn.resolve());
+      vi.advanceTimersByTime(100);
       return never();
     };
     expect([await editor.prompt(id, 'Go'), pay.runs]).toEqual(['end_turn', []]);

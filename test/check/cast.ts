@@ -33,15 +33,15 @@ export const NARROW = {
 };
 
 /** The clock is kept out of it, so that a busy machine changes no verdict. */
-export const PATIENT = { ms: 50_000 };
+export const PATIENT = { ms: 3_600_000 };
 
-export const checkNarrowly = (options, properties, bounds = {}, more = {}) =>
+export const checkNarrowly = (options, properties, bounds = {}, more: Parameters<typeof check>[1] = {}) =>
   check(options, {
     calls: callsOf(options.tools ?? []),
     properties,
     bounds: { ...NARROW, ...bounds },
-    budget: PATIENT,
     ...more,
+    budget: { ...PATIENT, ...more.budget },
   });
 
 export const verdictsOf = (report) => report.properties.map(({ verdict }) => verdict);

@@ -7,10 +7,11 @@ import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import tsconfig from '../../tsconfig.json' with { type: 'json' };
 import type { CodeBlock } from './code-blocks.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const TIME_LIMIT_MS = 30_000;
+const TIME_LIMIT_MS = 100_000;
 
 export class BlockRunner {
   readonly #files = new Map<CodeBlock, string>();
@@ -70,11 +71,15 @@ export class BlockRunner {
   }
 
   #start(): ChildProcess {
+    const paths = { ...tsconfig.compilerOptions.paths, 'loopchart/check': ['./test/docs/patient-check.ts'] };
+    const config = { extends: join(ROOT, 'tsconfig.json'), compilerOptions: { baseUrl: ROOT, paths } };
+    const configFile = join(this.#folders, 'tsconfig.json');
+    writeFileSync(configFile, JSON.stringify(config));
     const child = fork(new URL('block-process.js', import.meta.url), {
       cwd: ROOT,
       execArgv: ['--import', pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href],
       // No key or address from the environment reaches a block.
-      env: { PATH: process.env.PATH, TSX_TSCONFIG_PATH: join(ROOT, 'tsconfig.json') },
+      env: { PATH: process.env.PATH, TSX_TSCONFIG_PATH: configFile },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
     });
     for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (this.#output += chunk));

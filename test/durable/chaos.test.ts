@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { textOf } from 'loopchart';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { assertPaired } from '../support/contract.ts';
+import { widened } from '../support/widen.ts';
 import { call, desk } from './desk.ts';
 
 beforeEach(() => void vi.useFakeTimers());
@@ -224,5 +225,5 @@ test('nothing is lost, doubled, stranded or left waiting', async () => {
   });
   const seed = fc.noShrink(fc.integer({ min: 1, max: 1e9 }));
   const property = fc.asyncProperty(fc.array(step, { minLength: 5, maxLength: 25 }), seed, holds);
-  await fc.assert(property, { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 40) });
+  await fc.assert(property, { seed: Number(process.env.SEED ?? 7), numRuns: widened(8) });
 }, 600_000);

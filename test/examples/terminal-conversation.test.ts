@@ -144,7 +144,8 @@ test('/rewind takes messages back, /fork leaves the original alone, and /compact
   const { type, shows, said, agent } = await terminal(options, { onFork: async (fork) => forks.push(fork) });
   async function say(text: string, to = () => agent) {
     type(`${text}\r`);
-    await vi.waitFor(() => expect(textOf(to().state.messages.at(-1))).toBe(`Re ${text}.`), { interval: 1 });
+    const isAnswered = () => expect(textOf(to().state.messages.at(-1))).toBe(`Re ${text}.`);
+    await vi.waitFor(isAnswered, { interval: 1, timeout: 30_000 });
     await to().waitForIdle();
   }
   for (const text of ['one', 'two', 'three']) await say(text);

@@ -19,6 +19,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { describeWrite, workspaceTools } from '../../examples/terminal/tools.ts';
 import { Workspace } from '../../examples/terminal/workspace.ts';
+import { widened } from '../support/widen.ts';
 
 let base: string;
 let workspace: Workspace;
@@ -96,7 +97,7 @@ test('no path reads or changes what is outside or secret', async () => {
     fc.asyncProperty(paths, fc.constantFrom('read', 'search', 'write'), async (path, name) => {
       expect((await call(name, { path, text: 'needle', content: 'x' })).text).not.toContain('HIDDEN');
     }),
-    { seed: 1, numRuns: 150 },
+    { seed: 1, numRuns: widened(30) },
   );
   expect([readdirSync(base), readdirSync(outside())]).toEqual([['work', 'work-other'], ['b.txt']]);
   for (const file of [outside('b.txt'), at('.env')]) expect(readFileSync(file, 'utf8')).toBe('HIDDEN needle');

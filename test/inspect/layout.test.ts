@@ -8,6 +8,7 @@ import { parentOf } from '../../src/inspect/chart.ts';
 import { overlap, segmentsOf } from '../../src/inspect/geometry.ts';
 import { graphOf } from '../../src/inspect/graph.ts';
 import { layOutWorkflow } from '../../src/inspect/layout/index.ts';
+import { widened } from '../support/widen.ts';
 
 const pathsOf = (node) => Object.values(node.states).flatMap((child) => [child.path.join('.'), ...pathsOf(child)]);
 const isInside = (inner, outer) => inner?.startsWith(`${outer}.`);
@@ -128,7 +129,7 @@ describe('a workflow', () => {
       }
       expect(clashesIn(chart)).toEqual([]);
     };
-    fc.assert(fc.property(shapes, links, laysOut), { seed: 7, numRuns: Number(process.env.LAYOUT_RUNS ?? 100) });
+    fc.assert(fc.property(shapes, links, laysOut), { seed: 7, numRuns: widened(20) });
   });
 
   test('lists in a state its tools and the events that it takes without leaving', () => {

@@ -7,6 +7,7 @@ import { anthropic } from 'loopchart/anthropic';
 import { recordTrace } from 'loopchart/inspect';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { widened } from '../support/widen.ts';
 import { entriesOf, gate, readingAgent, toolThat } from './entries.ts';
 
 describe('a trace', () => {
@@ -44,7 +45,7 @@ describe('a trace', () => {
       expect(entriesOf(trace, 'call_end')).toHaveLength(calls);
     };
     const inputs = [fc.nat(40), fc.integer({ min: 1, max: 3 }), fc.constantFrom('parallel', 'sequential')];
-    await fc.assert(fc.asyncProperty(...inputs, run), { seed: 5, numRuns: 80 });
+    await fc.assert(fc.asyncProperty(...inputs, run), { seed: 5, numRuns: widened(16) });
   });
 
   test('begun in the middle of a run has the history, the open call and the queues', async () => {

@@ -8,6 +8,7 @@ import { Content } from '../../src/inspect/content.ts';
 import { differences } from '../../src/inspect/page/request-log.ts';
 import { Session } from '../../src/inspect/page/session.ts';
 import { parseTrace } from '../../src/inspect/parse.ts';
+import { widened } from '../support/widen.ts';
 import { entriesOf, toolThat } from './entries.ts';
 
 const brief = (part) => part && `${part.role}: ${part.blocks.map(({ text }) => text).join()}`;
@@ -62,7 +63,7 @@ test('each request is recorded as the model got it, whatever hooks and configure
       expect(broken).toEqual(model.requests.map((one, at, all) => at > 0 && isBroken(one, all[at - 1])));
   };
   const inputs = [fc.constantFrom(...Object.keys(HOOKS)), fc.nat(6), fc.integer({ min: 1, max: 3 }), fc.nat(6)];
-  await fc.assert(fc.asyncProperty(...inputs, run), { seed: 3, numRuns: 40 });
+  await fc.assert(fc.asyncProperty(...inputs, run), { seed: 3, numRuns: widened(8) });
 });
 
 test('a request after a compaction has the summary, and not what it stands for', async () => {

@@ -7,6 +7,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { WIRES } from '../support/provider-server/index.ts';
 import { testServer } from '../support/provider-server/vitest.ts';
 import { deferred, never, resultsIn, spyTool } from '../support/script.ts';
+import { widened } from '../support/widen.ts';
 
 const words = (tokens, mark = '') => mark + 'abc '.repeat(tokens);
 const read = spyTool('read', { execute: ({ tokens = 150 }, { toolCallId }) => words(tokens, `<${toolCallId}>`) });
@@ -71,7 +72,7 @@ test('shows each result to the summary or to the model, with its call, whatever 
       expect(sent(model)).not.toContain('Outcome unknown');
       expect(Math.max(...model.requests.map(sizeOf))).toBeLessThan(1_500);
     }),
-    { seed: 8, numRuns: 40 },
+    { seed: 8, numRuns: widened(8) },
   );
 });
 

@@ -79,7 +79,8 @@ async function connect(make, handlers, tools: unknown[] = [WORK]) {
     void agent.prompt('Go');
     return { agent, update: update.promise, end: end.promise };
   }
-  const sent = (method) => vi.waitFor(() => seen.find((message) => message.method === method) ?? expect.fail(method));
+  const sent = (method) =>
+    vi.waitFor(() => seen.find((message) => message.method === method) ?? expect.fail(method), 30_000);
   return { client, start, sent, die, run: async (args?) => (await start(args)).end };
 }
 

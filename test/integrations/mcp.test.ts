@@ -8,6 +8,7 @@ import { mcpTools } from 'loopchart/mcp';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { calls, deferred, fail, never, resultsIn } from '../support/script.ts';
+import { widened } from '../support/widen.ts';
 
 const listing = (...names) => ({ tools: names.map((name) => ({ name, inputSchema: { type: 'object' } })) });
 
@@ -56,7 +57,7 @@ test('gives any names legal, distinct ones in any order, and calls the server by
       for (const legal of namesOf(tools)) expect(legal).toMatch(/^[a-zA-Z_][\w-]{0,63}$/);
       expect((await resultsOf(tools)).map(textOf)).toEqual(names);
     }),
-    { seed: 8, numRuns: 30 },
+    { seed: 8, numRuns: widened(6) },
   );
 });
 

@@ -1,6 +1,6 @@
 // The real Agent under random faults, input and aborts, on a fake clock.
 //
-//   CHAOS_RUNS=50000 CHAOS_SEED=7 npx vitest run test/kernel/chaos.test.ts
+//   CHAOS_RUNS=50000 CHAOS_SEED=7 npm test -- test/kernel/chaos.test.ts
 //
 // Each seed is one Agent with a few runs. A failure names its seed, which CHAOS_RUNS=1 plays again by itself.
 
@@ -12,8 +12,9 @@ import { fakeClock } from '../support/agent.ts';
 import { cast, dice } from '../support/chaos-cast.ts';
 import { assertEventOrder, assertPaired, assertValidRequest } from '../support/contract.ts';
 import { fail, label, never } from '../support/script.ts';
+import { widened } from '../support/widen.ts';
 
-const RUNS = Number(process.env.CHAOS_RUNS ?? 2000);
+const RUNS = Number(process.env.CHAOS_RUNS ?? widened(400));
 const SEED = Number(process.env.CHAOS_SEED ?? 1);
 
 async function play(seed: number, log: string[]): Promise<AgentEvent[]> {
@@ -250,7 +251,7 @@ async function play(seed: number, log: string[]): Promise<AgentEvent[]> {
   return events;
 }
 
-test(`keeps its promises through ${RUNS} runs with random faults`, { timeout: 60_000 + RUNS * 20 }, async () => {
+test(`keeps its promises through ${RUNS} runs with random faults`, { timeout: 120_000 + RUNS * 100 }, async () => {
   fakeClock();
   const unhandled: unknown[] = [];
   const onUnhandled = (error: unknown) => void unhandled.push(error);

@@ -7,6 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { modelOf, scripted } from '../support/agent.ts';
 import { assertPaired, assertValidRequest } from '../support/contract.ts';
 import { calls, heldTool, lines, never, resultsIn, spyTool, unstamped } from '../support/script.ts';
+import { widened } from '../support/widen.ts';
 
 const text = (value: string) => ({ type: 'text', text: value });
 const call = (id: string, name = 'a', args = {}) => ({ type: 'toolCall', id, name, arguments: args });
@@ -205,7 +206,7 @@ describe('the size of results', () => {
       expect(whole.startsWith(kept) && kept.isWellFormed() && kept.length <= toolResultChars).toBe(true);
       expect(stored.content.filter(({ data }) => data)).toEqual(content.filter(({ data }) => data));
     });
-    await fc.assert(property, { seed: 7, numRuns: 100 });
+    await fc.assert(property, { seed: 7, numRuns: widened(20) });
   });
 });
 
@@ -350,7 +351,7 @@ describe('any history', () => {
       expect(greetings(once)).toHaveLength(greetings(messages).length);
       expect(resultsIn(await request(once))).toEqual(resultsIn(once));
     });
-    await fc.assert(property, { seed: 13, numRuns: 200 });
+    await fc.assert(property, { seed: 13, numRuns: widened(40) });
   });
 
   test('rule 13: gives the same request whichever other parts of it were sent before', async () => {
@@ -366,6 +367,6 @@ describe('any history', () => {
         }
       },
     );
-    await fc.assert(property, { seed: 13, numRuns: 100 });
+    await fc.assert(property, { seed: 13, numRuns: widened(20) });
   });
 });

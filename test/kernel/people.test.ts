@@ -7,6 +7,7 @@ import { z } from 'zod';
 import { assertValidRequest } from '../support/contract.ts';
 import { cappedAt100 } from '../support/people-scenario.ts';
 import { calls, never, resultsIn, spyTool, watch } from '../support/script.ts';
+import { widened } from '../support/widen.ts';
 
 afterEach(() => void vi.useRealTimers());
 
@@ -159,8 +160,7 @@ test.each(['memory', 'a slow commit', 'a store'])(
     );
     await fc.assert(property, {
       seed: 18,
-      numRuns: Number(process.env.PEOPLE_RUNS ?? 15),
-      timeout: 20_000,
+      numRuns: widened(3),
       endOnFailure: true,
     });
   },

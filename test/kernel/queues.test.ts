@@ -5,13 +5,16 @@ import { describe, expect, test } from 'vitest';
 import { scripted } from '../support/agent.ts';
 import { assertEventOrder, assertPaired } from '../support/contract.ts';
 import { calls, line, lines, spyTool } from '../support/script.ts';
+import { WIDEN } from '../support/widen.ts';
+
+const MICROTASKS = WIDEN > 1 ? [0, 1, 2, 3] : [0, 2];
 
 const nextTask = () => new Promise((resolve) => setImmediate(resolve));
 
 /** Runs a prompt of two turns or more for each moment, does `act` at that moment, and gives the agent once idle. */
 async function* sweep(options: object, act: (agent) => unknown, prepare = (_agent) => {}) {
   for (let at = 0, acted = true; acted; at++)
-    for (const microtasks of [0, 1, 2, 3]) {
+    for (const microtasks of MICROTASKS) {
       const started = scripted((_, index) => (index ? 'Ok' : calls('a')), { tools: [spyTool('a')], ...options });
       const { agent, seen } = started;
       let outcome;
@@ -46,7 +49,7 @@ describe.each([
       expect([copiesIn(model.requests.at(-1).messages, 'More'), agent.state.queued], moment).toEqual([1, []]);
       count++;
     }
-    expect(count).toBeGreaterThan(60);
+    expect(count).toBeGreaterThan(15 * MICROTASKS.length);
   });
 
   test('rule 10, fault 39: after an abort at any moment, each input is in one place and in order', async () => {

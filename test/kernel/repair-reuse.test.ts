@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { Agent } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
+import { widened } from '../support/widen.ts';
 
 const id = fc.constantFrom('a', 'b', 'c', '');
 const text = fc.record({ type: fc.constant('text'), text: fc.constantFrom('x', ' ') });
@@ -53,7 +54,7 @@ test('a request is the same whether or not earlier ones shared the start of its 
       expect(await send(history)).toEqual(await sender()(structuredClone(history)));
     }
   });
-  await fc.assert(property, { seed: 3, numRuns: 150 });
+  await fc.assert(property, { seed: 3, numRuns: widened(30) });
 });
 
 test("starting messages that agents share do not keep a dropped agent's conversation", async () => {

@@ -21,6 +21,7 @@ import {
 import { z } from 'zod';
 import { scripted } from '../support/agent.ts';
 import { calls, fail, resultsIn, spyTool } from '../support/script.ts';
+import { widened } from '../support/widen.ts';
 
 const pay = (amount) => ({ name: 'pay', arguments: { amount } });
 const yes = () => true;
@@ -247,7 +248,7 @@ describe('a call', () => {
           expect(tool.runs.map(({ amount }) => amount)).toEqual(allowed);
         },
       ),
-      { seed: 15, numRuns: 60 },
+      { seed: 15, numRuns: widened(12) },
     );
   });
 });

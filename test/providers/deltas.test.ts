@@ -3,6 +3,7 @@
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { framesOf, WIRES, type Wire } from '../support/provider-server/index.ts';
+import { widened } from '../support/widen.ts';
 import { call, fetchModel, streamOf } from './setup.ts';
 
 /** Deltas as the services write them. `$` stands for the text. */
@@ -83,7 +84,7 @@ describe.each(WIRES)('a delta from %s', (wire) => {
         expect(await read(...frames.flat())).toEqual(parsed);
         expect(await read(characters.slice(0, cut).join(''), characters.slice(cut).join(''))).toEqual(parsed);
       }),
-      { seed: 6, numRuns: Number(process.env.MUTATION_RUNS ?? 100) },
+      { seed: 6, numRuns: widened(20) },
     );
   });
 

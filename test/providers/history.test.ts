@@ -3,6 +3,7 @@ import { Agent, toolResult } from 'loopchart';
 import { describe, expect, it } from 'vitest';
 import { WIRES } from '../support/provider-server/index.ts';
 import { testServer } from '../support/provider-server/vitest.ts';
+import { widened } from '../support/widen.ts';
 import { anyTool, call, failureOf, JPEG, kinds, only, PNG, start, transcript, when } from './setup.ts';
 
 const user = (content: string) => ({ role: 'user', content });
@@ -374,5 +375,5 @@ it('fault 13: any conversation can move between the providers at any turn', asyn
     const results = only(transcript(server.requests.at(-1)!), 'result');
     expect(results).toHaveLength(turns.flatMap(({ ids }) => ids).length);
   });
-  await fc.assert(property, { seed: 13, numRuns: 40 });
+  await fc.assert(property, { seed: 13, numRuns: widened(8) });
 });

@@ -1,13 +1,14 @@
-// Damaged streams give the right reply or a clean error. Set MUTATION_RUNS for a longer search.
+// Damaged streams give the right reply or a clean error.
 
 import fc from 'fast-check';
 import { Agent, ModelError } from 'loopchart';
 import { describe, expect, it } from 'vitest';
 import { eventsOf, frame, WIRES, type Wire } from '../support/provider-server/index.ts';
 import { unstamped } from '../support/script.ts';
+import { widened } from '../support/widen.ts';
 import { anyTool, call, fetchModel, streamOf } from './setup.ts';
 
-const runs = { seed: 27, numRuns: Number(process.env.MUTATION_RUNS ?? 30) };
+const runs = { seed: 27, numRuns: widened(6) };
 const words = fc.string({ unit: 'grapheme', minLength: 1, maxLength: 8 });
 const replies = fc.record({
   thinking: fc.option(words, { nil: undefined }),

@@ -194,7 +194,7 @@ it.each([
   const modelOptions = { ...options, openTelemetry: { tracerProvider, traces: { contentMode } } };
   const { agent, sent } = await start('anthropic', ['Hi.'], { modelOptions });
   expect([(await agent.prompt('The one prompt')).text, sent()[0]!.text]).toEqual(['Hi.', 'The one prompt']);
-  const { attributes } = await vi.waitFor(() => exporter.getFinishedSpans()[0] ?? expect.fail('No span yet.'));
+  const { attributes } = await vi.waitFor(() => exporter.getFinishedSpans()[0] ?? expect.fail('No span yet.'), 30_000);
   expect(attributes['gen_ai.request.model']).toBe('test-model');
   expect(JSON.stringify(attributes).includes('The one prompt')).toBe(contentMode === 'content');
 });

@@ -8,6 +8,7 @@ import { replay, scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
 import { assign, createMachine } from 'xstate';
 import { readingAgent, toolThat } from '../inspect/entries.ts';
+import { widened } from '../support/widen.ts';
 
 const SAME = { same: true, difference: undefined };
 const forbidden = (what) => () => expect.fail(`${what} was called.`);
@@ -296,7 +297,7 @@ describe.each(['log', 'trace'])('a %s', (kind) => {
       settings,
       fc.integer({ min: 1, max: 3 }),
     ];
-    await fc.assert(fc.asyncProperty(...inputs, plays), { seed: 11, numRuns: Number(process.env.REPLAY_RUNS ?? 25) });
+    await fc.assert(fc.asyncProperty(...inputs, plays), { seed: 11, numRuns: widened(5) });
   });
 });
 

@@ -1,9 +1,9 @@
 import { Agent } from 'loopchart';
 import OpenAI from 'openai-6';
 import { describe, expect, it, vi } from 'vitest';
-import { API_KEY, FACTORIES } from '../support/provider-server/index.ts';
-import { testServer } from '../support/provider-server/vitest.ts';
-import { anyTool, call, failureOf, when } from './setup.ts';
+import { API_KEY, FACTORIES } from '../../support/provider-server/index.ts';
+import { testServer } from '../../support/provider-server/vitest.ts';
+import { anyTool, call, failureOf, when } from '../../providers/setup.ts';
 
 vi.mock('openai', () => import('openai-6'));
 

@@ -12,7 +12,7 @@ import {
 import { describe, expect, test } from 'vitest';
 import { assign, createMachine } from 'xstate';
 import { z } from 'zod';
-import { checkNarrowly, neverCalled, toolNamed, verdictsOf, withoutExecute } from './cast.ts';
+import { checkNarrowly, neverCalled, toolNamed, verdictsOf, withoutExecute } from '../../check/cast.ts';
 
 describe('an edited call', () => {
   const parameters = z.object({ amount: z.number() });

@@ -2,14 +2,12 @@ import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { check } from 'loopchart/check';
 import { expect, onTestFinished, test } from 'vitest';
-import { given, options } from '../../examples/airline/proof.ts';
-import { airlineDesk } from '../../examples/airline/workflow.ts';
+import { given, options } from '../../../examples/airline/proof.ts';
+import { airlineDesk } from '../../../examples/airline/workflow.ts';
+import { PATIENT } from '../../check/cast.ts';
 
-const EXAMPLE = resolve(import.meta.dirname, '../../examples/airline');
-const CACHE = resolve(import.meta.dirname, '../../.cache');
-
-// The clock is kept out of it, so that a busy machine changes no verdict.
-const budget = { ms: 100_000 };
+const EXAMPLE = resolve(import.meta.dirname, '../../../examples/airline');
+const CACHE = resolve(import.meta.dirname, '../../../.cache');
 
 // A check also proves the loop's own rules of each mutant, which at the default bounds takes as long as the proof.
 const QUICK = { callsPerReply: 1, replies: ['text', 'calls'], followUps: 0, stops: 0, aborts: 0 };
@@ -26,7 +24,7 @@ async function mutated(before: string, after: string) {
 }
 
 test("proves the airline's policies of its workflow", async () => {
-  (await check({ ...options, workflow: airlineDesk }, { ...given, budget })).assertHolds();
+  (await check({ ...options, workflow: airlineDesk }, { ...given, budget: PATIENT })).assertHolds();
 });
 
 test.each([
@@ -39,7 +37,10 @@ test.each([
 ])('catches a mistake of one line that breaks "%s"', async (name, before, after) => {
   const properties = given.properties.filter((property) => property.name === name);
   const workflow = await mutated(before, after);
-  const { violations } = await check({ ...options, workflow }, { ...given, properties, bounds: QUICK, budget });
+  const { violations } = await check(
+    { ...options, workflow },
+    { ...given, properties, bounds: QUICK, budget: PATIENT },
+  );
   expect(violations.map(({ property }) => property)).toEqual([name]);
   expect((await violations[0].replay()).reproduced).toBe(true);
 });

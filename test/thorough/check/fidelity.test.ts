@@ -5,7 +5,7 @@ import { approvedFirst, check, invariant, neverEnds, neverRuns } from 'loopchart
 import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { NARROW, PATIENT } from '../check/cast.ts';
+import { NARROW, PATIENT } from '../../check/cast.ts';
 
 const work = (more = {}) => tool({ name: 'work', description: 'Work', execute: () => 'ok', ...more });
 const WORK = { name: 'work' };

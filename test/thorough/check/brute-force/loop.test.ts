@@ -4,7 +4,7 @@ import { alwaysStops, approvedFirst, invariant, neverEnds, neverRuns, stopsWithi
 import { expect, test } from 'vitest';
 import { VACUOUS } from './cases.ts';
 import { bruteForce } from './loop-runs.ts';
-import { callsOf, checkNarrowly, NARROW, toolNamed } from '../cast.ts';
+import { callsOf, checkNarrowly, NARROW, toolNamed } from '../../../check/cast.ts';
 
 const results = (messages) => messages.filter(({ role }) => role === 'toolResult');
 const fail = () => JSON.parse('{');
@@ -101,10 +101,10 @@ const CLAIMS = [
   [invariant('a before b', ({ ran, succeeded }) => !ran.includes('b') || succeeded.includes('a')), 'b before a'],
 ];
 
-// For a longer look: CHECK_CASES=300 CHECK_SEED=2 npx vitest run test/check/brute-force/loop
+// For a longer look: CHECK_CASES=300 CHECK_SEED=2 npm run test:thorough -- brute-force/loop
 const [numRuns, seed] = [Number(process.env.CHECK_CASES ?? 3), Number(process.env.CHECK_SEED ?? 1)];
 
-test('reaches the verdicts of brute force, on random options and hooks', { timeout: numRuns * 5_000 }, () =>
+test('reaches the verdicts of brute force, on random options and hooks', { timeout: numRuns * 100_000 }, () =>
   fc.assert(
     fc.asyncProperty(cases, async ({ shape, a, b, limits, ...hooks }) => {
       const tools = [toolNamed('a', a), toolNamed('b', b)];

@@ -6,7 +6,7 @@ import { Agent, ModelError, textOf } from 'loopchart';
 import { memoryStore, openConversation } from 'loopchart/durable';
 import { scriptedModel } from 'loopchart/testing';
 import { vi } from 'vitest';
-import { expireLease, mortal } from '../../support/store-faults.ts';
+import { expireLease, mortal } from '../../../support/store-faults.ts';
 import { USER_TEXTS } from './cases.ts';
 
 const MOST_APPLICATION_EVENTS = 2;

@@ -5,7 +5,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { createMachine } from 'xstate';
 import { z } from 'zod';
-import { callsOf, checkNarrowly, deploy, neverCalled, read, toolNamed, withoutExecute } from '../check/cast.ts';
+import { callsOf, checkNarrowly, deploy, neverCalled, read, toolNamed, withoutExecute } from '../../check/cast.ts';
 
 const unreached: string[][] = [];
 

@@ -2,7 +2,7 @@ import { alwaysStops, stopsWithin } from 'loopchart/check';
 import { agentMachine, runMachine, toolMachine } from 'loopchart/machines';
 import { expect, test } from 'vitest';
 import { assign, createMachine, enqueueActions } from 'xstate';
-import { checkNarrowly, deploy, PATIENT, read } from '../check/cast.ts';
+import { checkNarrowly, deploy, PATIENT, read } from '../../check/cast.ts';
 
 const [yes, no, nothing] = [() => true, () => false, () => {}];
 

@@ -1,6 +1,6 @@
 import { alwaysStops, canEnd, invariant, neverEnds, neverRuns, stopsWithin } from 'loopchart/check';
 import { expect, test } from 'vitest';
-import { checkNarrowly, deploy, read, verdictsOf } from '../check/cast.ts';
+import { checkNarrowly, deploy, read, verdictsOf } from '../../check/cast.ts';
 
 const tools = [read, deploy];
 const stopping = (shouldStopAfterTurn, more = {}) => ({ tools, shouldStopAfterTurn, ...more });

@@ -3,7 +3,7 @@
 import { approvedFirst, atMost, monitor, neverAfter, neverRuns, precededBy, totalAtMost } from 'loopchart/check';
 import { assign, createMachine } from 'xstate';
 import { z } from 'zod';
-import { pick as pickWith, seeded } from '../../../src/check/arguments/chance.ts';
+import { pick as pickWith, seeded } from '../../../../src/check/arguments/chance.ts';
 
 export const TOOLS = ['a', 'b'];
 export const RESULTS = [{ ok: true }, { ok: false }];

@@ -20,7 +20,7 @@ import { describe, expect, test } from 'vitest';
 import { scriptedModel } from 'loopchart/testing';
 import { createMachine } from 'xstate';
 import { z } from 'zod';
-import { checkNarrowly, read, toolNamed, verdictsOf } from './cast.ts';
+import { checkNarrowly, read, toolNamed, verdictsOf } from '../../check/cast.ts';
 
 const pay = toolNamed('pay');
 const tools = [read, pay];

@@ -3,7 +3,7 @@
 import { invariant, monitor, neverEnds } from 'loopchart/check';
 import { agentMachine } from 'loopchart/machines';
 import { expect, test } from 'vitest';
-import { checkNarrowly, read, verdictsOf } from '../check/cast.ts';
+import { checkNarrowly, read, verdictsOf } from '../../check/cast.ts';
 
 const LETTERS = { 'Do the task.': 'P', 'Change course.': 'S', 'One more thing.': 'F' };
 

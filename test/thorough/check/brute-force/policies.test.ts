@@ -1,9 +1,9 @@
-// For a longer look: CHECK_CASES=300 CHECK_SEED=1000 CHECK_RUNS=3000 npx vitest run test/check/brute-force
+// For a longer look: CHECK_CASES=300 CHECK_SEED=1000 CHECK_RUNS=3000 npm run test:thorough -- brute-force
 
 import { audit, check } from 'loopchart/check';
 import { expect, test, vi } from 'vitest';
-import { pick, seeded } from '../../../src/check/arguments/chance.ts';
-import { neverCalled, PATIENT } from '../cast.ts';
+import { pick, seeded } from '../../../../src/check/arguments/chance.ts';
+import { neverCalled, PATIENT } from '../../../check/cast.ts';
 import { caseOf, USER_TEXTS, VACUOUS } from './cases.ts';
 import { converse } from './conversation.ts';
 import { everyPath } from './paths.ts';

@@ -2,7 +2,7 @@ import { tool } from 'loopchart';
 import { approvedFirst, check, neverRuns } from 'loopchart/check';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { neverCalled, PATIENT, verdictsOf } from '../check/cast.ts';
+import { neverCalled, PATIENT, verdictsOf } from '../../check/cast.ts';
 
 const toolsOf = (count: number) =>
   Array.from({ length: count }, (_, at) =>

@@ -1,9 +1,9 @@
 import { check } from 'loopchart/check';
 import { describe, expect, test } from 'vitest';
-import { SIX_POLICIES } from '../check/policies/six-policies.ts';
+import { PATIENT } from '../../check/cast.ts';
+import { SIX_POLICIES } from '../../check/policies/six-policies.ts';
 
-// The clock is kept out of it, so that a busy machine changes no verdict.
-const budget = { ms: 50_000, memoryMb: 500 };
+const budget = { ...PATIENT, memoryMb: 500 };
 
 describe.each(SIX_POLICIES)('$title', ({ tools, results, properties, policy, workflow, twin }) => {
   test('is proved of its workflow, at the default bounds', async () => {

@@ -1,11 +1,11 @@
+// The terminal example as a process of its own.
+
 import { execFile } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Agent } from 'loopchart';
 import { afterAll, expect, test } from 'vitest';
-import { chooseModel } from '../../examples/terminal/command-line.ts';
-import { testServer } from '../support/provider-server/vitest.ts';
+import { testServer } from '../../support/provider-server/vitest.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'loopchart-start-'));
 writeFileSync(join(folder, 'plan.txt'), 'Plant quinces\n');
@@ -25,7 +25,7 @@ const environment = (url: string) => ({
 
 const start = (url: string, ...args: string[]) =>
   new Promise<{ code: unknown; stdout: string; stderr: string }>((resolve) => {
-    const options = { cwd: new URL('../..', import.meta.url), env: environment(url) };
+    const options = { cwd: new URL('../../..', import.meta.url), env: environment(url) };
     const argv = ['--import', 'tsx', 'examples/terminal/main.ts', '--dir', folder, ...args];
     execFile(process.execPath, argv, options, (error, stdout, stderr) =>
       resolve({ code: error?.code ?? 0, stdout, stderr }),
@@ -65,27 +65,4 @@ test('a failed run shows its cause and exits with 1', async () => {
   const { code, stdout } = await start(server.url, '--model', 'anthropic:x', '--base-url', server.url);
   expect([code, stdout]).toEqual([1, expect.stringContaining('No such model')]);
   expect(JSON.stringify(server.requests[0].headers)).not.toContain('made-up');
-});
-
-test.for([
-  ['anthropic:x', 'anthropic'],
-  ['openai:x', 'responses'],
-  ['claude-x', 'chat'],
-])('--model %s with --base-url speaks %s, with LOOPCHART_API_KEY', async ([name, wire]) => {
-  const server = await testServer(['Hello.']);
-  const model = await chooseModel({ model: name, 'base-url': server.url }, { LOOPCHART_API_KEY: 'made-up-own' });
-  await new Agent({ model }).prompt('Hi');
-  expect(server.requests[0].wire).toBe(wire);
-  expect(JSON.stringify(server.requests[0].headers)).toContain('made-up-own');
-});
-
-test.for([
-  [{ model: 'claude-x' }, 'needs ANTHROPIC_API_KEY'],
-  [{ model: 'gpt-x' }, 'needs OPENAI_API_KEY'],
-  [{ model: 'llama3' }, 'Whose model is "llama3"?'],
-  [{ model: 'openai:' }, 'has no model id'],
-  [{ model: 'x', 'base-url': 'localhost:8080' }, 'is not an http'],
-  [{ 'base-url': 'http://127.0.0.1' }, '--base-url needs --model'],
-] as const)('%j is refused with the way out', async ([flags, message]) => {
-  await expect(chooseModel(flags, {})).rejects.toThrow(message);
 });
