@@ -5,7 +5,7 @@ import { callsOf, type AgentMessage, type ToolCall } from '../messages/messages.
 import { addRepeatGuard, signaturesOf, type Carried } from '../records/carried.ts';
 
 /** The signatures of each call in `messages` that started, with those of nested agents. */
-export function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
+function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
   const calls = new Map<string, ToolCall>();
   const started: string[][] = [];
   for (const message of messages) {

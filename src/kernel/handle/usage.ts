@@ -8,7 +8,7 @@ import type { RunRecord } from '../records/records.ts';
 /** Books what a record has `added` to its run's usage. `summariser` is the model of a summary that is being written. */
 export function usageAfter(byModel: UsageByModel, record: RunRecord, added: Usage, summariser?: string): UsageByModel {
   let after = byModel;
-  if ((record.type === 'tool_result' || record.type === 'note') && record.usageByModel) {
+  if ((record.type === 'tool_result' || record.type === 'call_progress') && record.usageByModel) {
     for (const [model, usage] of Object.entries(record.usageByModel)) after = addModelUsage(after, model, usage);
     return freeze(after);
   }

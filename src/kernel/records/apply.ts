@@ -279,6 +279,13 @@ function applyToRun(data: RunData, record: RunRecord, emit?: Emit): void {
       callAt(data, record.call).lastUpdate = record.content;
       return;
 
+    case 'call_progress': {
+      const call = callAt(data, record.call);
+      if (record.nestedCalls) call.nestedCalls = [...(call.nestedCalls ?? []), ...record.nestedCalls];
+      data.usage = addUsage(data.usage, record.usage);
+      return;
+    }
+
     case 'tool_start':
       return startCall(data, record, emit);
 

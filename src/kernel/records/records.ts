@@ -91,6 +91,15 @@ export type RunRecord =
   | { type: 'call_abort'; call: number; toolCallId: string }
   /** A tool's last update, for another process that is about to close its aborted run. */
   | { type: 'call_update'; call: number; content: ContentBlock[] }
+  /** What a running tool has added since its last such record. Its `tool_result` has only the tokens that came later. */
+  | {
+      type: 'call_progress';
+      call: number;
+      toolCallId: string;
+      usage?: Usage;
+      usageByModel?: Readonly<Record<string, Usage>>;
+      nestedCalls?: string[];
+    }
   | ({
       type: 'tool_result';
       call: number;
@@ -108,7 +117,7 @@ export type RunRecord =
   | { type: 'tool_adrift'; idempotencyKey: string }
   | { type: 'results'; upTo: number }
   | { type: 'turn_end' }
-  | { type: 'note'; key: string; value: Json; usage?: Partial<Usage>; usageByModel?: Readonly<Record<string, Usage>> }
+  | { type: 'note'; key: string; value: Json; usage?: Partial<Usage> }
   | ({ type: 'run_end'; error?: Failure } & Ending);
 
 export interface QueuedInput {

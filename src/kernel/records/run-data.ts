@@ -49,6 +49,8 @@ export interface CallData {
   /** `abortCall()` has ended it, though it may not have its result yet. */
   aborted?: true;
   lastUpdate?: ContentBlock[];
+  /** Digests of the calls that its nested agents have started. */
+  nestedCalls?: readonly string[];
   result?: ToolResultMessage;
   terminate?: boolean;
   abandoned?: boolean;

@@ -63,8 +63,8 @@ export interface LiveCall {
   controller?: AbortController;
   /** Set by the first to answer the call: its tool, or a timeout. */
   answering?: Promise<unknown>;
-  /** The commit of the latest approval that the tool asked for. */
-  asking?: Promise<unknown>;
+  /** The commits that the running tool has caused: its requests for approval, and its progress. */
+  commits?: Pending;
   /** Settles once its start is committed, or has come to nothing. */
   starting?: Promise<unknown>;
   executing?: boolean;
@@ -76,6 +76,7 @@ export interface LiveCall {
   child?: object;
   /** The tool has returned, and afterToolCall has not. */
   returned?: { outcome: 'unknown' | 'withheld' };
+  /** The tokens that the tool has counted, and that are not stored yet. */
   usage?: Usage;
   usageByModel?: UsageByModel;
 }

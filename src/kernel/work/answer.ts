@@ -13,7 +13,6 @@ import type { WorkflowStep } from '../workflow/steps.ts';
 import type { Forbidden } from '../workflow/workflow.ts';
 import { liveCall, toolOf } from './call.ts';
 import type { Answer } from './handler.ts';
-import { nestedCallsOf } from './nested-guards.ts';
 import { writeSteps } from './workflow.ts';
 
 /** How a call ended. With neither `refusal` nor `outcome`, its tool succeeded or failed as `result` says. */
@@ -64,7 +63,6 @@ export function answerRecords(run: Run, call: number, ending: CallEnding, workfl
   const { terminate, ...result } = ending.result;
   const content = capText(result.content, run.env.settings.toolResultChars);
   const isEdited = data.edit !== undefined;
-  const nestedCalls = nestedCallsOf(run, call);
   const records: RunRecord[] = open ? [] : [{ type: 'call_open', call }];
   for (const { approvalId } of pendingApprovals(run.data, call))
     records.push({ type: 'approval_decision', approvalId, approved: false, reason: 'The call ended first.' });
@@ -79,7 +77,7 @@ export function answerRecords(run: Run, call: number, ending: CallEnding, workfl
       content: isEdited ? [...content, noteOnEdit(run, data)] : content,
       ...(isEdited && { edited: true }),
       ...howItRan(data, ending),
-      ...(nestedCalls.length > 0 && { nestedCalls }),
+      ...(data.nestedCalls && { nestedCalls: [...new Set(data.nestedCalls)] }),
     },
     terminate,
     abandoned: ending.outcome === 'unknown' && !toolOf(run, data)?.repeatable,
@@ -135,7 +133,8 @@ export async function answer(run: Run, call: number, ending: CallEnding): Promis
   const data = callAt(run.data, call);
   const live = liveCall(run, call);
   const write = (): Promise<unknown> | undefined => writeAnswer(run, call, ending);
-  // A request that the tool has just made can only be closed once it is committed.
-  if (!data.result) await (live.answering ??= live.asking ? live.asking.then(write) : write());
+  // A request that the tool has just made can only be closed once it is committed. Its progress comes first too.
+  const earlier = live.commits?.none();
+  if (!data.result) await (live.answering ??= earlier ? earlier.then(write) : write());
   return { type: 'answered', terminate: data.terminate ?? false, abandoned: data.abandoned ?? false };
 }

@@ -10,6 +10,7 @@ import type { Decision, ToolRequest } from '../tools/tool.ts';
 import { liveCall, signalOf } from './call.ts';
 import type { Handler } from './handler.ts';
 import { intervene, type DecisionOutcome } from './intervene.ts';
+import { storeProgress, writeForTool } from './progress.ts';
 
 const EXPIRED: Decision = { approved: false, reason: 'The approval timed out.' };
 
@@ -71,10 +72,13 @@ export async function askFromTool(run: Run, call: number, asked: ToolRequest): P
   const request = newRequest(run, call, toolName, toJson(args));
   if (typeof childToolCallId === 'string') request.childToolCallId = childToolCallId;
   const decided = new Promise<Decision>((resolve) => run.askers.set(request.approvalId, { resolve, checkEdit }));
-  await (liveCall(run, call).asking = run.write({ type: 'approval_request', call, request }));
+  const live = liveCall(run, call);
+  // The person may never come back to this process.
+  void storeProgress(run, call);
+  await writeForTool(run, live, { type: 'approval_request', call, request });
   // A listener may have answered already.
   if (isUndecided(run, request)) run.notify({ type: 'call.asked', call });
-  void consult(run, request, liveCall(run, call));
+  void consult(run, request, live);
   return decided;
 }
 

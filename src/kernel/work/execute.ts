@@ -17,7 +17,8 @@ import { askFromTool } from './approval.ts';
 import { answer, refused, type CallEnding } from './answer.ts';
 import { isCutShort, liveCall, prepare, signalOf, timeoutOf } from './call.ts';
 import type { Answer, Handler } from './handler.ts';
-import { passGuardsDown } from './nested-guards.ts';
+import { guardChild } from './nested-guards.ts';
+import { storeProgress } from './progress.ts';
 import { givenUp, lastUpdateOf, refuse } from './refuse.ts';
 import { copyArgs } from './workflow.ts';
 
@@ -47,6 +48,8 @@ function toolContext(run: Run, call: number): ToolContext {
         ? askFromTool(run, call, request)
         : { approved: false, reason: 'The call has ended.' },
     addUsage(usage, model) {
+      // A tool that returns at once needs no write of its own: its result carries the tokens.
+      if (!live.usage) setTimeout(() => isOpen(run, data, live) && storeProgress(run, call));
       live.usage = addUsage(live.usage ?? NO_USAGE, usage);
       live.usageByModel = addModelUsage(live.usageByModel, typeof model === 'string' ? model : UNNAMED, usage);
     },
@@ -55,7 +58,7 @@ function toolContext(run: Run, call: number): ToolContext {
     depthLeft: run.env.settings.depth,
     nest(child) {
       live.child = child;
-      passGuardsDown(run, call);
+      guardChild(run, call, child);
       run.env.nest?.(toolCallId, child);
     },
   };

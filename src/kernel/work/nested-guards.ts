@@ -1,42 +1,42 @@
 // A nested agent's calls are calls of its parent's conversation: once their branch is left, a repeat needs approval,
 // however the parent words the task.
 
-import { startedCallsIn } from '../handle/left-calls.ts';
 import { partsOf } from '../handle/parts.ts';
+import type { Settings } from '../options/settings.ts';
 import { addRepeatGuard, digestOfSignature, signaturesOf } from '../records/carried.ts';
 import { callAt } from '../records/run-data.ts';
 import type { Run } from '../run/run.ts';
 import { toolOf } from './call.ts';
+import { storeProgress } from './progress.ts';
 
-/** The parts of the agent that a call to an `agentTool` has made, unless that tool is `repeatable`. */
-function childOf(run: Run, call: number) {
-  const child = run.live[call]?.child;
-  const tool = child && toolOf(run, callAt(run.data, call));
-  return child && tool?.agent && !tool.repeatable ? partsOf(child) : undefined;
-}
+/** By a child's settings: stores the digests of a call in each conversation above that child. */
+const reporters = new WeakMap<Settings, (digests: string[]) => Promise<unknown>>();
 
-/** Gives a child that has yet to start the guards on the calls of branches that were left. */
-export function passGuardsDown(run: Run, call: number): void {
-  const data = childOf(run, call)?.log.data;
+/** For a child that has yet to start. That of a `repeatable` tool is not guarded. */
+export function guardChild(run: Run, call: number, child: object): void {
+  const data = callAt(run.data, call);
+  const tool = toolOf(run, data);
+  const parts = partsOf(child);
+  const local = parts?.runner.local;
+  if (!parts || !local || !tool?.agent || tool.repeatable) return;
+
   // A call that is itself a repeat has been approved as a whole.
-  if (!data || callAt(run.data, call).repeats) return;
-  for (const guard of Object.values(run.data.carried.repeatGuards ?? {}))
-    if (guard.idempotencyKey === undefined) addRepeatGuard(data.carried, guard);
-  data.revision++;
-}
+  if (!data.repeats) {
+    for (const guard of Object.values(run.data.carried.repeatGuards ?? {}))
+      if (guard.idempotencyKey === undefined) addRepeatGuard(parts.log.data.carried, guard);
+    parts.log.data.revision++;
+  }
 
-/** Digests of the calls that a child has started, with those that have not ended. */
-export function nestedCallsOf(run: Run, call: number): string[] {
-  const parts = childOf(run, call);
-  if (!parts) return [];
-  const { messages, run: open } = parts.log.data;
-  const repeatable = new Set(parts.runner.local?.config.tools.flatMap((tool) => (tool.repeatable ? tool.name : [])));
-  const ended = startedCallsIn(messages.filter((one) => one.role !== 'toolResult' || !repeatable.has(one.toolName)));
-  const ofOpenBatch = (open?.calls ?? [])
-    .filter(({ starts, toolCall }) => starts > 0 && !repeatable.has(toolCall.name))
-    .map(({ toolCall, executedArgs, result }) => [
-      ...signaturesOf(toolCall, executedArgs),
-      ...(result?.nestedCalls ?? []),
+  const report = (digests: string[]): Promise<unknown> =>
+    Promise.all([
+      data.result ? undefined : storeProgress(run, call, digests),
+      reporters.get(run.env.settings)?.(digests),
     ]);
-  return [...new Set([...ended, ...ofOpenBatch].flat().map(digestOfSignature))];
+  reporters.set(local.settings, report);
+  // The child waits for its listeners, so each call is stored before it runs.
+  parts.view.listeners.add((event) => {
+    if (event.type !== 'tool_run_start' || local.config.toolsByName.get(event.toolName)?.repeatable) return undefined;
+    const started = local.run?.data.calls.find(({ toolCall }) => toolCall.id === event.toolCallId);
+    return started && report(signaturesOf(started.toolCall, started.executedArgs).map(digestOfSignature));
+  });
 }

@@ -11,6 +11,7 @@ import type { Run } from '../../kernel/run/run.ts';
 import { capText } from '../../kernel/tools/tool-output.ts';
 import { liveCall, timeoutOf, toolOf } from '../../kernel/work/call.ts';
 import { doWork, type Answer } from '../../kernel/work/index.ts';
+import { storeProgress } from '../../kernel/work/progress.ts';
 import { lastUpdateOf } from '../../kernel/work/refuse.ts';
 import type { Task } from '../protocol.ts';
 
@@ -36,7 +37,8 @@ export function executeCall(run: Run, task: CallTask, nudge: () => void): Promis
       await Promise.resolve();
       const result = await (work.type === 'start' ? start(run, task) : doWork(run, work));
       if (result?.type === 'started') {
-        run.onCancel.add(() => storeUsage(run, call));
+        // An aborted run is closed by another task, which cannot know what a tool that it abandons has spent.
+        run.onCancel.add(() => void storeProgress(run, call));
         run.onCancel.add(() => storeLastUpdate(run, call));
       }
       if (result && ENDS_TASK.has(result.type)) finish(result);
@@ -82,18 +84,7 @@ async function start(run: Run, { call, mayRepeat = false, isStarted }: CallTask)
   return { type: 'started', timeoutMs: tool && finite(timeoutOf(run, tool)) };
 }
 
-/** An aborted run is closed by another task, which cannot know what a tool that it abandons has spent. */
-function storeUsage(run: Run, call: number): void {
-  const live = liveCall(run, call);
-  const { usage, usageByModel } = live;
-  if (!usage || live.answering || run.closed) return;
-  live.usage = undefined;
-  live.usageByModel = undefined;
-  // A write that fails cuts the task short by itself.
-  run.write({ type: 'note', key: 'temporal.usage', value: null, usage, usageByModel })?.catch(() => {});
-}
-
-/** Nor has that task seen the tool's updates. What `afterToolCall` has not passed stays out of the log. */
+/** The task that closes an aborted run has not seen the tool's updates. What `afterToolCall` has not passed stays out of the log. */
 function storeLastUpdate(run: Run, call: number): void {
   const live = liveCall(run, call);
   const content = capText(lastUpdateOf(live), run.env.settings.toolResultChars);

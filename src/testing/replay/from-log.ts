@@ -5,11 +5,12 @@ import { describe } from '../../kernel/errors.ts';
 import { ConversationData } from '../../kernel/handle/conversation-data.ts';
 import type { LogRecord } from '../../kernel/handle/log-records.ts';
 import { copy } from '../../kernel/json.ts';
+import { addUsage, NO_USAGE, type Usage } from '../../kernel/messages/messages.ts';
 import { copyCarried } from '../../kernel/records/carried.ts';
 import { ScriptWriter, type RecordedRun } from './script.ts';
 
 /** What a record says and its events do not. */
-function addDetails(record: LogRecord, writer: ScriptWriter): void {
+function addDetails(record: LogRecord, writer: ScriptWriter, spentByCall: Map<number, Usage>): void {
   const { run } = writer;
   switch (record.type) {
     case 'queued':
@@ -30,11 +31,15 @@ function addDetails(record: LogRecord, writer: ScriptWriter): void {
       if (run?.steps.at(-1)?.kind === 'request')
         Object.assign(run.attempts.at(-1) ?? {}, { error: record.error, usage: record.remains?.usage });
       return;
+    case 'call_progress':
+      spentByCall.set(record.call, addUsage(spentByCall.get(record.call) ?? NO_USAGE, record.usage));
+      return;
     case 'tool_result':
       Object.assign(run?.results.get(record.result.toolCallId) ?? {}, {
         terminate: record.terminate,
-        usage: record.usage,
+        usage: addUsage(spentByCall.get(record.call) ?? NO_USAGE, record.usage),
       });
+      spentByCall.delete(record.call);
       return;
     default:
   }
@@ -44,6 +49,7 @@ function addDetails(record: LogRecord, writer: ScriptWriter): void {
 export function* runsInLog(lines: readonly LogLine[]): Generator<RecordedRun> {
   const data = new ConversationData();
   const writer = new ScriptWriter();
+  const spentByCall = new Map<number, Usage>();
   for (const [index, line] of lines.entries()) {
     // A copy, since the fold freezes what it keeps.
     const { seq: _, at: __, ...record } = copy(line);
@@ -54,7 +60,7 @@ export function* runsInLog(lines: readonly LogLine[]): Generator<RecordedRun> {
     }
     if (record.type === 'reset') for (const id of data.queued.keys()) writer.cancel(id);
     try {
-      if (data.apply(record, (event) => writer.hear(event))) addDetails(record, writer);
+      if (data.apply(record, (event) => writer.hear(event))) addDetails(record, writer, spentByCall);
     } catch (cause) {
       throw new TypeError(`Record ${index + 1} of the log cannot be replayed. ${describe(cause)}`, { cause });
     }

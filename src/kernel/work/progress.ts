@@ -1,0 +1,27 @@
+// What a tool has spent and done while it runs. That is stored as it goes, so that a crash does not lose it.
+
+import type { RunRecord } from '../records/records.ts';
+import { callAt } from '../records/run-data.ts';
+import { Pending } from '../run/pending.ts';
+import type { LiveCall, Run } from '../run/run.ts';
+import { liveCall } from './call.ts';
+
+/** Writes a record that a running tool has caused. The call's result waits for it. */
+export function writeForTool(run: Run, live: LiveCall, record: RunRecord): Promise<unknown> | undefined {
+  const written = run.write(record);
+  if (written) (live.commits ??= new Pending()).add(written);
+  return written;
+}
+
+/** Stores the tokens that the tool has counted since the last time, and calls that its nested agent is about to run. */
+export function storeProgress(run: Run, call: number, nestedCalls?: string[]): Promise<unknown> | undefined {
+  const live = liveCall(run, call);
+  const { usage, usageByModel } = live;
+  if (run.closed || live.answering || (!usage && !nestedCalls)) return undefined;
+  live.usage = undefined;
+  live.usageByModel = undefined;
+  const toolCallId = callAt(run.data, call).toolCall.id;
+  const record: RunRecord = { type: 'call_progress', call, toolCallId, usage, usageByModel, nestedCalls };
+  // A write that fails ends the run by itself.
+  return writeForTool(run, live, record)?.catch(() => {});
+}

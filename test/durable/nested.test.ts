@@ -1,0 +1,93 @@
+import { Agent, agentTool, tool } from 'loopchart';
+import { memoryStore, openConversation, readLog } from 'loopchart/durable';
+import { replay, scriptedModel } from 'loopchart/testing';
+import { expect, onTestFinished, test } from 'vitest';
+import { calls, deferred, never, spyTool } from '../support/script.ts';
+import { expireLease, mortal } from '../support/store-faults.ts';
+
+async function open(store, options) {
+  const agent = await openConversation({ store, id: 'chat', pollMs: 2, ...options });
+  onTestFinished(() => agent.close({ graceMs: 0 }));
+  return agent;
+}
+
+/** Makes the calls one after the other, for 100 tokens each, and then answers. */
+function calling(id, ...names) {
+  let tasks = 0;
+  return scriptedModel(
+    ({ messages }) => {
+      const name = names[messages.filter(({ role }) => role === 'assistant').length];
+      if (!name) return { text: 'Done', usage: { input: 1, output: 0 } };
+      const args = name.endsWith('Agent') ? { prompt: `Task ${++tasks}` } : {};
+      return { toolCalls: [{ name, arguments: args }], usage: { input: 100, output: 0 } };
+    },
+    { id },
+  );
+}
+
+const nested = (name, model, tools) => agentTool({ name, description: 'Delegates.', model, tools });
+const totals = ({ state }) => Object.fromEntries(Object.entries(state.usage).map(([id, { total }]) => [id, total]));
+
+/** A grandchild pays, and then waits for an approval. */
+function family() {
+  const pay = spyTool('pay');
+  const clerk = nested('clerkAgent', calling('small', 'pay', 'mail'), [pay, spyTool('mail', { needsApproval: true })]);
+  const desk = nested('deskAgent', calling('medium', 'clerkAgent'), [clerk]);
+  return { pay, options: { model: calling('large', 'deskAgent'), tools: [desk] } };
+}
+
+test('the tokens of nested agents show while they run, and are counted once', async () => {
+  const agent = new Agent(family().options);
+  const { pendingApprovals } = await agent.prompt('Go');
+  expect(totals(agent)).toEqual({ large: 100, medium: 100, small: 200 });
+  await agent.approve(pendingApprovals[0].approvalId);
+  expect((await agent.waitForIdle()).usage.total).toBe(403);
+  expect(totals(agent)).toEqual({ large: 101, medium: 101, small: 201 });
+});
+
+test('a crash loses neither the tokens of nested agents nor the guard on their calls', async () => {
+  const store = memoryStore();
+  const { pay, options } = family();
+  const first = mortal(store);
+  await (await openConversation({ store: first.store, id: 'chat', ...options })).prompt('Go');
+  first.kill();
+  await expireLease(store, 'chat');
+
+  const agent = await open(store, options);
+  expect(totals(agent)).toEqual({ large: 100, medium: 100, small: 200 });
+  expect((await agent.continue()).usage.total).toBe(401);
+  const { pendingApprovals } = await agent.regenerate();
+  expect(pendingApprovals).toMatchObject([{ toolName: 'pay' }]);
+  expect(pay.runs).toHaveLength(1);
+});
+
+test('the tokens that any tool counts are stored and reported while it runs', async () => {
+  const store = memoryStore();
+  const think = tool({
+    name: 'think',
+    description: 'Thinks.',
+    execute(_, { addUsage }) {
+      addUsage({ input: 7 }, 'thinker');
+      return never();
+    },
+  });
+  const options = { model: scriptedModel([calls('think')]), tools: [think] };
+  for (const agent of [new Agent(options), await open(store, { ...options, model: scriptedModel([calls('think')]) })]) {
+    const counted = deferred();
+    agent.onChange(() => agent.state.usage.thinker && counted.resolve());
+    void agent.prompt('Go');
+    await counted.promise;
+  }
+  expect(totals(await open(store, options)).thinker).toBe(7);
+});
+
+test('a replay counts the tokens that were stored while a call ran', async () => {
+  const store = memoryStore();
+  const options = {
+    ...family().options,
+    onApproval: () => true,
+    shouldStopAfterTurn: ({ usage }) => usage.total > 400,
+  };
+  expect((await (await open(store, options)).prompt('Go')).reason).toBe('stopped');
+  expect(await replay(await readLog(store, 'chat'), options)).toMatchObject({ same: true });
+});
