@@ -16,9 +16,9 @@ import { View } from '../kernel/handle/view.ts';
 import { workflowRecords } from '../kernel/handle/workflow-events.ts';
 import type { Config, Settings } from '../kernel/options/settings.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
-import { isIntervention } from '../kernel/records/interventions.ts';
+import { isIntervention, toolsWaitForPerson } from '../kernel/records/interventions.ts';
 import type { RunRecord } from '../kernel/records/records.ts';
-import type { RunResult } from '../kernel/records/result.ts';
+import { resultOf, type RunResult } from '../kernel/records/result.ts';
 import { Pending } from '../kernel/run/pending.ts';
 import type { Run } from '../kernel/run/run.ts';
 import type { CompiledSchema } from '../kernel/schema/schema.ts';
@@ -177,7 +177,7 @@ export class StoredRunner implements Runner {
     return this.#polling.next();
   }
 
-  /** Also waits for a run in another process. */
+  /** Also waits for a run in another process, until that ends or suspends. */
   async waitForIdle(): Promise<RunResult<unknown> | undefined> {
     const journal = this.#journal;
     const { local } = this;
@@ -192,6 +192,11 @@ export class StoredRunner implements Runner {
       if (isUnderWayHere) continue;
       const isElsewhere = !local.isBusy && this.#openRun() === 'elsewhere' && !journal.endedBy;
       if (!isElsewhere) return local.waitForIdle();
+      const { run, asked } = journal.data;
+      // The other process has the same options, so an `onApproval` is about to answer.
+      const { hasApprover, maxConcurrentTools } = local.settings.policy;
+      if (run && !asked.abort && !hasApprover && toolsWaitForPerson(run, maxConcurrentTools))
+        return resultOf(run, { reason: 'suspended' });
       await this.#polling.next();
     }
   }
@@ -283,7 +288,7 @@ export class StoredRunner implements Runner {
     else if (record.type === 'run_start') {
       this.#driven = run;
       this.#shareLive();
-    }
+    } else this.view.hearOwn(record);
   }
 
   /** Another process has written a record of the run that is open here. */

@@ -178,11 +178,11 @@ async function askParent(
   request: ApprovalRequest,
   call: Pick<ToolContext, 'requestApproval'>,
 ): Promise<boolean> {
-  const { approvalId, toolName, args, toolCallId, childToolCallId = toolCallId } = request;
+  const { approvalId, toolName, args, repeats, toolCallId, childToolCallId = toolCallId } = request;
   const run = partsOf(child)?.runner.local?.run as Run;
   const checkEdit = async (edit: Json): Promise<Json> => (await vetEdit(run, approvalId, edit)).args ?? args;
-  const decision = await call.requestApproval({ toolName, args, childToolCallId, checkEdit });
-  // The hook can only say yes or no, and the child needs the edit, or the reason.
+  const decision = await call.requestApproval({ toolName, args, childToolCallId, repeats, checkEdit });
+  // An edit has been checked already, so the decision goes to the child as it is.
   await decide(run, approvalId, decision);
   return decision.approved;
 }

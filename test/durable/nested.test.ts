@@ -91,3 +91,49 @@ test('a replay counts the tokens that were stored while a call ran', async () =>
   expect((await (await open(store, options)).prompt('Go')).reason).toBe('stopped');
   expect(await replay(await readLog(store, 'chat'), options)).toMatchObject({ same: true });
 });
+
+test("a nested agent's request says that it repeats a call of a branch that was left", async () => {
+  const agent = new Agent(family().options);
+  const first = await agent.prompt('Go');
+  expect(first.pendingApprovals[0]).not.toHaveProperty('repeats');
+  agent.abort();
+  await agent.waitForIdle();
+  expect((await agent.regenerate()).pendingApprovals).toMatchObject([{ toolName: 'pay', repeats: 'leftBranch' }]);
+  agent.abort();
+});
+
+test('a fork from before a message of an open run guards what that run has started, and leaves it open', async () => {
+  const { pay, options } = family();
+  for (const agent of [new Agent(options), await open(memoryStore(), options)]) {
+    pay.runs.length = 0;
+    const { pendingApprovals } = await agent.prompt('Go', { id: 'go' });
+    await expect(agent.fork()).rejects.toMatchObject({ code: 'busy', message: expect.stringContaining('{ before }') });
+    const fork = await agent.fork({ before: 'go' });
+    expect(fork.state).toMatchObject({ status: 'idle', messages: [], pendingApprovals: [] });
+    expect((await fork.prompt('Again')).pendingApprovals).toMatchObject([{ toolName: 'pay', repeats: 'leftBranch' }]);
+    await fork.abort();
+    await fork.close?.();
+    await agent.approve(pendingApprovals[0].approvalId);
+    expect([(await agent.waitForIdle()).reason, pay.runs.length]).toEqual(['completed', 1]);
+  }
+});
+
+test.each([1, 64])('another process sees the run suspend for nested agents, with %i slots', async (slots) => {
+  const store = memoryStore();
+  const clerk = nested('clerk', calling('small', 'mail'), [spyTool('mail', { needsApproval: true })]);
+  const task = (prompt) => ({ id: prompt, name: 'clerk', arguments: { prompt } });
+  const model = scriptedModel([calls(task('a'), task('b')), 'Done']);
+  const options = { model, tools: [clerk], maxConcurrentTools: slots };
+  await (await open(store, options)).prompt('Go');
+
+  const follower = await open(store, options);
+  const asked = [];
+  let result = await follower.waitForIdle();
+  while (result.reason === 'suspended') {
+    const [{ approvalId, toolCallId }] = result.pendingApprovals;
+    asked.push(toolCallId);
+    expect(await follower.approve(approvalId)).toBe('accepted');
+    result = await follower.waitForIdle();
+  }
+  expect([asked, result.text]).toEqual([['a', 'b'], 'Done']);
+});

@@ -86,7 +86,11 @@ function partsInMemory(settings: Settings, config: Config, driver: Driver, recor
   const log = new MemoryLog(records, driver.commit);
   const { data } = log;
   const view = new View(data, settings.report, settings);
-  const runner = new LocalRunner({ settings, config, data, view, driver, onApply: (record) => data.apply(record) });
+  function onApply(record: LogRecord): void {
+    data.apply(record);
+    view.hearOwn(record);
+  }
+  const runner = new LocalRunner({ settings, config, data, view, driver, onApply });
   log.onRecord = (record, events) => view.hear(record, events, false);
   if (data.run || data.queued.size > 0) runner.restore(data.run ? 'interrupted' : 'none', []);
   return {

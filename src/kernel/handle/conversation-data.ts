@@ -225,7 +225,7 @@ export class ConversationData {
     const { shared, entered } = this.tree.routeTo(end);
     const messages = [...this.messages.slice(0, shared), ...entered.map(({ message }) => message)];
     const carried = { ...copyCarried(this.carried), notes: this.tree.notesAt(end) };
-    new LeftCalls().leave(carried, this.messages.slice(shared));
+    new LeftCalls().leave(carried, this.messages.slice(shared), this.run?.calls);
     const { context, notes } = this;
     const noteChanges = this.tree.noteChangesUpTo(end);
     const corrections = messages.flatMap(({ id }) => (this.corrections.has(id) ? [id as string] : []));

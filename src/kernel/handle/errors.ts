@@ -44,7 +44,8 @@ const WAITS: Partial<Record<Status, string>> = {
 };
 
 export function busyError(verb: string, status?: Status): ConversationError {
-  const advice = 'Add input with steer() or followUp(), or await waitForIdle() first.';
+  const instead = verb === 'fork' ? 'Name a message with { before }' : 'Add input with steer() or followUp()';
+  const advice = `${instead}, or await waitForIdle() first.`;
   const wait = (status && WAITS[status]) ?? '';
   return new ConversationError('busy', `${verb}() cannot be called during a run. ${advice}${wait}`);
 }

@@ -3,6 +3,7 @@
 
 import { callsOf, type AgentMessage, type ToolCall } from '../messages/messages.ts';
 import { addRepeatGuard, signaturesOf, type Carried } from '../records/carried.ts';
+import type { CallData } from '../records/run-data.ts';
 
 /** The signatures of each call in `messages` that started, with those of nested agents. */
 function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
@@ -19,6 +20,11 @@ function startedCallsIn(messages: readonly AgentMessage[]): string[][] {
   return started;
 }
 
+const startedCallsOf = (batch: readonly CallData[]): string[][] =>
+  batch
+    .filter(({ starts }) => starts > 0)
+    .map(({ toolCall, executedArgs, nestedCalls = [] }) => [...signaturesOf(toolCall, executedArgs), ...nestedCalls]);
+
 export class LeftCalls {
   /** By signature: how many calls ran that are not in the history. */
   readonly #counts = new Map<string, number>();
@@ -29,9 +35,9 @@ export class LeftCalls {
       if (guard.idempotencyKey === undefined) this.#counts.set(signature, 1);
   }
 
-  /** Guards the calls of messages that leave the history. */
-  leave(carried: Carried, messages: readonly AgentMessage[]): void {
-    for (const signatures of startedCallsIn(messages))
+  /** Guards the calls of messages that leave the history, and those of a `batch` that a fork leaves while it runs. */
+  leave(carried: Carried, messages: readonly AgentMessage[], batch: readonly CallData[] = []): void {
+    for (const signatures of [...startedCallsIn(messages), ...startedCallsOf(batch)])
       for (const signature of signatures) {
         this.#counts.set(signature, (this.#counts.get(signature) ?? 0) + 1);
         // The guard on an unknown outcome says more: it has the key that a repeat must keep.

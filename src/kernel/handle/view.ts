@@ -165,6 +165,11 @@ export class View {
     }
   }
 
+  /** Takes in a record of this process's run. The run reports its own events, and a tool's progress has none. */
+  hearOwn(record: LogRecord): void {
+    if (record.type === 'call_progress') this.changed();
+  }
+
   /** Ends the streams of a run whose process has gone, as that process would have if it had let go of the run. */
   reportLostOwner(): void {
     const { run } = this.#data;

@@ -61,6 +61,17 @@ export interface AfterReply<Context = unknown, Deps = unknown> extends HookConte
 /** Other words for the reply, or a block, which ends the run as `refused`. */
 export type ReplyVerdict = { text?: string; block?: boolean; reason?: string } | undefined | void;
 
+/** What `onApproval` returns when yes or no is not enough. */
+export interface ApprovalVerdict {
+  approved: boolean;
+  /** What the model is told of a denial. */
+  reason?: string | undefined;
+  /** Who decided. */
+  by?: string | undefined;
+  /** The arguments to run in place of the model's. If they are refused, the call is denied. */
+  args?: unknown;
+}
+
 export interface TurnContext<Context = unknown, Deps = unknown> extends HookContext<Context, Deps> {
   /** Counts from 1. */
   readonly turn: number;
@@ -89,6 +100,6 @@ export interface Hooks<Context = unknown, Deps = unknown> {
   ): Awaitable<{ block?: boolean; reason?: string } | undefined | void>;
   afterToolCall?(call: AfterToolCall<Context, Deps>): Awaitable<Omit<ToolResultFields, 'abandoned'> | undefined | void>;
   shouldStopAfterTurn?(turn: TurnContext<Context, Deps>): Awaitable<boolean>;
-  /** Answers approvals in process. Only `true` approves. */
-  onApproval?(request: ApprovalRequest & HookContext<Context, Deps>): Awaitable<boolean>;
+  /** Answers approvals in process. Only `true` or `{ approved: true }` approves. */
+  onApproval?(request: ApprovalRequest & HookContext<Context, Deps>): Awaitable<boolean | ApprovalVerdict>;
 }

@@ -21,6 +21,11 @@ export interface ApprovalRequest {
   fromTool?: true;
   /** For a nested agent's request: the id of that agent's own call. */
   childToolCallId?: string;
+  /**
+   * An identical call has run before, with an unknown outcome or on a branch that was left. That needs approval whatever
+   * the tool's `needsApproval` says, so a standing "always allow" should not answer it.
+   */
+  repeats?: 'unknownOutcome' | 'leftBranch';
 }
 
 /** A call to a tool without `execute`, which waits for `respond()`. */

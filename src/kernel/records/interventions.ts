@@ -65,3 +65,14 @@ export function waitsForPerson(data: RunData): boolean {
   // In a sequential batch, the calls after the one that waits are not open yet.
   return data.calls.some(awaitsResult) && data.calls.every((call) => !call.open || awaitsResult(call));
 }
+
+/**
+ * The same for a run in which a tool waits for an approval of its own, as a nested agent does. That tool's process keeps
+ * the run. `slots` is how many calls may run at once.
+ */
+export function toolsWaitForPerson(data: RunData, slots = Infinity): boolean {
+  const open = data.calls.filter((call) => call.open && !awaitsResult(call));
+  const started = open.filter(({ starts }) => starts > 0);
+  const isAnyAboutToStart = started.length < Math.min(open.length, slots);
+  return started.length > 0 && !isAnyAboutToStart && started.every(({ undecided = [] }) => undecided.length > 0);
+}

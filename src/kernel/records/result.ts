@@ -30,7 +30,7 @@ export interface FailedResult extends Unfinished {
   error: Failure;
 }
 
-export type RunResult<Output = undefined> =
+export type RunResult<Output = unknown> =
   | (Finished<Output> & { reason: 'completed' })
   | (Finished<Output> & { reason: 'terminated' })
   | (Unfinished & { reason: 'stopped'; stoppedBy?: StopCause })

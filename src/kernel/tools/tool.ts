@@ -1,5 +1,6 @@
 // Declaring tools, and what they get and give.
 
+import type { ApprovalRequest } from '../records/events.ts';
 import { isObject, type Json } from '../json.ts';
 import type { ContentBlock, Usage } from '../messages/messages.ts';
 import { compileSchema, type CompiledSchema, type Infer, type Schema } from '../schema/schema.ts';
@@ -21,6 +22,8 @@ export interface ToolRequest {
   args: unknown;
   /** The id of the call that is to be approved, if the tool runs an agent that made it. */
   childToolCallId?: string;
+  /** That call's own `repeats`. */
+  repeats?: ApprovalRequest['repeats'];
   /** Lets the approver edit `args`. It gives the arguments that may run, or throws to refuse the edit. */
   checkEdit?: (args: Json) => unknown;
 }

@@ -2,7 +2,9 @@
 
 import { describe } from '../errors.ts';
 import type { ApprovalRequest } from '../records/events.ts';
-import { copy, toJson, type Json } from '../json.ts';
+import { copy, isObject, sameJson, storedJson, toJson, type Json } from '../json.ts';
+import type { ApprovalVerdict } from '../options/hooks.ts';
+import { checkKeys } from '../options/settings.ts';
 import { decidedEvent } from '../records/interventions.ts';
 import { approvalOf, callAt, pendingApprovals } from '../records/run-data.ts';
 import type { LiveCall, Run } from '../run/run.ts';
@@ -11,6 +13,7 @@ import { liveCall, signalOf } from './call.ts';
 import type { Handler } from './handler.ts';
 import { intervene, type DecisionOutcome } from './intervene.ts';
 import { storeProgress, writeForTool } from './progress.ts';
+import { vetEdit } from './vet.ts';
 
 const EXPIRED: Decision = { approved: false, reason: 'The approval timed out.' };
 
@@ -21,7 +24,7 @@ export const unlessExpired = ({ deadline = Infinity }: ApprovalRequest, decision
 function newRequest(run: Run, call: number, toolName: string, args: Json): ApprovalRequest {
   const { data } = run;
   const { approvalMs } = run.env.settings.policy;
-  const { toolCall, starts } = callAt(data, call);
+  const { toolCall, starts, repeats } = callAt(data, call);
   const own = starts === 0 ? '' : `-${starts}-${(run.asked += 1)}`;
   return {
     approvalId: `approval-${data.runId}-${data.turns}-${call}${own}`,
@@ -29,6 +32,7 @@ function newRequest(run: Run, call: number, toolName: string, args: Json): Appro
     toolName,
     args,
     ...(starts > 0 && { fromTool: true }),
+    ...(starts === 0 && repeats && { repeats: repeats.idempotencyKey === undefined ? 'leftBranch' : 'unknownOutcome' }),
     ...(approvalMs !== undefined && { deadline: run.now() + approvalMs }),
   };
 }
@@ -38,6 +42,18 @@ function isUndecided({ data }: Run, { approvalId }: ApprovalRequest): boolean {
   return approval !== undefined && !approval.decision;
 }
 
+/** Throws if the verdict is misspelt, or its edit is refused. */
+async function decisionIn(run: Run, request: ApprovalRequest, verdict: object): Promise<Decision> {
+  checkKeys(verdict, ['approved', 'reason', 'by', 'args']);
+  const { approved, reason, by, args } = verdict as ApprovalVerdict;
+  const decision: Decision = { approved: approved === true };
+  if (typeof reason === 'string') decision.reason = reason;
+  if (typeof by === 'string') decision.by = by;
+  const isEdited = decision.approved && args !== undefined && !sameJson(args, request.args);
+  if (!isEdited || run.halted || !isUndecided(run, request)) return decision;
+  return { ...decision, ...(await vetEdit(run, request.approvalId, storedJson(args, 'args', 'The edit'))) };
+}
+
 /** Puts a request to `onApproval`, if there is one. */
 async function consult(run: Run, request: ApprovalRequest, live: LiveCall): Promise<void> {
   const { options } = run.env.settings;
@@ -45,8 +61,8 @@ async function consult(run: Run, request: ApprovalRequest, live: LiveCall): Prom
   let decision: Decision;
   try {
     const hook = () => options.onApproval?.(run.hookContext(copy(request), () => signalOf(run, live)));
-    const answer: unknown = await run.named('onApproval', hook, request.toolCallId);
-    decision = { approved: answer === true };
+    const verdict: unknown = await run.named('onApproval', hook, request.toolCallId);
+    decision = isObject(verdict) ? await decisionIn(run, request, verdict) : { approved: verdict === true };
   } catch (error) {
     decision = { approved: false, reason: `The approval policy failed: ${describe(error)}` };
   }
@@ -68,9 +84,10 @@ export const ask: Handler<'ask'> = async (run, { call }) => {
 };
 
 export async function askFromTool(run: Run, call: number, asked: ToolRequest): Promise<Decision> {
-  const { toolName, args, childToolCallId, checkEdit } = asked;
+  const { toolName, args, childToolCallId, repeats, checkEdit } = asked;
   const request = newRequest(run, call, toolName, toJson(args));
   if (typeof childToolCallId === 'string') request.childToolCallId = childToolCallId;
+  if (typeof repeats === 'string') request.repeats = repeats;
   const decided = new Promise<Decision>((resolve) => run.askers.set(request.approvalId, { resolve, checkEdit }));
   const live = liveCall(run, call);
   // The person may never come back to this process.

@@ -10,6 +10,7 @@ import {
   type AgentHandle,
   type AgentMessage,
   type RunError,
+  type RunResult,
   type ToolContext,
   type WorkflowEvent,
 } from 'loopchart';
@@ -156,3 +157,11 @@ export const anyHandle: AgentHandle = withDeps[0] as Agent;
   // @ts-expect-error -- a misspelt execute
   tool({ name: 'choose', description: 'Ask', run: () => 'Done' });
 }
+
+// One function can report the result of any run.
+export const anyRun = (handle: AgentHandle): Promise<RunResult>[] => [
+  handle.prompt('Hi'),
+  handle.continue(),
+  handle.regenerate(),
+  handle.compact(),
+];

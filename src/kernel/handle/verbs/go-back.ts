@@ -9,7 +9,7 @@ import type { FirstRecord, LogRecord } from '../log-records.ts';
 import type { Place } from '../message-tree.ts';
 import type { Parts } from '../parts.ts';
 import { HISTORY_CHANGED, leftEvent, workflowRecords } from '../workflow-events.ts';
-import { writeBetweenRuns } from './write.ts';
+import { refuseIfClosed, track, writeBetweenRuns } from './write.ts';
 
 /** The last message of the history that would end at `place`, or undefined for the empty history. */
 function endAt(data: ConversationData, place: Place) {
@@ -61,8 +61,7 @@ export async function fork(parts: Parts, options: ForkOptions): Promise<object> 
   checkKeys(options, ['id', 'before']);
   const { id, before } = options;
   let records: LogRecord[] = [];
-  // Nothing is written. This waits for the verbs before it, and looks at the newest data.
-  await writeBetweenRuns(parts, 'fork', (data) => {
+  function readFork(data: ConversationData): undefined {
     const end = before === undefined ? data.tree.last : endAt(data, { before });
     const first: FirstRecord = data.firstRecordOfFork(end);
     const forked = new ConversationData();
@@ -72,6 +71,13 @@ export async function fork(parts: Parts, options: ForkOptions): Promise<object> 
     const told = end === data.tree.last ? [] : tellWorkflow(parts, forked);
     records = [first, ...untold, ...told];
     return undefined;
-  });
+  }
+  // Nothing is written. This waits for the verbs before it, and looks at the newest data.
+  if (before === undefined) await writeBetweenRuns(parts, 'fork', readFork);
+  else {
+    // A run only adds to the history, so what comes before a message is settled even while one is open.
+    refuseIfClosed(parts);
+    await track(parts, parts.log.write({ records: readFork }));
+  }
   return parts.fork(records, id);
 }
