@@ -111,7 +111,8 @@ test('a fork from before a message of an open run guards what that run has start
     const fork = await agent.fork({ before: 'go' });
     expect(fork.state).toMatchObject({ status: 'idle', messages: [], pendingApprovals: [] });
     expect((await fork.prompt('Again')).pendingApprovals).toMatchObject([{ toolName: 'pay', repeats: 'leftBranch' }]);
-    await fork.abort();
+    void fork.abort();
+    await fork.waitForIdle();
     await fork.close?.();
     await agent.approve(pendingApprovals[0].approvalId);
     expect([(await agent.waitForIdle()).reason, pay.runs.length]).toEqual(['completed', 1]);

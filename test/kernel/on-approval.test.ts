@@ -2,7 +2,7 @@ import { Agent, runLoop, textOf, toolResult } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { calls, resultsIn, spyTool } from '../support/script.ts';
+import { calls, deferred, never, resultsIn, spyTool } from '../support/script.ts';
 
 async function decideWith(verdict) {
   const pay = spyTool('pay', { needsApproval: true, parameters: z.object({ amount: z.number().max(100) }) });
@@ -52,4 +52,21 @@ test('a request says what it repeats, so that "always allow" need not pass it', 
   await agent.regenerate();
   await agent.prompt('Again');
   expect([asked, pay.runs.length]).toEqual([[undefined, 'leftBranch', 'unknownOutcome'], 2]);
+});
+
+test.each(['its deadline passes', 'somebody else decides'])('the signal of onApproval fires when %s', async (how) => {
+  const asked = deferred();
+  const agent = new Agent({
+    model: scriptedModel([calls('pay'), 'Done']),
+    tools: [spyTool('pay', { needsApproval: true })],
+    timeouts: how === 'its deadline passes' ? { approvalMs: 1 } : {},
+    onApproval({ approvalId, signal }) {
+      asked.resolve({ approvalId, signal });
+      return never();
+    },
+  });
+  const result = agent.prompt('Pay');
+  const { approvalId, signal } = await asked.promise;
+  if (how === 'somebody else decides') await agent.approve(approvalId);
+  expect([(await result).reason, signal.aborted]).toEqual(['completed', true]);
 });

@@ -106,6 +106,8 @@ export class Run {
   readonly vetting = new Pending();
   /** By approval id. */
   readonly askers = new Map<string, Asker>();
+  /** By approval id: aborts the signal of an `onApproval` that has yet to answer. */
+  readonly consulting = new Map<string, AbortController>();
   asked = 0;
   readonly listeners = new Pending();
   readonly commits = new Pending();

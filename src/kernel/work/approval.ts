@@ -58,14 +58,19 @@ async function decisionIn(run: Run, request: ApprovalRequest, verdict: object): 
 async function consult(run: Run, request: ApprovalRequest, live: LiveCall): Promise<void> {
   const { options } = run.env.settings;
   if (!options.onApproval || run.cancelled || !isUndecided(run, request)) return;
+  const decidedElsewhere = new AbortController();
+  run.consulting.set(request.approvalId, decidedElsewhere);
+  let signal: AbortSignal | undefined;
+  const readSignal = (): AbortSignal => (signal ??= AbortSignal.any([signalOf(run, live), decidedElsewhere.signal]));
   let decision: Decision;
   try {
-    const hook = () => options.onApproval?.(run.hookContext(copy(request), () => signalOf(run, live)));
+    const hook = () => options.onApproval?.(run.hookContext(copy(request), readSignal));
     const verdict: unknown = await run.named('onApproval', hook, request.toolCallId);
     decision = isObject(verdict) ? await decisionIn(run, request, verdict) : { approved: verdict === true };
   } catch (error) {
     decision = { approved: false, reason: `The approval policy failed: ${describe(error)}` };
   }
+  run.consulting.delete(request.approvalId);
   // A commit that fails has ended the run already.
   await decide(run, request.approvalId, decision).catch(() => {});
 }

@@ -49,7 +49,10 @@ function toolContext(run: Run, call: number): ToolContext {
         : { approved: false, reason: 'The call has ended.' },
     addUsage(usage, model) {
       // A tool that returns at once needs no write of its own: its result carries the tokens.
-      if (!live.usage) setTimeout(() => isOpen(run, data, live) && storeProgress(run, call));
+      if (!live.usage)
+        setTimeout(() => {
+          if (isOpen(run, data, live)) void storeProgress(run, call);
+        });
       live.usage = addUsage(live.usage ?? NO_USAGE, usage);
       live.usageByModel = addModelUsage(live.usageByModel, typeof model === 'string' ? model : UNNAMED, usage);
     },

@@ -10,6 +10,7 @@ export type DecisionOutcome = 'accepted' | 'duplicate' | 'unknown';
 export function passOn(run: Run, record: Intervention): void {
   const event = eventOf(run.data, record);
   if (event) run.notify(event);
+  if (record.type === 'approval_decision') run.consulting.get(record.approvalId)?.abort();
   // An abort decides all of its call's requests.
   for (const approvalId of record.type === 'approval_decision' ? [record.approvalId] : [...run.askers.keys()]) {
     const decision = run.data.approvals[approvalId]?.decision;
