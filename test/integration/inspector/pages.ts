@@ -78,3 +78,6 @@ export async function photograph(page, name) {
   if (process.env.SCREENSHOTS)
     await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
 }
+
+export const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
+export const textsOf = (page, selector) => page.locator(selector).allTextContents();
