@@ -1,6 +1,6 @@
 // Tools that read `context` and `deps` fit wherever options or a handle are taken.
 
-import { Agent, runLoop, tool, type ToolContext, type WorkflowTypes } from 'loopchart';
+import { Agent, agentTool, runLoop, tool, type ToolContext, type WorkflowTypes } from 'loopchart';
 import { chatHandler, toUIMessages } from 'loopchart/ai-sdk';
 import { atMost, canRun, check } from 'loopchart/check';
 import { compaction } from 'loopchart/compaction';
@@ -39,6 +39,13 @@ await runLoop('Hi.', options);
 const agent = new Agent({ ...options, ...compaction() });
 agent.configure({ tools: [...agent.state.tools, refund] });
 toUIMessages(agent);
+const clock = tool({ name: 'clock', description: 'The time.', execute: () => 'Noon.' });
+const clerk = agentTool({ name: 'clerk', description: 'Refunds.', model, tools: [clock, refund] });
+new Agent({ ...options, tools: [clerk] });
+// @ts-expect-error -- the child's tool needs deps.bank
+new Agent({ ...options, tools: [clerk], deps: {} });
+// @ts-expect-error -- the same, of the child's own deps
+agentTool({ name: 'clerk', description: 'Refunds.', model, tools, deps: { token: 't' } });
 chatHandler({
   canOpen: () => true,
   canDecide: () => true,
