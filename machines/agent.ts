@@ -2,7 +2,7 @@
 
 import { assertEvent, assign, forwardTo, setup } from 'xstate';
 import type { Ending, Owed, Policy, Queue, ResumePoint } from './run-context.ts';
-import { runMachine } from './run.ts';
+import { quickRunMachine } from './run.ts';
 import { withoutTicket, withTicket, type Tickets } from './tickets.ts';
 import type { CallEvent } from './calls.ts';
 
@@ -43,7 +43,7 @@ const onRestored = { restored: { target: 'restoring', actions: 'restoreQueues' }
 
 export const agentMachine = setup({
   types: { input: {} as { policy: Policy }, context: {} as AgentChartContext, events: {} as AgentChartEvent },
-  actors: { run: runMachine },
+  actors: { run: quickRunMachine },
   guards: {
     hasWakingInput: ({ context }) => context.waking.length > 0,
     wasHalted: ({ event }) => parksInputNow(event),

@@ -1,8 +1,9 @@
 // What the run chart's actions do: update its counters, direct its tool actors, and ask for effects.
 
-import { assertEvent, assign, enqueueActions, sendParent, sendTo, setup, spawnChild, type AnyActorRef } from 'xstate';
+import { assertEvent, setup, type AnyActorRef } from 'xstate';
+import { assign, enqueueActions, sendParent, sendTo, spawnChild, stopChild, type Enqueue } from './actions.ts';
 import { perform, type Effect } from './effects.ts';
-import { memoize } from './memoize.ts';
+import { withKnownPaths } from './known-paths.ts';
 import type { Ending, Queue, RunContext, RunEvent, RunInput } from './run-context.ts';
 import { NO_OUTCOME } from './run-context.ts';
 import { isSequential, isSpent, runGuards, spentLimit, startable } from './run-guards.ts';
@@ -21,7 +22,6 @@ function refusalFor(context: RunContext, call: number): Refusal | undefined {
 }
 
 type ToolActor = { src: 'tool'; logic: typeof toolMachine; id: string | undefined };
-type Enqueue = ((action: { type: string; params?: unknown }) => void) & { stopChild(id: string): void };
 const update = assign<RunContext, RunEvent, undefined, RunEvent, ToolActor>;
 // These enqueue named actions. In development XState warns about a sendTo() or assign() that is made while a custom
 // action runs, as happens when a signal's listener aborts another agent.
@@ -51,7 +51,7 @@ const tell = (type: 'ask' | 'go' | 'abort', chosen: (context: RunContext) => num
 
 export const runSetup = setup({
   types: { input: {} as RunInput, context: {} as RunContext, events: {} as RunEvent, output: {} as Ending },
-  actors: { tool: memoize(toolMachine) },
+  actors: { tool: withKnownPaths(toolMachine) },
   guards: runGuards,
   actions: {
     begin: effect(({ resume }) => ({ type: 'begin', resumed: resume !== undefined })),
@@ -166,8 +166,9 @@ export const runSetup = setup({
     abortCalls: tell('abort', ({ calls }) => positions(calls, (status) => status !== 'done')),
     stopCalls: steps(({ context: { calls }, enqueue }) => {
       // Each stop copies `children`. Last to first, that stays a plain copy of memory.
-      for (let call = calls.length - 1; call >= 0; call--) enqueue.stopChild(actorIdOf(call));
+      for (let call = calls.length - 1; call >= 0; call--) enqueue({ type: 'stopCall', params: { call } });
     }),
+    stopCall: stopChild((_, { call }: { call: number }) => actorIdOf(call)),
     settle: effect({ type: 'settle' }),
     suspend: effect({ type: 'suspend' }),
     deliver: effect(({ calls }) => ({ type: 'deliver', upTo: calls.length })),

@@ -1,5 +1,6 @@
 // One run: from a prompt until the agent stops. This chart is the loop.
 
+import { withKnownPaths } from './known-paths.ts';
 import { initialRunContext, type Ending, type Queue, type StopCause } from './run-context.ts';
 import { runSetup } from './run-setup.ts';
 
@@ -256,3 +257,6 @@ export const runMachine = runSetup.createMachine({
     released: { type: 'final', description: 'Let go with its calls open, to be resumed elsewhere.', entry: 'release' },
   },
 });
+
+/** The same chart, as the Agent and `runLoop` run it. */
+export const quickRunMachine = withKnownPaths(runMachine);

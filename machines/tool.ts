@@ -1,6 +1,7 @@
 // One tool call, from its preflight to its result. The run tells it when to ask and when to go.
 
-import { assign, setup, type AnyActorRef } from 'xstate';
+import { setup, type AnyActorRef } from 'xstate';
+import { assign, sendParent } from './actions.ts';
 import type { CallEvent, CallOutcome, CallResumePoint, CallStatus, Refusal } from './calls.ts';
 import { perform, type TimerEffect } from './effects.ts';
 
@@ -13,6 +14,7 @@ export interface ToolInput {
 export interface ToolChartContext extends ToolInput {
   timeoutMs?: number;
   approved?: boolean;
+  outcome?: CallOutcome;
 }
 
 export type ToolEvent =
@@ -95,11 +97,18 @@ export const toolMachine = setup({
     neverRan: ({ event }) => event.type === 'reconciled' && event.notRun && !event.mayStillRun,
   },
   actions: {
-    report: ({ self }, { status }: { status: CallStatus }) =>
-      self._parent?.send({ type: 'status', call: callOf(self), status }),
+    report: sendParent(({ self }, { status }: { status: CallStatus }) => ({
+      type: 'status',
+      call: callOf(self),
+      status,
+    })),
     noteRefusal: assign((_, { why }: { why: Refusal }) => ({ refusal: why })),
     noteTimeout: assign(({ event }) => (event.type === 'started' ? { timeoutMs: event.timeoutMs } : {})),
     noteApproval: assign({ approved: true }),
+    noteOutcome: assign(({ context: { resume }, event }) => {
+      const known = event.type === 'answered' ? event : resume?.at === 'answered' ? resume : undefined;
+      return { outcome: { terminate: known?.terminate ?? false, abandoned: known?.abandoned ?? false } };
+    }),
     forgetDeadline: assign({ resume: undefined }),
     check: work('check'),
     ask: work('ask'),
@@ -124,6 +133,7 @@ export const toolMachine = setup({
 }).createMachine({
   id: 'tool',
   context: ({ input }) => input,
+  output: ({ context }) => context.outcome as CallOutcome,
   initial: 'new',
   on: {
     'call.returned': { actions: 'stopTimeout' },
@@ -248,11 +258,7 @@ export const toolMachine = setup({
     done: {
       type: 'final',
       description: 'Answered, or left for the run to answer as it ends.',
-      output: ({ context: { resume }, event }): CallOutcome => {
-        const known = event.type === 'answered' ? event : resume?.at === 'answered' ? resume : undefined;
-        return { terminate: known?.terminate ?? false, abandoned: known?.abandoned ?? false };
-      },
+      entry: 'noteOutcome',
     },
   },
-  output: ({ event }) => event.output as CallOutcome,
 });

@@ -8,13 +8,21 @@ export interface JsonObject {
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
+const AS_ASSIGNED = { enumerable: true, writable: true, configurable: true };
+
 /** A deep copy of plain data. Strings are shared, so the cost follows the number of values and not their size. */
 export function copy<T>(value: T, mapText?: (text: string) => string): T {
   if (typeof value === 'string' && mapText) return mapText(value) as T;
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map((item: unknown) => copy(item, mapText)) as T;
-  // fromEntries defines its keys, so one named `__proto__` stays data.
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [copy(key, mapText), copy(item, mapText)])) as T;
+  const copied: Record<string, unknown> = {};
+  for (const key of Object.keys(value)) {
+    const item = copy((value as Record<string, unknown>)[key], mapText);
+    // To assign to this key would set the prototype.
+    if (key === '__proto__') Object.defineProperty(copied, key, { ...AS_ASSIGNED, value: item });
+    else copied[mapText ? mapText(key) : key] = item;
+  }
+  return copied as T;
 }
 
 export function freeze<T>(value: T): T {

@@ -3,7 +3,7 @@
 import { createActor, type Actor, type AnyActorRef, type AnyMachineSnapshot } from 'xstate';
 import { agentMachine, type OpenRun } from '../../../machines/agent.ts';
 import { supplyEffects, type Effect } from '../../../machines/effects.ts';
-import { shareTransitions } from '../../../machines/memoize.ts';
+import { allowKnownPaths } from '../../../machines/known-paths.ts';
 import { ticketsIn } from '../../../machines/tickets.ts';
 import { RunError, resultOf, type RunResult } from '../records/result.ts';
 import { randomId } from '../json.ts';
@@ -81,7 +81,7 @@ export class LocalRunner {
     this.#gates = driver.gate ? [driver.gate] : [];
     const { policy, inspect } = settings;
     this.actor = createActor(driver.chart ?? agentMachine, { id: 'agent', input: { policy }, inspect });
-    if (!inspect) shareTransitions(this.actor);
+    if (!inspect) allowKnownPaths(this.actor);
     supplyEffects(this.actor, (effect, actor) => this.#perform(effect, actor));
     this.actor.subscribe(() => this.#followCharts());
     this.actor.start();

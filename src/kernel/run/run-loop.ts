@@ -2,9 +2,9 @@
 
 import { createActor, toPromise } from 'xstate';
 import { supplyEffects } from '../../../machines/effects.ts';
-import { shareTransitions } from '../../../machines/memoize.ts';
+import { allowKnownPaths } from '../../../machines/known-paths.ts';
 import type { Queue } from '../../../machines/run-context.ts';
-import { runMachine } from '../../../machines/run.ts';
+import { quickRunMachine } from '../../../machines/run.ts';
 
 import { Fatal, shield } from '../errors.ts';
 import { RunError, type RunResult } from '../records/result.ts';
@@ -105,12 +105,12 @@ export async function runLoop<Context = unknown, S extends Schema | undefined = 
 
   const host = new RunHost(run);
   const { policy, inspect } = settings;
-  const actor = createActor(runMachine, {
+  const actor = createActor(quickRunMachine, {
     id: 'run',
     inspect,
     input: { policy, owed: 'reply', wantsOutput: !!output },
   });
-  if (!inspect) shareTransitions(actor);
+  if (!inspect) allowKnownPaths(actor);
   supplyEffects(actor, (effect, from) => host.perform(effect, from));
   const abort = (): void => actor.send({ type: 'abort' });
   signal?.addEventListener('abort', abort);
