@@ -9,8 +9,6 @@ export interface Passage {
   readonly chart: AnyStateMachine;
   readonly scope: AnyActorScope;
   readonly self: AnyActorRef;
-  /** The actor at the top of the system. */
-  readonly root: AnyActorRef;
   readonly event: AnyEventObject;
   context: object;
   /** The chart's own actions, which ask for effects. */
@@ -19,6 +17,7 @@ export interface Passage {
   readonly orders: ((children: Record<string, AnyActorRef>) => void)[];
 }
 
+/** What an action does to a passage. */
 export type Act = (passage: Passage, params: unknown) => void;
 
 const acts = new WeakMap<object, Act>();
@@ -26,15 +25,14 @@ const acts = new WeakMap<object, Act>();
 /** What the action of this name does to a passage. */
 export function actOf(chart: AnyStateMachine, type: string): Act {
   const action = chart.implementations.actions[type] as xstate.ExecutableActionObject['exec'] & object;
-  return (
-    acts.get(action) ??
-    (({ context, event, scope: { self, system }, effects }, params) => {
-      effects.push({ type, params: params as never, exec: action, info: { context, event, self, system } });
-    })
-  );
+  const builtIn = acts.get(action);
+  if (builtIn) return builtIn;
+  return ({ context, event, scope: { self, system }, effects }, params) => {
+    effects.push({ type, params: params as never, exec: action, info: { context, event, self, system } });
+  };
 }
 
-/** The same maker of actions, with the act of each action that it makes noted. */
+/** Wraps one of XState's action creators. `actFor` gets the same arguments, and gives the new action's `Act`. */
 function withAct<Make extends (...args: never[]) => object>(make: Make, actFor: (...args: never[]) => Act): Make {
   return ((...args: never[]) => {
     const action = make(...args);
@@ -48,7 +46,7 @@ type Given<T> = T | ((args: Passage, params: unknown) => T);
 const valueOf = <T>(given: Given<T>, passage: Passage, params: unknown): T =>
   typeof given === 'function' ? (given as (args: Passage, params: unknown) => T)(passage, params) : given;
 
-/** It takes values, or one function that gives them. */
+/** Unlike XState's, it takes no function for a single property: give values, or one function that gives them all. */
 export const assign = withAct(xstate.assign, (change: Given<object>) => (passage, params) => {
   passage.context = { ...passage.context, ...valueOf(change, passage, params) };
 });
@@ -74,17 +72,13 @@ export const sendTo = withAct(xstate.sendTo, (to: Given<string>, what: Given<Any
   passage.orders.push(({ [id]: child }) => passage.scope.defer(() => child?.send(event)));
 });
 
-/** An actor that has grandchildren has only one child. */
-function parentOf(actor: AnyActorRef, ancestor: AnyActorRef | undefined): AnyActorRef | undefined {
-  if (!ancestor) return undefined;
-  const { children } = ancestor.getSnapshot() as { children: Record<string, AnyActorRef> };
-  return children[actor.id] === actor ? ancestor : parentOf(actor, Object.values(children)[0]);
-}
+/** XState gives no other public way from an actor to the one that invoked or spawned it. */
+export const parentOf = (actor: AnyActorRef): AnyActorRef | undefined => (actor as xstate.AnyActor).options.parent;
 
 export const sendParent = withAct(xstate.sendParent, (what: Given<AnyEventObject>) => (passage, params) => {
-  const { scope, self, root } = passage;
+  const { scope, self } = passage;
   const event = valueOf(what, passage, params);
-  passage.orders.push(() => scope.defer(() => parentOf(self, root)?.send(event)));
+  passage.orders.push(() => scope.defer(() => parentOf(self)?.send(event)));
 });
 
 export const stopChild = withAct(xstate.stopChild, (which: Given<string>) => (passage, params) => {
@@ -98,7 +92,7 @@ export const stopChild = withAct(xstate.stopChild, (which: Given<string>) => (pa
 
 export type Enqueue = (action: { type: string; params?: unknown }) => void;
 
-/** It may enqueue only named actions. */
+/** Unlike XState's, it can enqueue only named actions. */
 export const enqueueActions = withAct(
   xstate.enqueueActions,
   (collect: (args: Pick<Passage, 'context' | 'event'> & { enqueue: Enqueue }) => void) => (passage) => {

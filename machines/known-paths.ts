@@ -10,6 +10,7 @@ import { actOf, type Passage } from './actions.ts';
 /** Asks a guard, or takes an action. An action counts as a guard that says no. */
 type Visit = (passage: Passage, params: unknown) => boolean | void;
 
+/** The known paths from one state, for one kind of event, form a tree that forks at each guard. */
 interface Waypoint {
   visit: Visit;
   params: unknown;
@@ -25,8 +26,8 @@ interface Trail {
   end: AnyMachineSnapshot;
 }
 
-/** The actor systems that take known paths. */
-const systems = new WeakMap<object, { root: AnyActorRef; observers: number }>();
+/** The actor systems that may take known paths. */
+const systems = new WeakMap<object, { observers: number }>();
 
 /**
  * Lets `root`, which must have no `inspect` option, and the actors below it take known paths. XState reports a microstep
@@ -35,7 +36,7 @@ const systems = new WeakMap<object, { root: AnyActorRef; observers: number }>();
 export function allowKnownPaths(root: AnyActorRef): void {
   const { system } = root;
   const inspect = system.inspect.bind(system);
-  const allowed = { root, observers: 0 };
+  const allowed = { observers: 0 };
   systems.set(system, allowed);
   system.inspect = (observer) => {
     const subscription = inspect(observer);
@@ -51,10 +52,7 @@ export function allowKnownPaths(root: AnyActorRef): void {
   };
 }
 
-function rootIfUnobserved({ system }: AnyActorScope): AnyActorRef | undefined {
-  const allowed = systems.get(system);
-  return allowed?.observers === 0 ? allowed.root : undefined;
-}
+const takesKnownPaths = ({ system }: AnyActorScope): boolean => systems.get(system)?.observers === 0;
 
 /** Where the passage ends. Undefined if a guard gives an answer that it has not given there before. */
 function follow(start: Path | undefined, passage: Passage): AnyMachineSnapshot | undefined {
@@ -76,9 +74,9 @@ function withTrail(known: Path | undefined, { visits: [first, ...visits], end }:
 function trailFinder(chart: AnyStateMachine): (from: AnyMachineSnapshot | undefined, passage: Passage) => Trail {
   let finding: { passage: Passage; visits: Trail['visits'] } | undefined;
   const noted = (visit: Visit) => (_: unknown, params: unknown) => {
-    const answer = finding && visit(finding.passage, params);
-    finding?.visits.push({ visit, params, answer: answer ? 'ifYes' : 'ifNo' });
-    return answer === true;
+    const isYes = Boolean(finding && visit(finding.passage, params));
+    finding?.visits.push({ visit, params, answer: isYes ? 'ifYes' : 'ifNo' });
+    return isYes;
   };
   // XState takes an assign() in its turn, and any other action only after the transition.
   const notedAction = (type: string) => {
@@ -98,11 +96,16 @@ function trailFinder(chart: AnyStateMachine): (from: AnyMachineSnapshot | undefi
     const { context, event, scope } = passage;
     const visits: Trail['visits'] = [];
     finding = { passage, visits };
-    const { value } = from
-      ? noting.transition(noting.resolveState({ value: from.value, context }), event, scope)
-      : noting.getInitialSnapshot(scope, event.input);
-    finding = undefined;
-    return { visits, end: chart.resolveState({ value, context: {} }) };
+    try {
+      const { value, status, error } = from
+        ? noting.transition(noting.resolveState({ value: from.value, context }), event, scope)
+        : noting.getInitialSnapshot(scope, event.input);
+      // XState catches what is thrown on the way to the initial state. Half a trail must not be kept.
+      if (status === 'error') throw error;
+      return { visits, end: chart.resolveState({ value, context: {} }) };
+    } finally {
+      finding = undefined;
+    }
   };
 }
 
@@ -128,7 +131,8 @@ function kindOf({ type }: AnyEventObject): string | undefined {
 
 /**
  * The same chart, with the paths that its actors have taken kept for all of them. Its guards and actions must be named,
- * its built-in actions must come from actions.ts, and its output may read only the context.
+ * with fixed params. Its built-in actions must come from actions.ts, it may have no `invoke`, `after` or history state,
+ * and its output may read only the context.
  */
 export function withKnownPaths<Chart extends AnyStateMachine>(chart: Chart): Chart {
   const findTrail = trailFinder(chart);
@@ -147,6 +151,7 @@ export function withKnownPaths<Chart extends AnyStateMachine>(chart: Chart): Cha
     let passage = begin();
     let end = follow(known.get(kind), passage);
     if (!end) {
+      // Nothing outside the passage has changed yet, so it can start over.
       passage = begin();
       const trail = findTrail(from, passage);
       known.set(kind, withTrail(known.get(kind), trail));
@@ -155,11 +160,10 @@ export function withKnownPaths<Chart extends AnyStateMachine>(chart: Chart): Cha
     return arrive(end, passage, from?.children ?? {});
   }
 
-  const passageOf = (scope: AnyActorScope, root: AnyActorRef, event: AnyEventObject, context: object): Passage => ({
+  const passageOf = (scope: AnyActorScope, event: AnyEventObject, context: object): Passage => ({
     chart,
     scope,
     self: scope.self,
-    root,
     event,
     context,
     effects: [],
@@ -167,17 +171,16 @@ export function withKnownPaths<Chart extends AnyStateMachine>(chart: Chart): Cha
   });
 
   function getInitialSnapshot(scope: AnyActorScope, input: unknown): AnyMachineSnapshot {
-    const root = rootIfUnobserved(scope);
-    if (!root) return chart.getInitialSnapshot(scope, input) as AnyMachineSnapshot;
+    if (!takesKnownPaths(scope)) return chart.getInitialSnapshot(scope, input) as AnyMachineSnapshot;
     const context = (chart.config.context as (args: object) => object)({ input });
-    return take(undefined, 'start', () => passageOf(scope, root, { type: 'xstate.init', input }, context));
+    return take(undefined, 'start', () => passageOf(scope, { type: 'xstate.init', input }, context));
   }
 
   function transition(from: AnyMachineSnapshot, event: AnyEventObject, scope: AnyActorScope): AnyMachineSnapshot {
-    const root = rootIfUnobserved(scope);
     const kind = kindOf(event);
-    if (!root || !kind || from.status !== 'active') return chart.transition(from, event, scope) as AnyMachineSnapshot;
-    return take(from, kind, () => passageOf(scope, root, event, from.context as object));
+    if (!takesKnownPaths(scope) || !kind || from.status !== 'active')
+      return chart.transition(from, event, scope) as AnyMachineSnapshot;
+    return take(from, kind, () => passageOf(scope, event, from.context as object));
   }
 
   return Object.assign(Object.create(chart) as Chart, { getInitialSnapshot, transition });

@@ -1,6 +1,7 @@
 // A run of an agent as an actor in a user's own machine.
 
 import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
+import { parentOf } from '../../machines/actions.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
 import { RunError, resultOf, type RunResult } from '../kernel/records/result.ts';
@@ -53,21 +54,20 @@ export function fromAgent<Context, S extends Schema | undefined = undefined>(
     return new Promise((resolve, reject) => {
       if (input?.prompt === undefined) throw new TypeError('An agent actor needs the input { prompt }.');
       const agent = typeof source === 'function' ? source() : source;
+      const parent = parentOf(self);
       const failed = new AbortController();
       const obey = (command: AgentCommand): void =>
         void perform(agent, command).catch((error: unknown) => {
           // Its request is still open, so the run can go on.
           if (error instanceof ConversationError && (error.code === 'edit_refused' || error.code === 'invalid_result'))
-            return self._parent?.send({ type: 'agent.command_refused', command, message: error.message });
+            return parent?.send({ type: 'agent.command_refused', command, message: error.message });
           failed.abort();
           reject(error);
         });
       const early: AgentCommand[] = [];
       channels.set(self, (command) => early.push(command));
       const tellParent = (event: AgentEvent): void => {
-        // XState gives promise logic no other way to its parent.
-        if (!signal.aborted && event.type !== 'message_update')
-          self._parent?.send({ ...event, type: `agent.${event.type}` });
+        if (!signal.aborted && event.type !== 'message_update') parent?.send({ ...event, type: `agent.${event.type}` });
       };
       const begin = (): Promise<RunResult<unknown>> => {
         signal.throwIfAborted();
@@ -83,7 +83,10 @@ export function fromAgent<Context, S extends Schema | undefined = undefined>(
           // A conversation that hands its open run to another process reports that as an end too.
           if (event.type === 'agent_end' && event.reason !== 'suspended') {
             end = event;
-            channels.set(self, (command) => void ('input' in command && obey(command)));
+            // Input waits for the next run. No other command may reach that run.
+            channels.set(self, (command) => {
+              if ('input' in command) obey(command);
+            });
           }
           tellParent(event);
         });

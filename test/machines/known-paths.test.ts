@@ -1,8 +1,8 @@
 import fc from 'fast-check';
-import { agentMachine, supplyEffects } from 'loopchart/machines';
+import { agentMachine, runMachine, supplyEffects, toolMachine } from 'loopchart/machines';
 import { expect, test, vi } from 'vitest';
-import { createActor, StateMachine } from 'xstate';
-import { allowKnownPaths } from '../../machines/known-paths.ts';
+import { createActor, setup, StateMachine } from 'xstate';
+import { allowKnownPaths, withKnownPaths } from '../../machines/known-paths.ts';
 import { widened } from '../support/widen.ts';
 
 /** Each call picks from a list by the next of the numbers. */
@@ -131,4 +131,41 @@ test('XState works no path out a second time', () => {
   } finally {
     workedOut.mockRestore();
   }
+});
+
+/** Gives a function that starts an actor of a small chart, whose one guard is `isOpen`. */
+function starterOfDoors(isOpen) {
+  const chart = withKnownPaths(
+    setup({ guards: { isOpen } }).createMachine({
+      context: ({ input }) => input,
+      initial: 'new',
+      states: { new: { always: [{ guard: 'isOpen', target: 'open' }, { target: 'shut' }] }, open: {}, shut: {} },
+    }),
+  );
+  // Only an actor below the root is made after its system has been allowed known paths.
+  const parent = createActor(setup({}).createMachine({}));
+  allowKnownPaths(parent);
+  return (input) => createActor(chart, { input, parent }).getSnapshot();
+}
+
+test('a guard that gives a truthy value says yes, and misleads no later actor', () => {
+  const start = starterOfDoors(({ context }) => context.open);
+  expect([1, true, 0, false].map((open) => start({ open }).value)).toEqual(['open', 'open', 'shut', 'shut']);
+});
+
+test('a guard that throws as an actor starts fails that actor, and no later one', () => {
+  const start = starterOfDoors(({ context }) => context.door.open);
+  expect(start({})).toMatchObject({ status: 'error', error: expect.any(TypeError) });
+  expect(start({ door: { open: true } }).value).toBe('open');
+});
+
+test.each([runMachine, toolMachine])('the $id chart uses nothing that a known path would skip', (chart) => {
+  const { context: _context, output: _output, ...config } = chart.config;
+  const skipped = [];
+  JSON.stringify(config, (key, value) => {
+    // A function here is an inline guard, an inline action or computed params.
+    if (typeof value === 'function' || ['after', 'invoke', 'history'].includes(key)) skipped.push(key);
+    return value;
+  });
+  expect(skipped).toEqual([]);
 });
