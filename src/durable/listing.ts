@@ -16,7 +16,7 @@ const MAX_TITLE_LENGTH = 1_000;
 export function summaryAfter(data: ConversationData, records: readonly LogRecord[]): LogSummary {
   let isOpen = data.run !== undefined;
   let isAborted = data.asked.abort;
-  let { title } = data.notes;
+  let title = data.noteOf('title');
   let waiting = data.pendingApprovals.size;
   const ofTools = new Set(data.approvalsOfTools);
   for (const record of records) {

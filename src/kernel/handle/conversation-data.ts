@@ -32,7 +32,8 @@ export class ConversationData {
   tree = new MessageTree([], {});
   carried: Carried = nothingCarried();
   /** The application's notes. Those of the hooks are in `carried`. */
-  notes: Readonly<Record<string, Json>> = freeze({});
+  #notes = new Map<string, Json>();
+  #notesAsObject: Readonly<Record<string, Json>> | undefined;
   usage: UsageByModel = freeze({});
   /** Changes whenever what a new run would start from has changed. */
   revision = 0;
@@ -75,6 +76,15 @@ export class ConversationData {
 
   get messages(): AgentMessage[] {
     return this.tree.messages;
+  }
+
+  /** Made when it is read after a change, so that a note costs the same however many there are. */
+  get notes(): Readonly<Record<string, Json>> {
+    return (this.#notesAsObject ??= Object.freeze(Object.fromEntries(this.#notes)));
+  }
+
+  noteOf(key: string): Json | undefined {
+    return this.#notes.get(key);
   }
 
   /** The input that was waiting when a run was aborted, failed, stopped or hit a limit. */
@@ -196,7 +206,8 @@ export class ConversationData {
     this.carried = copyCarried(carried);
     this.#leftCalls = new LeftCalls(carried);
     for (const id of corrections) this.corrections.add(id);
-    this.notes = freeze(notes);
+    this.#notes = new Map(Object.entries(freeze(notes)));
+    this.#notesAsObject = undefined;
   }
 
   #reset({ kept }: RecordOf<'reset'>): void {
@@ -238,8 +249,9 @@ export class ConversationData {
   }
 
   #note({ key, value }: RecordOf<'app_note'>): void {
-    const { [key]: _, ...others } = this.notes;
-    this.notes = freeze(value === undefined ? others : { ...others, [key]: value });
+    this.#notes.delete(key);
+    if (value !== undefined) this.#notes.set(key, freeze(value));
+    this.#notesAsObject = undefined;
   }
 
   #enqueue({ id, queue, message, wake }: RecordOf<'queued'>): boolean {

@@ -1,7 +1,8 @@
 // How today's request differs from a recorded one, in plain words.
 
 import { digestOfRequest, type RequestDigest } from '../../kernel/digest.ts';
-import type { ModelRequest } from '../../kernel/model/model.ts';
+import type { Message } from '../../kernel/messages/messages.ts';
+import type { ModelRequest, ToolDefinition } from '../../kernel/model/model.ts';
 import { content, excerpt, type SentPart, type SentRequest } from './steps.ts';
 import type { Block } from '../../inspect/trace.ts';
 
@@ -10,6 +11,15 @@ export function sentPart({ role, name, blocks }: { role: string; name?: string; 
     .map((block) => (block.name === undefined ? block.text : `${block.name}(${block.text})`))
     .join('\n');
   return { role, name, text };
+}
+
+const knownParts = new WeakMap<Message | ToolDefinition, SentPart>();
+
+/** Neither kind changes once it is in a request, and each request repeats the last, so each is read once. */
+function partOf(source: Message | ToolDefinition): SentPart {
+  const part = knownParts.get(source) ?? sentPart(content.part(source));
+  knownParts.set(source, part);
+  return part;
 }
 
 function byDigest(recorded: RequestDigest, request: ModelRequest): string | undefined {
@@ -29,7 +39,7 @@ const changed = (what: string, was: string, now: string): string =>
   `${what} was ${excerpt(was, now)}, and is now ${excerpt(now, was)}`;
 
 function byParts(recorded: SentPart[], { tools, systemPrompt, messages }: ModelRequest): string | undefined {
-  const now = [...tools, systemPrompt, ...messages].map((source) => sentPart(content.part(source)));
+  const now = [...tools.map(partOf), sentPart(content.part(systemPrompt)), ...messages.map(partOf)];
   const toolsIn = (parts: SentPart[]): string =>
     parts.flatMap(({ role, name }) => (role === 'tool' ? [name] : [])).join(', ') || 'none';
   if (toolsIn(recorded) !== toolsIn(now)) return `its tools were ${toolsIn(recorded)}, and are now ${toolsIn(now)}`;
