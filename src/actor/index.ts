@@ -4,12 +4,12 @@ import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
 import { parentOf } from '../../machines/actions.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
-import { RunError, resultOf, type RunResult } from '../kernel/records/result.ts';
+import { settledFrom } from '../kernel/handle/results.ts';
+import { RunError, type RunResult } from '../kernel/records/result.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import type { Input } from '../kernel/messages/messages.ts';
 import { newRunData } from '../kernel/records/run-data.ts';
 import { compileSchema, type Infer, type Schema } from '../kernel/schema/schema.ts';
-import { validateOutput } from '../kernel/work/output.ts';
 import type { ApplicationEvent } from '../kernel/workflow/types.ts';
 
 export interface AgentActorInput {
@@ -137,11 +137,10 @@ type End = Extract<AgentEvent, { type: 'agent_end' }>;
 /** An agent keeps only its latest result, so that of a run which another follows at once is made from its end. */
 async function resultFrom(end: End, schema: Schema | undefined): Promise<RunResult<unknown>> {
   const reply = end.messages.findLast((message) => message.role === 'assistant');
+  const output = schema && compileSchema(schema, 'The output schema');
   const data = { ...newRunData(end.messages), first: 0, usage: end.usage, failure: end.error, reply };
-  const result = resultOf(data, end);
-  if (!schema || result.text === undefined) return result;
-  const checked = await validateOutput({ data, start: { output: compileSchema(schema, 'The output schema') } });
-  return resultOf(data, end, checked.issues === undefined ? checked.value : undefined);
+  const { result } = await settledFrom({ data: { ...data, outputSchema: output?.jsonSchema }, ending: end }, output);
+  return result;
 }
 
 /** False if the handle is closed first. */

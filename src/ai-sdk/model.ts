@@ -2,7 +2,7 @@
 
 import type { LanguageModelV3, LanguageModelV4, LanguageModelV4CallOptions } from '@ai-sdk/provider';
 import { describeWithCauses } from '../kernel/errors.ts';
-import { isObject } from '../kernel/json.ts';
+import { isObject, tryParse } from '../kernel/json.ts';
 import { ModelError, type Model, type ModelRequest } from '../kernel/model/model.ts';
 import { nearestEffort } from '../providers/efforts.ts';
 import { providerError } from '../providers/errors.ts';
@@ -94,14 +94,6 @@ const BY_NAME: Record<string, ModelError['code']> = {
 };
 
 /** An error's `data` has only the fields that its provider package knows, and not a wait or a gateway's details. */
-function parsedBody(body = ''): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
-  }
-}
-
 // By their fields, since each provider package may bring its own copy of the error classes.
 function toModelError(cause: unknown): ModelError {
   if (cause instanceof ModelError) return cause;
@@ -115,7 +107,7 @@ function toModelError(cause: unknown): ModelError {
   } = Object(cause) as CallError;
   const message = describeWithCauses(cause);
   if (status >= 400)
-    return providerError(parsedBody(responseBody) ?? data ?? responseBody, {
+    return providerError(tryParse(responseBody) ?? data ?? responseBody, {
       status,
       headers: new Headers(responseHeaders),
       message,

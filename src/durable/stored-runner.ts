@@ -18,7 +18,7 @@ import type { Config, Settings } from '../kernel/options/settings.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import { isIntervention, toolsWaitForPerson } from '../kernel/records/interventions.ts';
 import type { RunRecord } from '../kernel/records/records.ts';
-import { resultOf, type RunResult } from '../kernel/records/result.ts';
+import { resultOf, suspendedEnd, type RunResult } from '../kernel/records/result.ts';
 import { Pending } from '../kernel/run/pending.ts';
 import type { Run } from '../kernel/run/run.ts';
 import type { CompiledSchema } from '../kernel/schema/schema.ts';
@@ -329,9 +329,15 @@ export class StoredRunner implements Runner {
     if (!local.isBusy && local.actor.getSnapshot().value !== CHART_STATES[openRun]) local.restore(openRun, []);
     this.#owner.look();
     const hasLostOwner = before === 'running-elsewhere' && this.status === 'interrupted' && !this.#owner.claiming;
-    if (hasLostOwner) this.view.reportLostOwner();
+    if (hasLostOwner) this.#reportLostOwner();
     this.#shareLive();
     this.onMove();
+  }
+
+  /** Ends the streams of a run whose process has gone, as that process would have if it had let go of the run. */
+  #reportLostOwner(): void {
+    const { run } = this.#journal.data;
+    if (run) void this.view.listeners.call(this.#setup.settings.report, suspendedEnd(run));
   }
 
   #openRun(): OpenRun {

@@ -1,6 +1,6 @@
 // Reads a trace file, and says on which line it stops being one.
 
-import { isObject } from '../kernel/json.ts';
+import { isObject, tryParse } from '../kernel/json.ts';
 import { FORMAT, VERSION, type Entry, type Header, type Trace } from './trace.ts';
 
 type Test = (value: unknown) => boolean;
@@ -135,14 +135,6 @@ export class TraceError extends Error {
   }
 }
 
-function parseLine(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
-  }
-}
-
 function headerProblem(value: unknown): string | undefined {
   if (!isObject(value) || value.format !== FORMAT) return FOREIGN;
   if (typeof value.version === 'number' && value.version !== 1 && value.version !== VERSION)
@@ -181,7 +173,7 @@ export function parseTrace(source: string): Trace {
     const line = raw.trim();
     if (!line) continue;
     last = index + 1;
-    const value = parseLine(line);
+    const value = tryParse(line);
     const isCutHeader = !trace && value === undefined && line.startsWith(`{"format":"${FORMAT}"`);
     const problem = trace || isCutHeader ? entryProblem(value, times) : headerProblem(value);
     if (problem) throw new TraceError(last, problem, trace);

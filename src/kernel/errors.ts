@@ -85,3 +85,6 @@ export function describe(error: unknown): string {
     return 'an error that cannot be printed';
   }
 }
+
+/** Stands in for `onError`. */
+export const logError = (error: unknown): void => console.error(error);

@@ -106,6 +106,15 @@ function randomPart(): string {
 
 export const randomId = (): string => randomPart() + randomPart() + randomPart();
 
+/** Undefined if there is no text, or it is not JSON. */
+export function tryParse<T = unknown>(text: string | undefined): T | undefined {
+  try {
+    return text === undefined ? undefined : (JSON.parse(text) as T);
+  } catch {
+    return undefined;
+  }
+}
+
 const MAX_DEPTH = 100;
 
 /** Reads JSON that a model wrote. Throws if it nests too deep to walk, or if a number such as a long id would change. */

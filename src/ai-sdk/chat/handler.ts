@@ -1,6 +1,6 @@
 // The server's side of `useChat`: one function from a Request to a Response.
 
-import { shield } from '../../kernel/errors.ts';
+import { logError, shield } from '../../kernel/errors.ts';
 import type { AgentHandle } from '../../kernel/handle/handle.ts';
 import { partsOf } from '../../kernel/handle/parts.ts';
 import { isObject } from '../../kernel/json.ts';
@@ -19,8 +19,6 @@ import { Visit } from './visit.ts';
 const DEFAULT_MAX_REQUEST_BYTES = 10_000_000;
 /** How long a stop waits for the run to end. On Temporal there may be no worker to end it. */
 const STOP_WAIT_MS = 10_000;
-
-const logError = (error: unknown): void => console.error(error);
 
 /**
  * Serves `POST <api>`, `GET <api>/<id>/messages`, and `GET` and `DELETE <api>/<id>/stream`, wherever it is mounted.

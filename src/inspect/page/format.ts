@@ -1,5 +1,7 @@
 // Numbers and long texts, for reading.
 
+import { tryParse } from '../../kernel/json.ts';
+
 export function duration(ms: number): string {
   if (ms < 0.1) return '< 0.1 ms';
   if (ms < 1) return `${ms.toFixed(1)} ms`;
@@ -45,23 +47,15 @@ export const detailOf = ({ reason, detail, stoppedBy }: Ending): string =>
 export const endingOf = (end: Ending, limit: number): string =>
   detailOf(end) ? `${end.reason} (${clip(detailOf(end), limit)})` : end.reason;
 
-function parsed(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
-}
-
 /** Arguments on one line: `path: "a.txt", lines: 3`. */
 export function inlineArguments(json: string): string {
-  const value = json.length < 10_000 ? parsed(json) : undefined;
+  const value = json.length < 10_000 ? tryParse(json) : undefined;
   if (typeof value !== 'object' || !value) return clip(json, 200);
   const fields = Object.entries(value).map(([key, field]) => `${key}: ${JSON.stringify(field)}`);
   return clip(fields.join(', '), 200);
 }
 
 export function indentedArguments(json: string): string {
-  const value = parsed(json);
+  const value = tryParse(json);
   return value === undefined ? json : JSON.stringify(value, undefined, 2);
 }

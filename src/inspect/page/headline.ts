@@ -34,7 +34,7 @@ function list(names: string[]): string {
   return distinct.slice(0, 3).join(', ') + (distinct.length > 3 ? ` and ${distinct.length - 3} more` : '');
 }
 
-export const nameOfWait = ({ start: { name, call } }: Stay<'wait'>, agent: AgentLog): string =>
+const nameOfWait = ({ start: { name, call } }: Stay<'wait'>, agent: AgentLog): string =>
   call === undefined ? name : `${name} of ${agent.call(call).name}`;
 
 /** What the model, the tools or a person are doing. A call that is in a hook is left out. */

@@ -3,7 +3,7 @@
 import { describe, type Failure } from '../errors.ts';
 import { RunError, resultOf, type RunResult } from '../records/result.ts';
 import type { CompiledSchema } from '../schema/schema.ts';
-import { validateOutput } from '../work/output.ts';
+import { invalidOutput, validateOutput } from '../work/output.ts';
 import type { RunSummary } from './conversation-data.ts';
 
 export interface Settled {
@@ -16,7 +16,10 @@ export interface Settled {
  * A run that is still open counts as suspended. The log has only the JSON Schema of a typed answer, so `output` brings
  * the schema's own transforms and refinements.
  */
-export async function settledFrom({ data, ending }: RunSummary, output?: CompiledSchema): Promise<Settled> {
+export async function settledFrom(
+  { data, ending }: Omit<RunSummary, 'runId'>,
+  output?: CompiledSchema,
+): Promise<Settled> {
   const result = resultOf(data, ending ?? { reason: 'suspended' });
   if (!data.outputSchema || result.text === undefined) return { result };
   const { messages, usage, text: partialText } = result;
@@ -24,8 +27,7 @@ export async function settledFrom({ data, ending }: RunSummary, output?: Compile
   try {
     const checked = await validateOutput({ data, start: { output } });
     if (checked.issues === undefined) return { result: { ...result, output: checked.value } };
-    const message = `The final answer does not fit its schema:\n${checked.issues}`;
-    return { result: failed({ code: 'invalid_output', message }) };
+    return { result: failed(invalidOutput(checked.issues)) };
   } catch (error) {
     return { result: failed({ code: 'hook_error', message: describe(error) }), cause: (error as Error).cause };
   }

@@ -170,19 +170,6 @@ export class View {
     if (record.type === 'call_progress') this.changed();
   }
 
-  /** Ends the streams of a run whose process has gone, as that process would have if it had let go of the run. */
-  reportLostOwner(): void {
-    const { run } = this.#data;
-    if (!run) return;
-    const messages = run.messages.slice(run.first);
-    void this.listeners.call(this.#report, {
-      type: 'agent_end',
-      reason: 'suspended',
-      messages,
-      usage: { ...run.usage },
-    });
-  }
-
   /** Shows what the log says, with no events for what that skips. */
   restore(): void {
     this.projection = new Projection(this.#data);

@@ -2,7 +2,7 @@
 
 import type { InspectionEvent } from 'xstate';
 import type { Policy } from '../../../machines/run-context.ts';
-import { describe, shield } from '../errors.ts';
+import { describe, logError, shield } from '../errors.ts';
 import { isObject } from '../json.ts';
 import { toMessage, type AgentMessage } from '../messages/messages.ts';
 import {
@@ -244,5 +244,3 @@ export function resolveSettings(given: AgentOptions): Settings {
   const workflow = resolveWorkflow(options.workflow, options.migrateWorkflow);
   return { options, policy, workflow, toolResultChars, depth, streamIdleMs, toolMs, report, inspect };
 }
-
-const logError = (error: unknown): void => console.error(error);

@@ -2,7 +2,7 @@
 
 import type { Ending, Limit, StopCause } from '../../../machines/run-context.ts';
 import type { ErrorCode, Failure } from '../errors.ts';
-import type { ApprovalRequest, ResultRequest } from './events.ts';
+import type { AgentEvent, ApprovalRequest, ResultRequest } from './events.ts';
 import { copy } from '../json.ts';
 import { textOf, type AgentMessage, type Usage } from '../messages/messages.ts';
 import { pendingApprovals, pendingResults, type RunData } from './run-data.ts';
@@ -89,3 +89,11 @@ export function resultOf(
     return { reason, error: data.failure ?? { code: 'internal', message: 'The run failed.' }, ...unfinished };
   return { reason, ...unfinished };
 }
+
+/** What listeners hear last of a run that no process drives any more, though it is still open. */
+export const suspendedEnd = (data: RunData): AgentEvent => ({
+  type: 'agent_end',
+  reason: 'suspended',
+  messages: data.messages.slice(data.first),
+  usage: { ...data.usage },
+});

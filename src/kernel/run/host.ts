@@ -2,7 +2,7 @@
 
 import type { AnyActorRef } from 'xstate';
 import type { Effect, Work } from '../../../machines/effects.ts';
-import { resultOf } from '../records/result.ts';
+import { resultOf, suspendedEnd } from '../records/result.ts';
 import { doWork } from '../work/index.ts';
 import { answer, liveControls, route, type Controls, type LiveControls } from './controls.ts';
 import type { Run } from './run.ts';
@@ -52,6 +52,6 @@ export class RunHost {
     run.result = resultOf(run.data, { reason: 'suspended' });
     // Its listeners never heard it start.
     if (run.data.runId === undefined) return;
-    run.emit({ type: 'agent_end', reason: 'suspended', messages: run.result.messages, usage: { ...run.data.usage } });
+    run.emit(suspendedEnd(run.data));
   }
 }

@@ -8,7 +8,7 @@ import type { CompactionJob, CompactionNeed, WrittenSummary } from '../options/c
 import type { Run } from '../run/run.ts';
 import { inScope } from '../run/scopes.ts';
 import type { Handler } from './handler.ts';
-import { requestContext, transform, transformedView } from './shape.ts';
+import { modelFor, requestContext, transform, transformedView } from './shape.ts';
 import { configForRequest } from './workflow.ts';
 
 export const NO_COMPACTION =
@@ -44,7 +44,7 @@ export const compact: Handler<'compact'> = async (run, work) => {
   await run.listeners.none();
   if (run.halted) return undefined;
   run.config = configForRequest(run);
-  const model = (work.fallback && run.env.settings.options.fallbackModel) || run.config.model;
+  const model = modelFor(run, work.fallback);
   const reason = reasonFor(run, work);
   if (!run.env.settings.options.compaction) throw new Fatal('hook_error', 'compaction failed', NO_COMPACTION);
   const job = await planCompaction(run, model, { reason, overflows: work.overflows });

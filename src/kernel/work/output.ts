@@ -1,9 +1,8 @@
 // A typed final answer. It is asked for in words and checked here, so it works the same with every model.
 
-import { callHook, describe } from '../errors.ts';
+import { callHook, describe, type Failure } from '../errors.ts';
 import { parseJson, type JsonObject } from '../json.ts';
 import { toMessage } from '../messages/messages.ts';
-
 import { answerOf } from '../records/result.ts';
 import type { Run } from '../run/run.ts';
 import { compileSchema, type Validation } from '../schema/schema.ts';
@@ -13,6 +12,11 @@ import { openTurn } from './turn.ts';
 export const outputInstruction = (schema: JsonObject | undefined): string | undefined =>
   schema &&
   `Give your final answer as one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(schema)}`;
+
+export const invalidOutput = (issues: string): Failure => ({
+  code: 'invalid_output',
+  message: `The final answer does not fit its schema:\n${issues}`,
+});
 
 const FENCED = /^```(?:json)?([^]*)```$/i;
 
@@ -34,10 +38,7 @@ export const checkOutput: Handler<'checkOutput'> = async (run) => {
   if (run.cancelled) return undefined;
   const result = await validateOutput(run);
   if (result.issues === undefined) run.output = result.value;
-  else {
-    const message = `The final answer does not fit its schema:\n${result.issues}`;
-    await run.write({ type: 'failure', error: { code: 'invalid_output', message } });
-  }
+  else await run.write({ type: 'failure', error: invalidOutput(result.issues) });
   return { type: 'output.checked', valid: result.issues === undefined };
 };
 

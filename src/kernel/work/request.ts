@@ -18,7 +18,7 @@ import type { Answer, Handler } from './handler.ts';
 import { outputInstruction } from './output.ts';
 import { planCompaction } from './compact.ts';
 import { eventsOfWhole, review, shownError } from './review.ts';
-import { shapeMessages, transformedView } from './shape.ts';
+import { modelFor, shapeMessages, transformedView } from './shape.ts';
 import { openTurn } from './turn.ts';
 import { configForRequest } from './workflow.ts';
 
@@ -37,7 +37,7 @@ export const request: Handler<'request'> = async (run, work) => {
   } catch (error) {
     throw new Fatal('invalid_request', 'The request was not sent', error);
   }
-  const model = (work.fallback && env.settings.options.fallbackModel) || run.config.model;
+  const model = modelFor(run, work.fallback);
   const view = await transformedView(run, model);
   const isFull = work.mayCompact && (await planCompaction(run, model, { reason: 'threshold', overflows: 0 }, view));
   if (run.cancelled) return undefined;

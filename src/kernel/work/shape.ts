@@ -26,6 +26,10 @@ async function onCopies(messages: readonly AgentMessage[], hook: Shaper): Promis
   });
 }
 
+/** The model that gets the next request. `fallback` is the chart's word that the main one has been given up on. */
+export const modelFor = (run: Run, fallback: boolean): Model =>
+  (fallback && run.env.settings.options.fallbackModel) || run.config.model;
+
 /** What the shaping hooks are told of the request. */
 export function requestContext(run: Run, model: Model): RequestContext {
   return run.hookContext({

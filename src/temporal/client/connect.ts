@@ -5,7 +5,7 @@ import { wrongContext } from '../../durable/errors.ts';
 import { checkAddress } from '../../durable/format.ts';
 import { checkMilliseconds, createFork, openLog, type OpenOptions } from '../../durable/open-log.ts';
 import { DEFAULT_STORE_TIMEOUT_MS } from '../../durable/patience.ts';
-import { shield } from '../../kernel/errors.ts';
+import { logError, shield } from '../../kernel/errors.ts';
 import type { LogRecord } from '../../kernel/handle/log-records.ts';
 import { randomId } from '../../kernel/json.ts';
 import type { AgentOptions } from '../../kernel/options/options.ts';
@@ -24,8 +24,6 @@ export interface RemoteConversationOptions<Context = unknown>
 
 /** Temporal's default limit. */
 const MAX_WORKFLOW_ID_BYTES = 1_000;
-
-const logError = (error: unknown): void => console.error(error);
 
 function checkId({ store }: Storage, id: string): void {
   checkAddress(store, id);

@@ -1,6 +1,7 @@
 // The kernel's work as a task does it. Most is done as it stands. The rest has something that only this worker knows,
 // and that has to reach the log or the workflow before the task ends.
 
+import { modelFor } from '../../kernel/work/shape.ts';
 import type { Work } from '../../../machines/effects.ts';
 import { ModelError } from '../../kernel/model/model.ts';
 import { Reply } from '../../kernel/model/reply.ts';
@@ -71,7 +72,7 @@ async function request(run: Run, work: Of<'request'>): Promise<Answer> {
 
 async function loseRequest(run: Run, { fallback }: Of<'request'>): Promise<Answer> {
   if (run.cancelled) return undefined;
-  const model = (fallback && run.env.settings.options.fallbackModel) || run.config.model;
+  const model = modelFor(run, fallback);
   if (!run.data.streaming)
     await run.write(...openTurn(run), { type: 'reply_start', provider: model.provider, model: model.id });
   return failAttempt(run, new Reply(model), new ModelError('network', 'The worker that made the request was lost.'));

@@ -2,7 +2,7 @@
 
 import { partsIn, type Block, type Entry, type EntryOf, type Trace } from '../../inspect/trace.ts';
 import type { Failure } from '../../kernel/errors.ts';
-import type { JsonObject } from '../../kernel/json.ts';
+import { tryParse, type JsonObject } from '../../kernel/json.ts';
 import { NO_USAGE, textBlock, toMessage } from '../../kernel/messages/messages.ts';
 import type { AgentMessage, AssistantBlock, ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
 import { minus } from '../../kernel/messages/usage.ts';
@@ -13,24 +13,17 @@ import { sentPart } from './requests.ts';
 import { ScriptWriter, type RecordedRun } from './script.ts';
 import type { SentPart } from './steps.ts';
 
-function parsed<T>(json: string | undefined): T | undefined {
-  try {
-    return json === undefined ? undefined : (JSON.parse(json) as T);
-  } catch {
-    return undefined;
-  }
-}
-
 /** What a trace leaves out, such as an image, is played as the text that stands for it there. */
 function blockOf({ type, text, id = '', name = '', invalid }: Block): AssistantBlock {
   if (type === 'toolCall')
-    return { type, id, name, arguments: parsed<JsonObject>(text) ?? {}, ...(invalid && { invalid }) };
+    return { type, id, name, arguments: tryParse<JsonObject>(text) ?? {}, ...(invalid && { invalid }) };
   if (type === 'provider') return { type, providerData: {} };
   return type === 'thinking' ? { type, thinking: text } : textBlock(text);
 }
 
 function messageOf({ role, blocks, stopReason, usage, refusal, blocked, rewritten }: EntryOf<'message'>): AgentMessage {
-  if (role !== 'user' && role !== 'assistant') return toMessage(parsed<AgentMessage>(blocks[0]?.text) as AgentMessage);
+  if (role !== 'user' && role !== 'assistant')
+    return toMessage(tryParse<AgentMessage>(blocks[0]?.text) as AgentMessage);
   return toMessage({
     role,
     content: blocks.map(blockOf),
@@ -121,10 +114,10 @@ class TraceReader {
       const { id: approvalId, call: toolCallId, name: toolName } = entry;
       this.#approvals.set(approvalId, entry);
       const fromTool = this.#started.has(toolCallId);
-      this.#hear({ type: entry.type, approvalId, toolCallId, toolName, args: parsed(entry.args), fromTool });
+      this.#hear({ type: entry.type, approvalId, toolCallId, toolName, args: tryParse(entry.args), fromTool });
     } else if (entry.type === 'approval_end') {
       const { call: toolCallId, name: toolName } = this.#approvals.get(entry.id) ?? {};
-      this.#hear({ ...entry, approvalId: entry.id, toolCallId, toolName, rawArgs: parsed(entry.args) });
+      this.#hear({ ...entry, approvalId: entry.id, toolCallId, toolName, rawArgs: tryParse(entry.args) });
     } else if (entry.type === 'call_end') this.#endCall(entry);
   }
 
@@ -144,7 +137,7 @@ class TraceReader {
     const toolName = this.#calls.find(({ id }) => id === toolCallId)?.name ?? '';
     const how = this.#knowsHowCallsRan && {
       started: !refusal,
-      executedArgs: parsed(entry.executedArgs),
+      executedArgs: tryParse(entry.executedArgs),
       returned,
       outcome,
     };
@@ -194,10 +187,10 @@ class TraceReader {
         });
         break;
       case 'workflow_step': {
-        const context = parsed<JsonObject>(entry.context);
-        this.#carryover.workflow = context && { value: parsed(entry.value) ?? {}, context };
+        const context = tryParse<JsonObject>(entry.context);
+        this.#carryover.workflow = context && { value: tryParse(entry.value) ?? {}, context };
         this.#carryover.hasWorkflowMoved = entry.event !== undefined;
-        if (entry.sent) this.writer.send(parsed(entry.sent) ?? { type: entry.event ?? '' });
+        if (entry.sent) this.writer.send(tryParse(entry.sent) ?? { type: entry.event ?? '' });
         break;
       }
       case 'reset':
@@ -217,8 +210,8 @@ class TraceReader {
       history,
       carried: this.#carryover.take(history),
       onSummary: (summary) => this.#carryover.keep(summary),
-      outputSchema: parsed(outputSchema),
-      toolChoice: parsed(toolChoice),
+      outputSchema: tryParse(outputSchema),
+      toolChoice: tryParse(toolChoice),
     });
   }
 
