@@ -20,7 +20,7 @@ export interface UIStreamOptions extends UIReplyOptions {
 /** The events after which a run may be left with nothing to do but wait. */
 const MAY_SUSPEND = new Set(['approval_request', 'approval_end', 'result_request', 'tool_execution_end']);
 
-const waitsForPerson = <Context>({ pendingApprovals, pendingResults }: HandleState<Context>): boolean =>
+const hasOpenRequests = <Context>({ pendingApprovals, pendingResults }: HandleState<Context>): boolean =>
   pendingApprovals.length + pendingResults.length > 0;
 
 /** The open run, or else the next. It ends when the run ends or suspends. Cancelling it leaves the run going. */
@@ -63,7 +63,7 @@ class RunChunks<Context> {
     this.#agent = agent;
     this.#reply = new ReplyChunks(agent, { ...options, sendReasoning, sendToolErrors, sendToolUpdates }, send);
     send({ type: 'start' });
-    this.#join(replay ?? !waitsForPerson(agent.state));
+    this.#join(replay ?? !hasOpenRequests(agent.state));
     this.#stops = [
       agent.subscribe((event) => this.#follow(event)),
       agent.onClose(() => this.#end({ reason: 'aborted' })),
@@ -115,7 +115,7 @@ class RunChunks<Context> {
   #endIfSuspended(): void {
     clearTimeout(this.#timer);
     const timer = setTimeout(() => {
-      if (!waitsForPerson(this.#agent.state)) return;
+      if (!hasOpenRequests(this.#agent.state)) return;
       void this.#agent.waitForIdle().then((result) => {
         if (this.#timer === timer && result?.reason === 'suspended') this.#end(result);
       });

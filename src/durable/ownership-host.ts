@@ -45,7 +45,7 @@ export class OwnershipHost {
   /** The claim that is under way. It never rejects. */
   claiming: Promise<void> | undefined;
   /** The last run that was let go of here with its calls open. Its tools may be running still. */
-  left: Run | undefined;
+  releasedRun: Run | undefined;
   readonly #setup: OwnershipSetup;
   #isRenewing = false;
 
@@ -143,7 +143,7 @@ export class OwnershipHost {
     const { resumption } = this;
     const { report } = local.settings;
     const isFree = (): boolean => data.run === run && !copy.hasRival && !local.isBusy;
-    const records = [...stillRunningIn(this.left, run), { type: 'run_resume' } as const];
+    const records = [...stillRunningIn(this.releasedRun, run), { type: 'run_resume' } as const];
     try {
       const claimed = await journal.write({ records: () => (isFree() ? records : undefined), lease: 'need' });
       if (claimed && isFree() && copy.hasClaim && !journal.endedBy) {
@@ -176,7 +176,7 @@ export class OwnershipHost {
   async #leave(): Promise<void> {
     const { journal, local, look } = this.#setup;
     const records = (): LogRecord[] | undefined =>
-      local.ownsRun ? undefined : stillRunningIn(this.left, journal.data.run);
+      local.ownsRun ? undefined : stillRunningIn(this.releasedRun, journal.data.run);
     await this.#writeLease('release', records);
     if (!local.isBusy) journal.copy.heldSince = undefined;
     this.tell('left');

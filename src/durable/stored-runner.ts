@@ -256,7 +256,7 @@ export class StoredRunner implements Runner {
     if (!this.#journal.data.run) this.decidedHere.clear();
     if (isAsLogged) this.#owner.tell('run.ended');
     else {
-      if (run.data.runId) this.#owner.left = run;
+      if (run.data.runId) this.#owner.releasedRun = run;
       this.#isViewStale = true;
       this.#owner.tell(hasFailed ? 'run.failed' : 'run.released');
     }

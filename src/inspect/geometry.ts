@@ -29,7 +29,8 @@ export const textWidth = (text: string, fontSize: number): number =>
 export const segmentsOf = (points: Point[]): Box[] =>
   points.slice(1).map((to, index) => {
     const from = points[index] ?? to;
-    const [x, y] = [Math.min(from.x, to.x), Math.min(from.y, to.y)];
+    const x = Math.min(from.x, to.x);
+    const y = Math.min(from.y, to.y);
     return { x, y, width: Math.abs(to.x - from.x), height: Math.abs(to.y - from.y) };
   });
 
@@ -37,7 +38,8 @@ export const segmentsOf = (points: Point[]): Box[] =>
 export function* placesBeside(points: Point[], width: number, height: number): Generator<Box> {
   for (const line of segmentsOf(points))
     for (const share of [0.5, 0.35, 0.65, 0.2, 0.8, 0.1, 0.9]) {
-      const [x, y] = [line.x + line.width * share, line.y + line.height * share];
+      const x = line.x + line.width * share;
+      const y = line.y + line.height * share;
       const size = { width, height };
       if (line.height >= height) {
         yield { x: x + 5, y: y - height / 2, ...size };

@@ -1,10 +1,10 @@
 // The actor tree: each agent, its run, that run's latest tool actors, and the agents nested in those.
 
-import type { AgentLog } from './agent-log.ts';
+import type { AgentLog, Failure } from './agent-log.ts';
 import { outputAt } from './call-view.ts';
 import { button, div, html, idOf, part, reveal, set, setText, showRows, span, type Row } from './dom.ts';
 import { amount, clip, inlineArguments, plural } from './format.ts';
-import type { ActorLog, Failure } from './logs.ts';
+import type { ActorLog } from './logs.ts';
 import {
   callStatus,
   countAt,
@@ -168,7 +168,7 @@ export class ActorsPanel {
       if (!call) return [];
       const output = clip(outputAt(call, at)?.text ?? '', 200);
       const line = { name: call.name, about: inlineArguments(call.args), output, ...callStatus(call, agent, view) };
-      const children = call.children.filter((child) => child.at <= at);
+      const children = agent.childrenOf(call, at);
       return [
         this.#row({ kind: 'tool', agent, tool, depth, ...line }, view),
         ...children.flatMap((child) => this.#agentRows(child, depth + 1, view)),

@@ -2,7 +2,7 @@
 
 import { addUsage, NO_USAGE, type Usage } from '../../kernel/messages/messages.ts';
 import { ActorLogs } from './actor-logs.ts';
-import type { ActorLog, ApprovalLog, At, CallLog, Failure, Item, ReplyLog, RunLog, Stay, Thread } from './logs.ts';
+import type { ActorLog, ApprovalLog, At, CallLog, Item, ReplyLog, RunLog, Stay, Thread } from './logs.ts';
 import { RequestLog } from './request-log.ts';
 
 /** The endings by which a nested agent gives its parent an answer, or still may. */
@@ -11,6 +11,12 @@ const FINE_ENDINGS = new Set(['completed', 'terminated', 'stopped', 'suspended']
 const STOPS = new Set('actor step queued note wait pause crash workflow_step'.split(' '));
 
 const isMessage = (item: Item): boolean => (item.type === 'reply' ? item.end : item)?.type === 'message';
+
+/** A run that failed: the agent's own, or that of an agent nested in it. */
+export interface Failure {
+  at: number;
+  agent: AgentLog;
+}
 
 export class AgentLog {
   readonly id: number;
@@ -39,6 +45,7 @@ export class AgentLog {
   /** Where the arrow keys stop. */
   readonly stops: At[] = [];
   readonly #calls = new Map<string, CallLog>();
+  readonly #children = new Map<CallLog, AgentLog[]>();
   readonly #approvals = new Map<string, ApprovalLog>();
   readonly #waiting = new Map<string, { until: number }>();
   readonly #openWaits = new Map<string, Stay<'wait'>>();
@@ -81,6 +88,17 @@ export class AgentLog {
   /** A call whose reply is not in the trace is made up from what its own entries say. */
   call(id: string, name = 'tool', args = ''): CallLog {
     return this.#calls.get(id) ?? this.#newCall(id, name, args, this.#calls.size % 3, 3);
+  }
+
+  /** The agents that a call had started by the entry `at`. */
+  childrenOf(call: CallLog, at: number): AgentLog[] {
+    return this.#children.get(call)?.filter((child) => child.at <= at) ?? [];
+  }
+
+  addChild(call: CallLog, child: AgentLog): void {
+    const children = this.#children.get(call) ?? [];
+    children.push(child);
+    this.#children.set(call, children);
   }
 
   add(entry: At): void {
@@ -219,7 +237,7 @@ export class AgentLog {
   }
 
   #newCall(id: string, name: string, args: string, position: number, of: number): CallLog {
-    const call = { id, name, args, position, of, updates: [], approvals: [], children: [] };
+    const call = { id, name, args, position, of, updates: [], approvals: [] };
     this.#calls.set(id, call);
     this.calls.push(call);
     return call;

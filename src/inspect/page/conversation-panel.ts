@@ -201,12 +201,10 @@ export class ConversationPanel {
       set(part(card, 'chip'), 'data-tone', tone);
       setText(part(card, 'output'), clip(outputAt(call, at)?.text ?? '', 300));
       if (!card.hasAttribute('open')) return;
-      const links = call.children
-        .filter((child) => child.at <= at)
-        .map((child) => ({
-          key: `${idOf(child)}`,
-          make: () => button({ class: 'link' }, () => this.#controls.select(child), 'Show the nested agent'),
-        }));
+      const links = agent.childrenOf(call, at).map((child) => ({
+        key: `${idOf(child)}`,
+        make: () => button({ class: 'link' }, () => this.#controls.select(child), 'Show the nested agent'),
+      }));
       showRows(part(card, 'details'), [...callDetails(call, at), ...links]);
     };
     return { key: `${idOf(call)}`, make, update };

@@ -2,7 +2,6 @@
 // shown by looking it up, with no replay.
 
 import type { Entry, EntryOf } from '../trace.ts';
-import type { AgentLog } from './agent-log.ts';
 
 /** An entry, and its position in the trace. */
 export type At<Type extends Entry['type'] = Entry['type']> = EntryOf<Type> & { at: number };
@@ -48,7 +47,6 @@ export interface CallLog {
   end?: At<'call_end'>;
   updates: At<'call_update'>[];
   approvals: ApprovalLog[];
-  children: AgentLog[];
 }
 
 export interface ReplyLog {
@@ -81,10 +79,4 @@ export type Item = ReplyLog | At<'message' | 'run_end' | 'note' | 'compaction_en
 export interface Thread {
   at: number;
   last?: { item: Item; before: Thread['last']; count: number };
-}
-
-/** A run that failed: the agent's own, or that of an agent nested in it. */
-export interface Failure {
-  at: number;
-  agent: AgentLog;
 }

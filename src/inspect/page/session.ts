@@ -34,7 +34,8 @@ export class Session {
     const { parent: parentId = 0, call = '', storedAt } = entry.type === 'agent' ? entry : {};
     const parent = this.agents.get(parentId);
     const agent = new AgentLog(entry, storedAt ? [] : this.timeline, parent);
-    (parent ? parent.call(call).children : this.roots).push(agent);
+    if (parent) parent.addChild(parent.call(call), agent);
+    else this.roots.push(agent);
     this.agents.set(entry.agent, agent);
     return agent;
   }

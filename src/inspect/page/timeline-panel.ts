@@ -148,7 +148,8 @@ export class TimelinePanel {
     // Of the slivers that fall on one spot only the first is drawn, so the work follows the width and not the run.
     const painted = new Set<string>();
     for (const { lane, row, rows: rowCount = 1, kind, tone, label, start, end, call } of bars) {
-      const [left, right] = [x(start), x(end ?? now)];
+      const left = x(start);
+      const right = x(end ?? now);
       const spot = `${kind} ${tone} ${row} ${left >> 2}`;
       if (right - left < 3 && (kind === 'state' || kind === 'pending' || painted.has(spot))) continue;
       painted.add(spot);

@@ -154,7 +154,8 @@ export const NO_USAGE: Usage = freeze({ input: 0, output: 0, cacheRead: 0, cache
 
 export function addUsage(a: Usage, b: Partial<Usage> = {}): Usage {
   const sum = (key: keyof Usage): number => a[key] + (Number.isFinite(b[key]) ? Math.max(0, b[key] ?? 0) : 0);
-  const [input, output] = [sum('input'), sum('output')];
+  const input = sum('input');
+  const output = sum('output');
   return { input, output, cacheRead: sum('cacheRead'), cacheWrite: sum('cacheWrite'), total: input + output };
 }
 

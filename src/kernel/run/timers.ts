@@ -34,7 +34,7 @@ export function alarm(deadline: () => number, ring: () => void, clock = systemCl
 }
 
 /** What `promise` gives, or undefined if it takes longer than `ms`. If the run is cancelled first, only the promise counts. */
-export function within<T>(ms: number, promise: Promise<T>, run: Timed): Promise<T | undefined> {
+export function unlessLate<T>(ms: number, promise: Promise<T>, run: Timed): Promise<T | undefined> {
   const until = run.now() + ms;
   return new Promise((resolve, reject) => {
     const stopAlarm = alarm(
@@ -50,7 +50,7 @@ export function within<T>(ms: number, promise: Promise<T>, run: Timed): Promise<
   });
 }
 
-/** What `within` needs of a run. */
+/** What `unlessLate` needs of a run. */
 interface Timed {
   now(): number;
   env: { clock?: Clock };

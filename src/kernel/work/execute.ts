@@ -9,7 +9,7 @@ import type { OutsideResult, StoredResponse } from '../records/records.ts';
 import { callAt, pendingApprovals, startedArgs, type CallData } from '../records/run-data.ts';
 import { inScope } from '../run/scopes.ts';
 import type { LiveCall, Run } from '../run/run.ts';
-import { within } from '../run/timers.ts';
+import { unlessLate } from '../run/timers.ts';
 import { errorResult, fromValue, REFUSALS } from '../tools/tool-output.ts';
 import { isToolResult, toolResult, type ToolContext } from '../tools/tool.ts';
 import { afterHook } from './after-hook.ts';
@@ -180,7 +180,7 @@ export const reconcile: Handler<'reconcile'> = async (run, { call }) => {
   const context = toolContext(run, call);
   const startedWith = keptArgs(run, args);
   const ask = async () => run.named('reconcile', () => tool.reconcile?.(args, context), context.toolCallId);
-  const found = await within(timeoutOf(run, tool), ask(), run).catch(run.env.settings.report);
+  const found = await unlessLate(timeoutOf(run, tool), ask(), run).catch(run.env.settings.report);
   if (data.aborted) return undefined;
   if (found?.outcome === 'done') return finish(run, call, args, endingOf(found.result, startedWith));
   return {

@@ -3,7 +3,7 @@
 import { textBlock, type ContentBlock } from '../messages/messages.ts';
 import { approvalOf, callAt, type CallData } from '../records/run-data.ts';
 import type { LiveCall, Run } from '../run/run.ts';
-import { within } from '../run/timers.ts';
+import { unlessLate } from '../run/timers.ts';
 import { errorResult, fromValue, REFUSALS } from '../tools/tool-output.ts';
 import { askAfterHook } from './after-hook.ts';
 import { answer, refused, unknownOutcome, type CallEnding } from './answer.ts';
@@ -38,7 +38,7 @@ export const withheld = ({ returned }: LiveCall): CallEnding | undefined =>
 async function passUpdate(run: Run, data: CallData, live: LiveCall, content: ContentBlock[]): Promise<ContentBlock[]> {
   const call = { data, args: live.args?.value, signal: () => run.signal };
   const passed = askAfterHook(run, call, { content, isError: true, terminate: false }).catch(() => undefined);
-  return (await within(HOOK_PATIENCE_MS, passed, run))?.content ?? [];
+  return (await unlessLate(HOOK_PATIENCE_MS, passed, run))?.content ?? [];
 }
 
 async function giveUp(run: Run, call: number, warning: string, why: DOMException): Promise<Answer> {

@@ -108,7 +108,8 @@ export function messagesReader(reply: ReplyWriter): EventReader {
   /** Both the counters and the ending come twice, and what comes later replaces what is not null. */
   function note(fields: Ending, usage: object | undefined): void {
     for (const [name, value] of Object.entries(usage ?? {})) tokens[name] = (value as Json) ?? tokens[name];
-    const [cacheRead, cacheWrite] = [count(tokens.cache_read_input_tokens), count(tokens.cache_creation_input_tokens)];
+    const cacheRead = count(tokens.cache_read_input_tokens);
+    const cacheWrite = count(tokens.cache_creation_input_tokens);
     const input = count(tokens.input_tokens) + cacheRead + cacheWrite;
     reply.usage({ input, output: count(tokens.output_tokens), cacheRead, cacheWrite });
     ending.stop_reason = fields.stop_reason ?? ending.stop_reason;

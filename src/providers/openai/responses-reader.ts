@@ -115,7 +115,8 @@ export function responsesReader(reply: ReplyWriter): EventReader {
       reply.update(index, { providerData: { item: { ...kept, summary: item.summary ?? [] } } });
     } else if (type === 'toolCall') {
       text = optionalText(item.arguments, 'arguments');
-      const [id, name] = [optionalText(item.call_id, 'call_id'), optionalText(item.name, 'name')];
+      const id = optionalText(item.call_id, 'call_id');
+      const name = optionalText(item.name, 'name');
       const providerData = pick(item, 'id', 'status', 'namespace');
       reply.update(index, { id: id || undefined, name: name || undefined, providerData });
     } else reply.update(index, { providerData: { item, ...(reasoned && { followsReasoning: true }) } });
