@@ -57,7 +57,7 @@ export class Visit {
   async follow(stream: ReplyStream<unknown>): Promise<void> {
     const { agent } = this;
     try {
-      let result = await untilAtRest(agent);
+      let result: ReplyEnding | undefined = await agent.waitForIdle();
       while (!stream.hasEnded && agent.state.status === 'interrupted') result = await this.#takeOver();
       stream.settle(result);
     } catch (error) {
@@ -88,7 +88,7 @@ export class Visit {
       const hasGoneOn = hasCode(error, 'busy') || hasCode(error, 'nothing_to_do');
       if (!hasGoneOn && this.agent.state.status === 'interrupted') throw error;
       if (!hasGoneOn) this.report(error);
-      return untilAtRest(this.agent);
+      return this.agent.waitForIdle();
     }
   }
 
@@ -97,41 +97,13 @@ export class Visit {
     const { agent } = this;
     const holdsWaitingTool = (): boolean =>
       ownsRun(agent) && agent.state.pendingApprovals.some(({ fromTool }) => fromTool);
-    await untilAtRest(agent);
+    await agent.waitForIdle();
     // An Agent has nothing to close.
     while (partsOf(agent)?.log.isShared && holdsWaitingTool()) {
       if (!(await nextChange(agent))) return;
-      await untilAtRest(agent);
+      await agent.waitForIdle();
     }
   }
-}
-
-/** A process keeps its run while a tool of it waits for a person, so `waitForIdle` here would wait for the person too. */
-function waitsElsewhere(agent: AgentHandle): boolean {
-  const { status, pendingApprovals, pendingResults, pendingToolCalls } = agent.state;
-  if (status !== 'running-elsewhere' || !pendingApprovals.some(({ fromTool }) => fromTool)) return false;
-  // The other process has the same options, and `onApproval` is about to answer.
-  if (partsOf(agent)?.runner.local?.settings.policy.hasApprover) return false;
-  const waiting = new Set([...pendingApprovals, ...pendingResults].map(({ toolCallId }) => toolCallId));
-  return pendingToolCalls.every((id) => waiting.has(id));
-}
-
-/** Until no run is open, or the open one can only wait for a person. Gives how the latest run has ended. */
-function untilAtRest(agent: AgentHandle): Promise<ReplyEnding | undefined> {
-  let stopWatching = (): void => {};
-  const suspended = new Promise<ReplyEnding>((resolve) => {
-    // Reading the state at every event would make a wide batch slow.
-    let hasToolAsked = agent.state.pendingApprovals.some(({ fromTool }) => fromTool);
-    function look(): void {
-      if (hasToolAsked && waitsElsewhere(agent)) resolve({ reason: 'suspended' });
-    }
-    stopWatching = agent.subscribe((event) => {
-      if (event.type === 'approval_request' && event.fromTool) hasToolAsked = true;
-      if (event.type !== 'message_update') look();
-    });
-    look();
-  });
-  return Promise.race([agent.waitForIdle(), suspended]).finally(stopWatching);
 }
 
 /** False if the handle is closed first. */
