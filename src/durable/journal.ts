@@ -5,42 +5,20 @@
 import { ConversationError, WriteInDoubt } from '../kernel/handle/errors.ts';
 import type { LogRecord } from '../kernel/handle/log-records.ts';
 import type { Log, Write } from '../kernel/handle/parts.ts';
-import type { Run } from '../kernel/run/run.ts';
 import { ConversationDeleted, LeaseLost } from './errors.ts';
 import { encode } from './format.ts';
 import { summaryAfter } from './listing.ts';
 import { claimsRun, type Author, type LogCopy } from './log-copy.ts';
-import { LONGEST_PAUSE_MS, NoAnswer, pauseAfter, unavailableMessage, within } from './patience.ts';
+import { NoAnswer, unavailableMessage } from './patience.ts';
+import { StoreHealth } from './store-health.ts';
 import type { Append, ConversationStore } from './store.ts';
-
-export interface JournalWrite extends Write {
-  /** `need` fails unless this process has the claim on the run. `keep` takes or renews the lease if it can. */
-  lease?: 'need' | 'keep' | 'release';
-  /** The run of this process whose records these are. */
-  run?: Run;
-  /** It is not tried again. */
-  once?: boolean;
-}
+import { drop, WriteQueue, type JournalWrite, type Waiting } from './write-queue.ts';
 
 export interface JournalOptions {
   leaseMs: number;
   storeTimeoutMs: number;
   /** All processes with this copy's `owner` hold the lease together, and fence one another by what they decide on. */
   sharesLease?: boolean;
-}
-
-interface Waiting extends JournalWrite {
-  readonly since: number;
-  /** How many reads had begun when it was asked for. Any later one shows it all that came before it. */
-  readonly readsBefore: number;
-  /** It has lost a race. */
-  wasRefused?: boolean;
-  /** It has been stored or dropped. */
-  isOver?: boolean;
-  /** Its caller has been told that the store is down, but it goes on. */
-  isOverdue?: boolean;
-  resolve(stored: boolean): void;
-  reject(error: unknown): void;
 }
 
 /** The writes that share one trip to the store. */
@@ -52,11 +30,12 @@ interface Attempt {
   state: 'sent' | 'failed' | 'absent';
 }
 
-/** A store that refuses with nothing new to read is broken. */
+/** A refusal is blind if the next read shows no entry that explains it. A store that keeps giving them is broken. */
 const MAX_BLIND_REFUSALS = 8;
 
 export class Journal implements Log {
   readonly copy: LogCopy;
+  readonly health: StoreHealth;
   readonly isShared = true;
   /** Called after each read, and after each write of this process. */
   onProgress: (wrote: boolean) => void = () => {};
@@ -67,15 +46,12 @@ export class Journal implements Log {
   /** Why nothing more can be read or written: the log is deleted, damaged or newer, or the journal is closed. */
   endedBy: Error | undefined;
   onEnd: (why: Error) => void = () => {};
-  /** When the store last failed, and whether it has answered since. */
-  failedAt = -Infinity;
-  isFailing = false;
   /** While set, the first write that is given up ends the journal, so that closing waits only once. */
   isClosing = false;
 
   readonly #store: ConversationStore;
   readonly #options: JournalOptions;
-  #waiting: Waiting[] = [];
+  readonly #queue = new WriteQueue();
   #isWorking = false;
   /** By their text: the entries that may be in the log, though the store never said so. */
   readonly #unconfirmed = new Map<string, Attempt>();
@@ -83,14 +59,12 @@ export class Journal implements Log {
   #readsBegun = 0;
   #readsDone = 0;
   #blindRefusals = 0;
-  #failures = 0;
-  /** When the request began that the store has failed, or has yet to answer. */
-  #stalledSince: number | undefined;
 
   constructor(store: ConversationStore, copy: LogCopy, options: JournalOptions) {
     this.#store = store;
     this.copy = copy;
     this.#options = options;
+    this.health = new StoreHealth(options.storeTimeoutMs);
   }
 
   get data(): LogCopy['data'] {
@@ -118,11 +92,6 @@ export class Journal implements Log {
     return this.leaseUsed < 0.5;
   }
 
-  /** For how long the store has kept the next write waiting. */
-  get stalledMs(): number {
-    return this.#stalledSince === undefined ? 0 : Date.now() - this.#stalledSince;
-  }
-
   /** Resolves once the records are durable, or with false if there were none to store. */
   write(write: JournalWrite): Promise<boolean> {
     const stored = this.writeLater(write);
@@ -133,14 +102,7 @@ export class Journal implements Log {
   /** The same, but the records wait for the next write and share its trip to the store. */
   writeLater(write: JournalWrite): Promise<boolean> {
     if (this.endedBy) return Promise.reject(this.endedBy);
-    return new Promise((resolve, reject) => {
-      const waiting: Waiting = { ...write, since: Date.now(), readsBefore: this.#readsBegun, resolve, reject };
-      waiting.after = write.after?.then(
-        () => (waiting.after = undefined),
-        (error: unknown) => this.#drop(waiting, error),
-      );
-      this.#waiting.push(waiting);
-    });
+    return this.#queue.add(write, this.#readsBegun);
   }
 
   /** Reads all that was written before the call. Callers that come together share a read. */
@@ -150,13 +112,13 @@ export class Journal implements Log {
 
   /** Resolves when the writes so far are over, or the store has been given up on. Never rejects. */
   async flush(): Promise<void> {
-    if (this.#waiting.length > 0) await this.write({ records: [] }).catch(() => {});
+    if (this.#queue.all.length > 0) await this.write({ records: [] }).catch(() => {});
   }
 
   end(why: Error): void {
     if (this.endedBy) return;
     this.endedBy = why;
-    for (const write of this.#waiting.splice(0)) this.#drop(write, why);
+    this.#queue.dropAll(why);
     this.onEnd(why);
   }
 
@@ -164,7 +126,7 @@ export class Journal implements Log {
     this.#isWorking = true;
     // What is written in one go is stored in one go.
     await Promise.resolve();
-    for (let next = this.#next(); next; next = this.#next()) {
+    for (let next = this.#queue.next(); next; next = this.#queue.next()) {
       try {
         if (next.after) await next.after;
         else if (this.#mustRead) await this.#read();
@@ -177,25 +139,14 @@ export class Journal implements Log {
         await this.#recover(error);
       }
     }
-    this.#stalledSince = undefined;
+    this.health.noteNothingWaits();
     this.#isWorking = false;
-  }
-
-  #next(): Waiting | undefined {
-    const count = this.#waiting.findIndex(({ isOver }) => !isOver);
-    if (count !== 0) this.#waiting.splice(0, count < 0 ? Infinity : count);
-    return this.#waiting[0];
-  }
-
-  #drop(write: Waiting, error: unknown): void {
-    write.isOver = true;
-    write.reject(error);
   }
 
   /** The writes for the next trip. One that decides on the data comes first, since any before it could change that. */
   #nextWrites(): Attempt['writes'] {
     const writes: Attempt['writes'] = [];
-    for (const write of this.#waiting) {
+    for (const write of this.#queue.all) {
       if (write.isOver) continue;
       if (writes.length > 0 && (write.after || typeof write.records === 'function')) break;
       const records = typeof write.records === 'function' ? this.#decide(write, write.records) : write.records;
@@ -205,7 +156,10 @@ export class Journal implements Log {
     return writes;
   }
 
-  /** A yes is checked by the store. A no, or a throw, stands only on data that is as new as the call. */
+  /**
+   * Asks a write for its records. If they rest on old data, the store refuses them. Nothing would catch an answer of
+   * "none", or a throw, so those count only after a read that began after the write was asked for.
+   */
   #decide(write: Waiting, decide: Exclude<Write['records'], readonly unknown[]>): readonly LogRecord[] | undefined {
     const isCurrent = write.lease === 'release' || write.lease === 'keep' || this.#readsDone > write.readsBefore;
     try {
@@ -224,7 +178,7 @@ export class Journal implements Log {
     const { copy } = this;
     const claims = this.#options.sharesLease === true || wanted[0]?.records.some(claimsRun) === true;
     const mayDrive = !copy.hasRival && (copy.hasClaim || claims);
-    for (const { write } of wanted) if (write.lease === 'need' && !mayDrive) this.#drop(write, new LeaseLost(copy.id));
+    for (const { write } of wanted) if (write.lease === 'need' && !mayDrive) drop(write, new LeaseLost(copy.id));
     const writes = wanted.filter(({ write }) => !write.isOver);
     const append = this.#appendFor(writes, mayDrive);
     const attempt: Attempt = { writes, append, sentAt: Date.now(), state: 'sent' };
@@ -233,8 +187,7 @@ export class Journal implements Log {
     // From here on another process may have it.
     if (append.lease?.ms === 0) copy.heldSince = undefined;
     const stored = await this.#append(attempt);
-    this.#stalledSince = undefined;
-    this.#failures = 0;
+    this.health.noteWriteAnswered();
     if (!stored) return this.#noteRefusal(writes);
 
     this.#blindRefusals = 0;
@@ -274,7 +227,7 @@ export class Journal implements Log {
   async #append(attempt: Attempt): Promise<boolean> {
     const { append } = attempt;
     try {
-      return await this.#ask(() => this.#store.append(this.copy.id, append));
+      return await this.health.ask(() => this.#store.append(this.copy.id, append), this.#queue.awaited);
     } catch (error) {
       if (append.data !== undefined) this.#unconfirmed.set(append.data, attempt);
       if (error instanceof NoAnswer) throw error;
@@ -310,7 +263,7 @@ export class Journal implements Log {
   async #read(): Promise<void> {
     const { copy } = this;
     const number = ++this.#readsBegun;
-    const log = await this.#ask(() => this.#store.read(copy.id, copy.seq));
+    const log = await this.health.ask(() => this.#store.read(copy.id, copy.seq), this.#queue.awaited);
     if (log?.entries.length && this.beforeEntries) await this.beforeEntries();
     if (this.endedBy) return;
     this.#mustRead = false;
@@ -338,32 +291,9 @@ export class Journal implements Log {
 
   #confirm(attempt: Attempt): void {
     this.#unconfirmed.clear();
-    this.#stalledSince = undefined;
-    this.#failures = 0;
+    this.health.noteWriteAnswered();
     this.copy.confirmLease(attempt.append.lease, attempt.sentAt);
     this.#takeOwn(attempt);
-  }
-
-  /** Makes one request, and waits for it only as long as the next caller is waited for. */
-  async #ask<T>(request: () => Promise<T>): Promise<T> {
-    const wasStalled = this.#stalledSince !== undefined;
-    this.#stalledSince ??= Date.now();
-    const next = this.#waiting.find(({ isOver, isOverdue }) => !isOver && !isOverdue);
-    const ms = next ? this.#deadlineOf(next) - Date.now() : this.#options.storeTimeoutMs;
-    try {
-      const answer = await within(Math.max(ms, LONGEST_PAUSE_MS), request());
-      if (!wasStalled) this.#stalledSince = undefined;
-      this.isFailing = false;
-      return answer;
-    } catch (error) {
-      this.isFailing = true;
-      this.failedAt = Date.now();
-      throw error;
-    }
-  }
-
-  #deadlineOf({ since }: Waiting): number {
-    return Math.max(since, this.#stalledSince ?? Date.now()) + this.#options.storeTimeoutMs;
   }
 
   async #recover(cause: unknown): Promise<void> {
@@ -372,17 +302,12 @@ export class Journal implements Log {
     this.#blindRefusals = 0;
     // A timer can fire a moment early.
     const now = Date.now() + 2;
-    for (const write of this.#waiting) {
+    for (const write of this.#queue.all) {
       if (write.isOver || write.isOverdue) continue;
-      if (write.once) this.#drop(write, cause);
-      else if (now >= this.#deadlineOf(write)) this.#giveUp(write, this.#unavailable(write, cause));
+      if (write.once) drop(write, cause);
+      else if (now >= this.health.deadlineOf(write)) this.#giveUp(write, this.#unavailable(write, cause));
     }
-    if (!this.#next()) return;
-    const isAwaited = this.#waiting.some(({ isOver, isOverdue }) => !isOver && !isOverdue);
-    await new Promise((resolve) => {
-      const timer = setTimeout(resolve, pauseAfter(this.#failures++));
-      if (!isAwaited) timer.unref?.();
-    });
+    if (this.#queue.next()) await this.health.pause(this.#queue.awaited !== undefined);
   }
 
   #unavailable(write: Waiting, cause: unknown): Error {
@@ -404,6 +329,6 @@ export class Journal implements Log {
     if (write.lease !== 'need' || !write.run) return;
     // What the run wrote next would follow a gap.
     this.copy.hasClaim = false;
-    for (const later of this.#waiting) if (later.run === write.run) this.#drop(later, error);
+    for (const later of this.#queue.all) if (later.run === write.run) drop(later, error);
   }
 }

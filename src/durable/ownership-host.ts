@@ -83,7 +83,7 @@ export class OwnershipHost {
     return {
       duty,
       runIsOpen: data.run !== undefined,
-      isFree: !copy.hasRival && !journal.isFailing,
+      isFree: !copy.hasRival && !journal.health.isFailing,
       waitsForPerson: duty !== 'none' && !local.isBusy && this.#canOnlyWait(),
       holdsLease,
       leaseIsAging: holdsLease && journal.leaseUsed > 0.25,

@@ -69,7 +69,7 @@ export class Polling {
     try {
       const head = (await heads)?.get(copy.id);
       if (this.#isStopped) return;
-      const isUnchanged = head?.logId === copy.logId && head.seq === copy.seq && !journal.isFailing;
+      const isUnchanged = head?.logId === copy.logId && head.seq === copy.seq && !journal.health.isFailing;
       const rival = head?.lease && head.lease.owner !== copy.owner ? head.lease : undefined;
       if (!isUnchanged || (copy.hasRival && !rival) || (rival && !copy.hasRival && rival.expiresInMs > 0))
         await journal.refresh({ once: true });

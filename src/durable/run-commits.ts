@@ -71,7 +71,7 @@ export class RunCommits {
   /** From now on, a silent store does not keep the run from ending. */
   noteAbort(): void {
     this.#timer ??= setInterval(() => {
-      if (this.#setup.journal.stalledMs >= ABORT_PATIENCE_MS) this.detach();
+      if (this.#setup.journal.health.stalledMs >= ABORT_PATIENCE_MS) this.detach();
     }, ABORT_PATIENCE_MS / 4);
   }
 

@@ -5,7 +5,8 @@ import { isIntervention, isOpenTo } from '../kernel/records/interventions.ts';
 import type { AgentRecord } from '../kernel/records/records.ts';
 import type { RunData } from '../kernel/records/run-data.ts';
 import type { Run } from '../kernel/run/run.ts';
-import type { Journal, JournalWrite } from './journal.ts';
+import type { Journal } from './journal.ts';
+import type { JournalWrite } from './write-queue.ts';
 import { LONGEST_PAUSE_MS } from './patience.ts';
 
 /** Losing one of these in a crash loses nothing: recovery comes to the same place without it. */
@@ -54,7 +55,7 @@ export function writeForRun(journal: Journal, records: readonly AgentRecord[], r
 
 export async function writeToolStart(journal: Journal, write: JournalWrite, run: Run): Promise<boolean> {
   if (!(await journal.write(write))) return false;
-  const wait = journal.failedAt + WAIT_AFTER_OUTAGE_MS - Date.now();
+  const wait = journal.health.failedAt + WAIT_AFTER_OUTAGE_MS - Date.now();
   if (wait > 0 && !run.cancelled) await new Promise((resolve) => setTimeout(resolve, wait));
   // This process may have been frozen while the answer was on its way, and nothing may start on a stale one.
   if (wait > 0 || !journal.isLeaseFresh) await journal.write({ records: [], lease: 'need', run });

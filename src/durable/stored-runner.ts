@@ -149,7 +149,7 @@ export class StoredRunner implements Runner {
         if (summary.ending) return settledFrom(summary, launch.output).then(resultOrThrow);
         if (this.local.isBusy || journal.copy.rivalUntil > renewedAfter) throw this.busyError(launch.verb);
         await this.#polling.next();
-        if (journal.isFailing) await journal.refresh();
+        if (journal.health.isFailing) await journal.refresh();
         launch.signal?.throwIfAborted();
       }
     } finally {
