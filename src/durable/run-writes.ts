@@ -32,10 +32,10 @@ export const onlyIf = (records: readonly AgentRecord[], condition: Condition | u
   condition ? (data) => (condition(data) ? records : undefined) : records;
 
 /** Records for the tools of a run that was let go of, which are running still. */
-export function stillRunningIn(left: Run | undefined, open: RunData | undefined): AgentRecord[] {
-  if (!left || left.data.runId !== open?.runId) return [];
-  return left.data.calls.flatMap(({ idempotencyKey = '' }, call) =>
-    left.live[call]?.executing ? { type: 'tool_adrift', idempotencyKey } : [],
+export function stillRunningIn(released: Run | undefined, open: RunData | undefined): AgentRecord[] {
+  if (!released || released.data.runId !== open?.runId) return [];
+  return released.data.calls.flatMap(({ idempotencyKey = '' }, call) =>
+    released.live[call]?.executing ? { type: 'tool_adrift', idempotencyKey } : [],
   );
 }
 

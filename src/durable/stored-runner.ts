@@ -239,7 +239,7 @@ export class StoredRunner implements Runner {
     const { local } = this;
     const run = local.run as Run;
     // A client on Temporal has left events that no worker has given to the workflow yet.
-    if (journal.data.left.events.length > 0)
+    if (journal.data.leftRequests.events.length > 0)
       journal.write({ records: (data) => workflowRecords(data, local.settings) }).catch(() => {});
     this.#commits = new RunCommits({ journal, local, runner: this }, run);
     if (run.data.runId !== undefined) this.#driven = run;

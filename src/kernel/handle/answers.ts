@@ -57,7 +57,7 @@ export async function answerLeft(log: Log, run: Run, id: string, answer: GivenAn
   await log.write({
     records(data) {
       // It is taken out as soon as its request has been closed.
-      if (!data.run || !data.left.waiting.has(id)) return undefined;
+      if (!data.run || !data.leftRequests.waiting.has(id)) return undefined;
       if (typeof vetted === 'string') return [{ type: 'request_answered', id, error: vetted }];
       const record = inTime(data.run, vetted, run.now());
       const outcome = record === vetted ? 'accepted' : 'duplicate';

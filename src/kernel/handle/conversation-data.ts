@@ -11,7 +11,7 @@ import { isIntervention, isOpenTo, waitsForPerson, type Intervention } from '../
 import type { GivenAnswer, KeptByReset, QueuedInput, RunRecord } from '../records/records.ts';
 import { apply, applyStep } from '../records/apply.ts';
 import { awaitsResult, newRunData, type RunData } from '../records/run-data.ts';
-import { LeftCalls } from './left-calls.ts';
+import { LeftBranchCalls } from './left-branch-calls.ts';
 import { LeftRequests } from './left-requests.ts';
 import { endingEventOf, type FirstRecord, type LogRecord, type RecordOf } from './log-records.ts';
 import { MessageTree, type TreeNode } from './message-tree.ts';
@@ -40,8 +40,8 @@ export class ConversationData {
 
   /** The ids of the messages that the loop wrote itself, to have an answer corrected. */
   readonly corrections = new Set<unknown>();
-  #leftCalls = new LeftCalls();
-  readonly left = new LeftRequests();
+  #leftBranchCalls = new LeftBranchCalls();
+  readonly leftRequests = new LeftRequests();
 
   /** The input that waits, oldest first. */
   readonly queued = new Map<string, QueuedInput>();
@@ -166,10 +166,10 @@ export class ConversationData {
         this.#note(record);
         return true;
       case 'request_left':
-        this.left.waiting.set(record.id, record.request);
+        this.leftRequests.waiting.set(record.id, record.request);
         return true;
       case 'request_answered':
-        return this.left.close(record);
+        return this.leftRequests.close(record);
       case 'workflow_event':
         if (this.run) apply(this.run, record, emit);
         else applyStep(this.carried, record.workflow, emit, { sent: record.event });
@@ -186,7 +186,7 @@ export class ConversationData {
           this.interventions.add(record);
         }
         this.#applyToRun(record, emit);
-        this.left.keepOnly((answer) => this.awaits(answer));
+        this.leftRequests.keepOnly((answer) => this.awaits(answer));
         for (const [answer, giveUp] of this.beingChecked) if (!this.awaits(answer)) giveUp();
     }
     this.revision++;
@@ -204,7 +204,7 @@ export class ConversationData {
     this.context = context;
     this.tree = new MessageTree(messages.map(seal), carried.notes, noteChanges);
     this.carried = copyCarried(carried);
-    this.#leftCalls = new LeftCalls(carried);
+    this.#leftBranchCalls = new LeftBranchCalls(carried);
     for (const id of corrections) this.corrections.add(id);
     this.#notes = new Map(Object.entries(freeze(notes)));
     this.#notesAsObject = undefined;
@@ -216,15 +216,15 @@ export class ConversationData {
     this.usage = freeze(usage);
     this.latestRun = undefined;
     for (const ids of [this.queued, this.waking, this.#unparked, this.#takenBy]) ids.clear();
-    for (const ids of [this.decided, this.awaitedCalls, this.abortedCalls, this.corrections, this.left.waiting])
+    for (const ids of [this.decided, this.awaitedCalls, this.abortedCalls, this.corrections, this.leftRequests.waiting])
       ids.clear();
   }
 
   #switchTo(end: TreeNode | undefined): void {
     const route = this.tree.routeTo(end);
     const entered = route.entered.map(({ message }) => message);
-    this.#leftCalls.leave(this.carried, this.messages.slice(route.shared));
-    this.#leftCalls.enter(this.carried, entered);
+    this.#leftBranchCalls.leave(this.carried, this.messages.slice(route.shared));
+    this.#leftBranchCalls.enter(this.carried, entered);
     this.carried.notes = this.tree.notesAt(end);
     this.tree.follow(route);
     if (end) end.notes = this.carried.notes;
@@ -236,7 +236,7 @@ export class ConversationData {
     const { shared, entered } = this.tree.routeTo(end);
     const messages = [...this.messages.slice(0, shared), ...entered.map(({ message }) => message)];
     const carried = { ...copyCarried(this.carried), notes: this.tree.notesAt(end) };
-    new LeftCalls().leave(carried, this.messages.slice(shared), this.run?.calls);
+    new LeftBranchCalls().leave(carried, this.messages.slice(shared), this.run?.calls);
     const { context, notes } = this;
     const noteChanges = this.tree.noteChangesUpTo(end);
     const corrections = messages.flatMap(({ id }) => (this.corrections.has(id) ? [id as string] : []));

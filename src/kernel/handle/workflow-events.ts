@@ -40,7 +40,7 @@ export function workflowRecords(data: ConversationData, settings: Settings, even
   const { workflow, options } = settings;
   const stepper = workflow && new Stepper(workflow, data.carried.workflow, data.context ?? options.context);
   const records: AgentRecord[] = [];
-  for (const [id, left] of data.left.events)
+  for (const [id, left] of data.leftRequests.events)
     try {
       if (!stepper) throw new Error(NO_WORKFLOW);
       records.push(

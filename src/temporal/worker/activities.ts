@@ -129,9 +129,9 @@ const contextOf = ({ settings }: WorkerSetup, { data }: Replica): unknown =>
 
 /** Gives the user's workflow the events that clients have left for it. */
 async function tellWorkflow({ settings }: WorkerSetup, { data, journal }: Replica): Promise<void> {
-  if (data.left.events.length === 0) return;
+  if (data.leftRequests.events.length === 0) return;
   await journal.write({
-    records: () => (data.left.events.length > 0 ? workflowRecords(data, settings) : undefined),
+    records: () => (data.leftRequests.events.length > 0 ? workflowRecords(data, settings) : undefined),
     once: true,
   });
 }
@@ -145,7 +145,7 @@ async function vetLeft(setup: WorkerSetup, replica: Replica, seq: number): Promi
   const { data, journal } = replica;
   const settings = { ...setup.settings, options: { ...setup.settings.options, context: contextOf(setup, replica) } };
   const config = await configOf(setup, replica).catch(describe);
-  const answers = data.left.answers.map(async ([id, answer]) => {
+  const answers = data.leftRequests.answers.map(async ([id, answer]) => {
     const run = undrivenRun(
       { settings, config: typeof config === 'string' ? setup.config : config },
       data.copyRunData(),
@@ -204,7 +204,7 @@ async function load(setup: WorkerSetup, replica: Replica): Promise<Loaded> {
   if (!configured && resume.reply) resume.reply.sequential = true;
   return {
     ...loaded,
-    mustVet: data.left.answers.length > 0,
+    mustVet: data.leftRequests.answers.length > 0,
     run: { owed, wantsOutput: run.outputSchema !== undefined, resume, ...asked },
   };
 }

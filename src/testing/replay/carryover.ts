@@ -2,7 +2,7 @@
 // repeated unasked. A trace does not hold that, so it is worked out from what happened between the runs.
 
 import { summaryFor, type Summary } from '../../compaction/view.ts';
-import { LeftCalls } from '../../kernel/handle/left-calls.ts';
+import { LeftBranchCalls } from '../../kernel/handle/left-branch-calls.ts';
 import type { AgentMessage, ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
 import { addRepeatGuard, carriedPastReset, signaturesOf, type Carried } from '../../kernel/records/carried.ts';
 import type { WorkflowState } from '../../kernel/workflow/types.ts';
@@ -14,7 +14,7 @@ export class Carryover {
   hasWorkflowMoved = false;
   /** Those that the played runs have written, on any branch. */
   readonly #summaries = new Set<Summary>();
-  #leftCalls = new LeftCalls();
+  #leftBranchCalls = new LeftBranchCalls();
   /** Since the last run began. */
   #changes: ((carried: Carried) => Carried | void)[] = [];
   /** Where the messages begin that a change of branch has put back in the history. */
@@ -31,16 +31,16 @@ export class Carryover {
 
   reset(): void {
     this.#changes.push(carriedPastReset, () => this.#summaries.clear());
-    this.#leftCalls = new LeftCalls();
+    this.#leftBranchCalls = new LeftBranchCalls();
     this.#enteredAt = undefined;
   }
 
   /** The history is about to be cut to `kept` messages. */
   goBack(history: readonly AgentMessage[], kept: number): void {
     this.#enter(history);
-    const leftCalls = this.#leftCalls;
+    const leftBranchCalls = this.#leftBranchCalls;
     const left = history.slice(kept);
-    this.#changes.push((carried) => leftCalls.leave(carried, left));
+    this.#changes.push((carried) => leftBranchCalls.leave(carried, left));
     this.#enteredAt = kept;
   }
 
@@ -74,9 +74,9 @@ export class Carryover {
 
   #enter(history: readonly AgentMessage[]): void {
     if (this.#enteredAt === undefined) return;
-    const leftCalls = this.#leftCalls;
+    const leftBranchCalls = this.#leftBranchCalls;
     const entered = history.slice(this.#enteredAt);
-    this.#changes.push((carried) => leftCalls.enter(carried, entered));
+    this.#changes.push((carried) => leftBranchCalls.enter(carried, entered));
     this.#enteredAt = undefined;
   }
 }

@@ -34,7 +34,7 @@ function tellWorkflow({ runner, newId }: Parts, data: ConversationData): LogReco
 /** `placeIn` is asked on the newest data. */
 export async function goBack(parts: Parts, verb: string, placeIn: (data: ConversationData) => Place): Promise<void> {
   await goBackNow(parts, verb, placeIn);
-  if (parts.log.data.left.events.length > 0) await parts.runner.actOn?.({ type: 'left' });
+  if (parts.log.data.leftRequests.events.length > 0) await parts.runner.actOn?.({ type: 'left' });
 }
 
 /** The same, but on a plain Agent it has happened, or thrown, when it returns. */
@@ -66,7 +66,7 @@ export async function fork(parts: Parts, options: ForkOptions): Promise<object> 
     const first: FirstRecord = data.firstRecordOfFork(end);
     const forked = new ConversationData();
     forked.apply(first);
-    const untold = data.left.events.map(([left, event]) => leftEvent(left, event));
+    const untold = data.leftRequests.events.map(([requestId, event]) => leftEvent(requestId, event));
     for (const record of untold) forked.apply(record);
     const told = end === data.tree.last ? [] : tellWorkflow(parts, forked);
     records = [first, ...untold, ...told];

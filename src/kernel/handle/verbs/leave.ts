@@ -22,9 +22,9 @@ async function leaveAndWait(parts: Parts, request: LeftRequest, isWanted?: () =>
     after: runner.prepare?.(cause),
   });
   if (isStored) await runner.actOn?.(cause);
-  while (log.data.left.waiting.has(id) && isWanted?.() !== false) {
+  while (log.data.leftRequests.waiting.has(id) && isWanted?.() !== false) {
     refuseIfClosed(parts);
     await runner.nextLook?.();
   }
-  return log.data.left.answered.get(id);
+  return log.data.leftRequests.answered.get(id);
 }

@@ -25,7 +25,7 @@ const startedCallsOf = (batch: readonly CallData[]): string[][] =>
     .filter(({ starts }) => starts > 0)
     .map(({ toolCall, executedArgs, nestedCalls = [] }) => [...signaturesOf(toolCall, executedArgs), ...nestedCalls]);
 
-export class LeftCalls {
+export class LeftBranchCalls {
   /** By signature: how many calls ran that are not in the history. */
   readonly #counts = new Map<string, number>();
 
