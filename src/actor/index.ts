@@ -4,6 +4,7 @@ import { fromPromise, type ActorLogic, type PromiseSnapshot } from 'xstate';
 import { parentOf } from '../../machines/actions.ts';
 import { ConversationError } from '../kernel/handle/errors.ts';
 import type { AgentHandle } from '../kernel/handle/handle.ts';
+import { nextChange } from '../kernel/handle/next-change.ts';
 import { settledFrom } from '../kernel/handle/results.ts';
 import { RunError, type RunResult } from '../kernel/records/result.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
@@ -143,17 +144,6 @@ async function resultFrom(end: End, schema: Schema | undefined): Promise<RunResu
   return result;
 }
 
-/** False if the handle is closed first. */
-function runEnds<Context>(agent: AgentHandle<Context>): Promise<boolean> {
-  return new Promise((resolve) => {
-    const settle = (hasEnded: boolean): void => {
-      for (const stop of stops) stop();
-      resolve(hasEnded);
-    };
-    const stops = [agent.onChange(() => agent.state.isStreaming || settle(true)), agent.onClose(() => settle(false))];
-  });
-}
-
 /** A suspended run is still open, and the machine may yet answer its approvals. */
 async function untilEnded<Context>(
   agent: AgentHandle<Context>,
@@ -164,7 +154,8 @@ async function untilEnded<Context>(
   let result = await first;
   while (result.reason === 'suspended' && agent.state.isStreaming) {
     // A handle that is closed will never hear how the run goes on.
-    if (!(await runEnds(agent))) break;
+    const hasEnded = await nextChange(agent, () => !agent.state.isStreaming);
+    if (!hasEnded) break;
     const latest = await Promise.race([overtaken, agent.waitForIdle()]);
     if (latest) result = 'type' in latest ? await resultFrom(latest, output) : latest;
   }

@@ -211,15 +211,16 @@ function withExecute<Context>(
 export function reportOfChild(result: RunResult<unknown>, abandoned: boolean): Report {
   const details = { reason: result.reason, usage: result.usage };
   if (result.text !== undefined) return toolResult({ content: answerOf(result, result.text), details, abandoned });
-  const why =
-    result.reason === 'error'
-      ? `error: ${result.error.message}`
-      : result.reason === 'limit'
-        ? `limit: ${result.limit}`
-        : result.reason;
   const partial = result.partialText.trim() && `\nIts last words, which are not an answer:\n${result.partialText}`;
-  const content = `${abandoned ? `${REFUSALS.unknown}\n` : ''}The agent did not finish (${why}). Tools that it called may have taken effect.${partial}`;
+  const warning = abandoned ? `${REFUSALS.unknown}\n` : '';
+  const content = `${warning}The agent did not finish (${whyUnfinished(result)}). Tools that it called may have taken effect.${partial}`;
   return toolResult({ content, details, isError: true, abandoned });
+}
+
+function whyUnfinished(result: RunResult<unknown>): string {
+  if (result.reason === 'error') return `error: ${result.error.message}`;
+  if (result.reason === 'limit') return `limit: ${result.limit}`;
+  return result.reason;
 }
 
 function answerOf({ reason, output, messages }: RunResult<unknown>, text: string): ContentBlock[] {

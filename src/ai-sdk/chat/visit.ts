@@ -2,6 +2,7 @@
 
 import { shield } from '../../kernel/errors.ts';
 import type { AgentHandle } from '../../kernel/handle/handle.ts';
+import { nextChange } from '../../kernel/handle/next-change.ts';
 import { ownsRun, partsOf } from '../../kernel/handle/parts.ts';
 import type { ApprovalRequest } from '../../kernel/records/events.ts';
 import type { ReplyEnding } from '../ui-reply.ts';
@@ -104,15 +105,4 @@ export class Visit {
       await agent.waitForIdle();
     }
   }
-}
-
-/** False if the handle is closed first. */
-function nextChange(agent: AgentHandle): Promise<boolean> {
-  return new Promise((resolve) => {
-    const stops = [agent.onChange(() => settle(true)), agent.onClose(() => settle(false))];
-    function settle(hasChanged: boolean): void {
-      for (const stop of stops) stop();
-      resolve(hasChanged);
-    }
-  });
 }
