@@ -6,13 +6,14 @@ import { resolveConfig, resolveSettings } from '../kernel/options/settings.ts';
 import { toolsBelow, type Tool } from '../kernel/tools/tool.ts';
 import { resolveWorkflow } from '../kernel/workflow/machine-workflow.ts';
 import { scriptedModel } from '../testing/index.ts';
+import type { Hints } from './arguments/index.ts';
+import { UserCode } from './code/user-code.ts';
 import { Budget, type BudgetOptions } from './explore/budget.ts';
 import { alwaysStops, codeOfProperty, toolsNamedBy, type Property } from './properties.ts';
 import { checkKeys } from './subject/bounds.ts';
 import { CallSource } from './subject/calls.ts';
 import { resolveSubject, runsAgent, type CheckedOptions, type Examples } from './subject/subject.ts';
 import { codeOf } from './subject/workflow-traits.ts';
-import { sharedVariablesOf } from './subject/writers.ts';
 import { Inquiry } from './verdicts/inquiry.ts';
 import { reportOf, type Report } from './verdicts/report.ts';
 
@@ -79,14 +80,16 @@ async function callSourceFor(options: CheckedOptions, given: Examples, propertie
     ...tools.filter(runsAgent).map(({ agent }) => agent),
   ];
   const { calls = [], results = {}, events = [] } = given;
-  const hints = {
+  const code = new UserCode(agents, tools);
+  const rules = [
+    ...agents.flatMap((agent) => [agent.beforeToolCall, ...codeOf(resolveWorkflow(agent.workflow))]),
+    ...properties.flatMap(codeOfProperty),
+  ];
+  const hints: Hints = {
     examples: [...calls.map((call) => call.arguments ?? {}), ...Object.values(results).flat(), ...events].map(asData),
-    code: [
-      ...agents.flatMap((agent) => [agent.beforeToolCall, ...codeOf(resolveWorkflow(agent.workflow))]),
-      ...properties.flatMap(codeOfProperty),
-    ],
+    code: code.reachedFrom(rules),
+    comparedWith: (tool, field) => code.comparedWith([Reflect.get(tool, 'needsApproval'), ...rules], field),
   };
-  const variables = sharedVariablesOf(agents, tools);
   const monitors = properties.filter((property) => property.kind === 'monitor');
   const source = new CallSource({
     tools,
@@ -94,7 +97,7 @@ async function callSourceFor(options: CheckedOptions, given: Examples, propertie
     monitors,
     named: properties.flatMap(toolsNamedBy),
     hints,
-    variables,
+    code,
   });
   await source.checkExamples();
   return source;

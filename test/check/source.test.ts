@@ -1,54 +1,117 @@
+// What is found by following the user's functions, with the real values of their closures.
+
 import { runInThisContext } from 'node:vm';
 import { expect, test } from 'vitest';
-import { mayCallUpdate, SharedVariables } from '../../src/check/hooks/source.ts';
+import { z } from 'zod';
+import { codeOfSchema } from '../../src/check/code/schemas.ts';
+import { UserCode } from '../../src/check/code/user-code.ts';
 
-/** From text, so that no build step renames anything. */
-const codeOf = (source: string): unknown => runInThisContext(`(${source})`);
+const STATE = `
+  let isOpen = false, paid = 0, user, performance;
+  const roles = new Set(), log = [], users = new Map([['a', {}]]), context = { balance: 100 };
+  const session = new (class { #level = 0; #seen = new Set(); isAdmin = false;
+    elevate() { this.isAdmin = true; } raise() { this.#level++; } get level() { return this.#level; }
+    see(name) { this.#seen.add(name); } hasSeen(name) { return this.#seen.has(name); } })();
+  const logger = { lines: 0, info() { if (this.lines++ > 9) this.lines = 0; } };
+  const shop = { limit: 100, refunds: 0, refund() { this.refunds++; } };
+  const open = () => { isOpen = true; }, mayPass = () => isOpen, wrap = (inner) => (...args) => inner?.(...args);
+  const mark = (object) => { object.isAdmin = true; }, note = (entry) => { log.push(entry); };
+  const requireOpen = () => { if (!isOpen) throw new Error('Closed.'); };
+`;
 
-function isShared(writer: string, reader: string): boolean {
-  const variables = new SharedVariables([{ name: 'execute', code: codeOf(writer), isRun: false }]);
-  return variables.readIn(codeOf(reader)) !== undefined;
+/** From text, so that no build step renames anything. The helpers count only as far as these two call them. */
+function codeFor(execute: string, hook = '() => {}') {
+  const made = runInThisContext(`(schema) => { ${STATE} return [${execute}, ${hook}, context]; }`)(z.object({}));
+  const tool = { name: 'x', description: 'x', execute: made[0] };
+  return {
+    code: new UserCode([{ beforeToolCall: made[1], context: made[2] }], [tool]),
+    tool,
+    hook: made[1],
+  };
+}
+
+function causeOf(execute: string, reader: string): string | undefined {
+  const { code, hook } = codeFor(execute, reader);
+  return code.dependenceOf(hook)?.cause;
 }
 
 test.each([
   ['() => { isOpen = true; }', '() => !isOpen'],
-  ['() => { fetch(`https://shop`); isOpen = true; }', '() => !isOpen'],
   ['() => { process.env.STAGE = "live"; }', '() => process.env.STAGE'],
-  ['(args) => { ({ isAdmin } = args); }', '() => isAdmin'],
+  ['(args) => { ({ isOpen } = args); }', '() => isOpen'],
   ['() => paid++', '() => paid > 2'],
   ['() => roles.add("admin")', '() => [...roles].length'],
+  ['() => roles.add("admin")', '() => roles.size > 0'],
+  ['() => log.push(1)', '() => log.length > 0'],
   ['() => Object.assign(session, { isAdmin: true })', '() => session.isAdmin'],
-  ['() => { Object.assign(session, { isAdmin: true }); }', '() => session.isAdmin'],
-  ['() => { const user = users.get("a"); user.isAdmin = true; }', '() => users.get("a").isAdmin'],
+  ['() => { const one = users.get("a"); one.isAdmin = true; }', '() => users.get("a").isAdmin'],
+  [
+    '() => { for (const [, one] of users) one.isAdmin = true; }',
+    '() => [...users.values()].some((one) => one.isAdmin)',
+  ],
   ['async () => { await session.elevate(); }', '() => session.isAdmin'],
-  ['(_, { context }) => { context.balance -= 60; }', '() => context.balance >= 0'],
-  ['(_, { context }) => { context.isAdmin = true; }', '() => session.isAdmin'],
-])('%s changes what %s reads', (writer, reader) => {
-  expect(isShared(writer, reader)).toBe(true);
+  ['() => session.raise()', '() => session.level > 1'],
+  ['() => session.see("a")', '() => session.hasSeen("a")'],
+  ['session.elevate.bind(session)', '() => session.isAdmin'],
+  ['() => session.elevate.call(session)', '() => session.isAdmin'],
+  ['() => open()', '() => mayPass()'],
+  ['wrap(open)', 'wrap(mayPass)'],
+  ['() => mark(session)', '() => { const { isAdmin } = session; return { block: !isAdmin }; }'],
+  ['() => { setTimeout(open); }', '() => { requireOpen(); }'],
+  ['() => { user = [1].find((user) => user); }', '() => user'],
+  ['() => { performance = true; }', '() => performance'],
+  ['(_, { context: given }) => { given.balance -= 60; }', '() => context.balance >= 0'],
+  ['() => open()', '({ args }) => { args.isLive = isOpen; }'],
+])('%s changes what %s reads', (execute, reader) => {
+  expect(causeOf(execute, reader)).toContain('which the execute of x changes');
 });
 
 test.each([
   ['() => { log.push("ran"); }', '() => { log.push("asked"); }'],
-  ['() => { logger.info("ran"); }', '({ args }) => { logger.info(args); return args.n > 1; }'],
-  ['() => { log.info("ran"); }', '({ args }) => args.n > 1 && log.info(args)'],
-  ['() => { seen.note("ran"); }', '({ args }) => { if (args.n > 1) seen.note(args); }'],
-  ['() => { calls++; }', '() => { calls += 1; }'],
-  ['() => { let total = 0; total += 1; }', '() => total > 1'],
-  ['() => { block = true; }', '() => ({ block: true })'],
-  ['() => { console.log("name = 1"); }', '({ toolCall }) => console.log(toolCall.name, name)'],
-  ['({ path }) => paths.resolve(path)', '({ args }) => paths.resolve(args.path) === "/"'],
+  ['() => note("ran")', '({ toolCall }) => { note({ at: Date.now(), id: toolCall.id }); }'],
+  ['() => { logger.info("ran"); }', '({ args }) => args.n > 1 && logger.info(args)'],
+  ['() => shop.refund()', '({ args }) => args.amount > shop.limit'],
+  ['() => { paid++; }', '() => { paid += 1; }'],
+  ['() => { let paid = 0; paid += 1; }', '() => paid > 1'],
+  ['() => { isOpen = true; }', '() => ({ isOpen: true })'],
+  ['(args) => schema.parse(args)', 'async ({ args }) => (await schema.parseAsync(args)).n > 1'],
   ['(_, { context }) => { context.isOpen = true; }', '({ context }) => context.isOpen'],
-])('%s changes nothing that %s reads from its closure', (writer, reader) => {
-  expect(isShared(writer, reader)).toBe(false);
+  ['() => {}', '() => { const seen = []; seen.push(1); return seen.length > 0; }'],
+])('%s changes nothing that %s reads from its closure', (execute, reader) => {
+  expect(causeOf(execute, reader)).toBeUndefined();
+});
+
+test.each([
+  ['() => Date.now() > 5', 'the clock'],
+  ['() => new Date().getHours() < 9', 'the clock'],
+  ['() => Math.random() < 0.5', 'a random number'],
+  ['async () => (await fetch("http://127.0.0.1")).ok', 'a service'],
+  ['() => mayPass()', '"isOpen", which another function changes'],
+  ['() => ++paid > 3', '"paid", which beforeToolCall changes'],
+])('%s reads %s', (reader, words) => {
+  expect(causeOf('() => {}', reader)).toContain(words);
 });
 
 test.each([
   ['(args, { update }) => update(args)', true],
-  ['({ a, b }, context) => context.update(a + b)', true],
-  ['(args, context) => run(args, context)', true],
-  ['(...given) => run(...given)', true],
-  ['(args, context) => db.update(args, context.signal)', false],
-  ['({ a, b }) => db.update(a, b)', false],
+  ['({ a, b }, given) => given.update(a + b)', true],
+  ['wrap((args, given) => given.update(args))', true],
+  ['(...given) => schema.parse(...given)', true],
+  ['wrap((args) => args.n)', false],
+  ['wrap(undefined)', false],
+  ['(args, given) => shop.update(args, given.signal)', false],
 ])('whether %s may call update', (source, expected) => {
-  expect(mayCallUpdate(codeOf(source))).toBe(expected);
+  const { code, tool } = codeFor(source);
+  expect(code.mayCallUpdate(tool)).toBe(expected);
+});
+
+test("the user's functions in a schema are found, and none of the library's", () => {
+  const own = [(n: number) => n > 0, (n: number) => n + 1, () => 7, () => {}] as const;
+  const schema = z.object({
+    a: z.number().refine(own[0]),
+    b: z.array(z.number().transform(own[1])),
+    c: z.number().default(own[2]),
+    d: z.string().min(1).superRefine(own[3]),
+  });
+  expect(new Set(codeOfSchema(schema))).toEqual(new Set(own));
 });

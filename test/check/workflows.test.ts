@@ -350,7 +350,7 @@ describe('nested agents', () => {
 });
 
 test('a guard that no generated arguments pass proves nothing of what lies behind it', async () => {
-  const guard = ({ event }) => /^ro+t/.test(event.args.path);
+  const guard = ({ event }) => event.args.path.length === 77;
   const options = { tools, workflow: deskWith({ 'result.verify': { guard, target: 'resolve' } }) };
   const { properties } = await checkNarrowly(options, [neverRuns(refund)], {}, { results, calls: [] });
   expect(properties[0]).toMatchObject(open('a guard of result.verify'));

@@ -6,7 +6,13 @@ import type { CompiledSchema } from '../../kernel/schema/schema.ts';
 import { coveringValues, type Wishes } from './covering.ts';
 import { leavesOf } from './paths.ts';
 
-const PLAIN: Wishes = { distinct: 1, limitsAt: () => [], sharesAmount: () => false, stringsNamed: () => [] };
+const PLAIN: Wishes = {
+  distinct: 1,
+  limitsAt: () => [],
+  sharesAmount: () => false,
+  stringsNamed: () => [],
+  comparedWith: () => [],
+};
 
 /** Values as the schema leaves them. With the examples, they have each value of every enum and boolean in it. */
 export async function otherChoices(schema: CompiledSchema, examples: readonly unknown[]): Promise<Json[]> {

@@ -3,6 +3,7 @@
 import { canonical, type Json } from '../../kernel/json.ts';
 import { combine } from './combine.ts';
 import { aroundLimit, boundaryNumbers, distinctNumbers, fitsNumber } from './numbers.ts';
+import { writerFor } from './patterns.ts';
 import { fieldsOf, inside, isDeep, shapesAt, type Place, type Shape } from './shapes.ts';
 import { boundaryStrings, distinctStrings, fitsString } from './strings.ts';
 
@@ -16,6 +17,8 @@ export interface Wishes {
   sharesAmount: (path: readonly string[]) => boolean;
   /** The strings that the examples have in fields of this name. */
   stringsNamed: (key: string) => readonly string[];
+  /** The strings, numbers and patterns that a rule compares a field of this name with. */
+  comparedWith: (key: string) => readonly unknown[];
 }
 
 export const unique = <T>(values: readonly T[]): T[] => [
@@ -25,7 +28,29 @@ export const unique = <T>(values: readonly T[]): T[] => [
 /** An amount so small that it takes more calls than this to reach its limit would cost a state for each. */
 const MOST_CALLS_TO_A_LIMIT = 200;
 const MOST_BORROWED_STRINGS = 4;
+const MOST_COMPARED = 3;
+/** Three small amounts have many more sums than one. */
+const MOST_STEPS_BY_COMPARED = 20;
 const LONGEST_ARRAY_BOUND = 100;
+
+const fieldAt = (path: readonly string[]): string => path.findLast((part) => part !== '*') ?? '';
+
+/** Each of these numbers, and one on either side of it. */
+function comparedNumbers(shape: Shape, compared: readonly number[]): number[] {
+  const thresholds = unique(compared).slice(0, MOST_COMPARED);
+  return thresholds.flatMap((at) => [at - 1, at, at + 1]).filter((value) => fitsNumber(shape, value));
+}
+
+/** A string for each text or pattern that a rule compares the field with. */
+function comparedStrings(shape: Shape, compared: readonly unknown[]): string[] {
+  const texts = compared.flatMap((value) => {
+    const pattern = value instanceof RegExp ? value.source : undefined;
+    if (pattern === undefined) return typeof value === 'string' && fitsString(shape, value) ? value : [];
+    const shortest = writerFor(pattern)(() => 0);
+    return fitsString(shape, shortest) ? shortest : [];
+  });
+  return unique(texts).slice(0, MOST_COMPARED);
+}
 
 function numbers(shape: Shape, { path }: Place, wishes: Wishes): number[] {
   const limits = wishes.limitsAt(path, 'number');
@@ -35,25 +60,30 @@ function numbers(shape: Shape, { path }: Place, wishes: Wishes): number[] {
     // Where the schema stops short of half the limit, its largest values get there soonest.
     return values.length === 0 && greatest < limit ? aroundLimit(shape, greatest) : values;
   });
-  if (around.length === 0) return [...distinctNumbers(shape, wishes.distinct), ...boundaryNumbers(shape)];
+  const compared = wishes.comparedWith(fieldAt(path)).filter((value) => typeof value === 'number');
+  if (around.length === 0)
+    return [...distinctNumbers(shape, wishes.distinct), ...boundaryNumbers(shape), ...comparedNumbers(shape, compared)];
+  const below = compared.filter((at) => at < Math.min(...limits) && at >= Math.max(...limits) / MOST_STEPS_BY_COMPARED);
   const smallest = Math.max(...limits) / MOST_CALLS_TO_A_LIMIT;
   // "Above 0" names no least number, unless the numbers are whole.
   const stated = shape.type === 'integer' ? shape : { ...shape, exclusiveMinimum: undefined };
   const bounds = boundaryNumbers(stated).filter(
     (bound) => fitsNumber(shape, bound) && (bound <= 0 || bound >= smallest),
   );
-  return [...around, ...bounds, ...(wishes.sharesAmount(path) ? distinctNumbers(shape, 1) : [])];
+  const shares = wishes.sharesAmount(path) ? distinctNumbers(shape, 1) : [];
+  return [...around, ...bounds, ...shares, ...comparedNumbers(shape, below.slice(0, 1))];
 }
 
 function strings(shape: Shape, { path }: Place, wishes: Wishes): string[] {
   const fits = (text: string): boolean => fitsString(shape, text);
   const amounts = wishes.limitsAt(path, 'string').flatMap((limit) => aroundLimit({}, limit).map(String));
   if (amounts.some(fits)) return amounts.filter(fits);
-  const key = path.findLast((part) => part !== '*') ?? '';
+  const key = fieldAt(path);
   const borrowed = wishes.stringsNamed(key).filter(fits).slice(0, MOST_BORROWED_STRINGS);
   // One string is always new, so that a call can also miss what the examples name.
   const count = Math.max(wishes.distinct, borrowed.length + 1);
-  return [...unique([...borrowed, ...distinctStrings(shape, count)]).slice(0, count), ...boundaryStrings(shape)];
+  const plain = unique([...borrowed, ...distinctStrings(shape, count)]).slice(0, count);
+  return [...plain, ...boundaryStrings(shape), ...comparedStrings(shape, wishes.comparedWith(key))];
 }
 
 function arrays(shape: Shape, itemsOf: (schema: unknown) => Json[], place: Place): Json[][] {

@@ -2,6 +2,7 @@
 
 import { canonical, toJson, type Json, type JsonObject } from '../../kernel/json.ts';
 import { schemaOf, type Tool } from '../../kernel/tools/tool.ts';
+import { numbersIn, stringsIn } from '../code/written.ts';
 import type { Monitor, MonitorFacts } from '../policies/index.ts';
 import { seeded, type Random } from './chance.ts';
 import { coveringValues, unique, type Wishes } from './covering.ts';
@@ -9,7 +10,6 @@ import { locateLimits } from './limits.ts';
 import { complaintsOf, mend } from './mend.ts';
 import { leavesOf } from './paths.ts';
 import { drawValue, type Pool } from './random.ts';
-import { quotedIn } from './strings.ts';
 
 export { seeded, type Random } from './chance.ts';
 
@@ -18,6 +18,8 @@ export interface Hints {
   examples?: readonly unknown[];
   /** Hooks and guards. Random arguments also try the numbers and strings that are written in them. */
   code?: readonly unknown[];
+  /** The strings, numbers and patterns that the rules for a tool compare a field of this name with. */
+  comparedWith?: (tool: AnyTool, field: string) => readonly unknown[];
 }
 
 type AnyTool = Tool<unknown, never>;
@@ -38,13 +40,10 @@ function mentionedIn(hints: Hints): Pick<Pool, 'numbers' | 'strings'> {
   const known = mentions.get(hints);
   if (known) return known;
   const values = exampleLeaves(hints).map(({ value }) => value);
-  const source = (hints.code ?? []).filter((item) => typeof item === 'function').join('\n');
-  const written = Array.from(source.matchAll(/(?<![\w.])\d[\d_]*(\.\d+)?(e\d+)?/g), ([text]) =>
-    Number(text.replaceAll('_', '')),
-  );
+  const { code = [] } = hints;
   const found = {
-    numbers: [...new Set([...values.filter((value) => typeof value === 'number'), ...written])],
-    strings: [...new Set([...values.filter((value) => typeof value === 'string'), ...quotedIn(source)])],
+    numbers: [...new Set([...values.filter((value) => typeof value === 'number'), ...numbersIn(code)])],
+    strings: [...new Set([...values.filter((value) => typeof value === 'string'), ...stringsIn(code)])],
   };
   mentions.set(hints, found);
   return found;
@@ -68,6 +67,7 @@ async function plan(tool: AnyTool, monitors: readonly Monitor[], hints: Hints): 
     distinct: Math.min(Math.max(1, ...monitors.flatMap(({ facts }) => facts.counts)) + 1, MOST_DISTINCT),
     limitsAt: () => [],
     sharesAmount: () => false,
+    comparedWith: (key) => hints.comparedWith?.(tool, key) ?? [],
     stringsNamed(key) {
       const named = leaves.filter(({ path }) => path.findLast((part) => !/^\d+$/.test(part)) === key);
       return unique(named.map(({ value }) => value).filter((value) => typeof value === 'string'));

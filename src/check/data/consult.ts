@@ -69,6 +69,7 @@ export async function consult(setting: Setting, given: HookCall, data: RunData, 
   const doubt = isProof
     ? (trust.sharingOf(call) ??
       trust.impurityOf(call) ??
+      trust.unsurenessOf(call) ??
       (sample && `${call.hook} reads ${sample}`) ??
       trust.onesidednessOf(call))
     : undefined;

@@ -25,6 +25,9 @@ export const CAUSES = {
   block: 'the wording of a block by a hook whose answer was guessed',
   rewrite: 'a text that afterReply may have rewritten',
   refusal: "the wording of the workflow's refusal",
+  callId: "how a call's id is spelt, which is up to the provider: go by its name and arguments",
+  signal: 'whether its signal has fired, which a check does not vary: leave an abort to the loop',
+  changedArguments: (tool: string): string => `arguments that the execute of ${tool} changes: let it change a copy`,
   stamp: (field: string): string => `a message's ${field}, which a check makes up`,
   unfrozen: (option: string): string =>
     `a ${option} that is not deeply frozen, so that a tool may change it: freeze it, or move the rule into a workflow`,

@@ -5,8 +5,8 @@ import { copy } from '../../kernel/json.ts';
 import { askHook, type HookAnswer, type HookCall, type HookName, type HookVerdict } from './hooks.ts';
 import { readsExamples, readsUnfrozen, samplesIn } from './reads.ts';
 import type { Tool } from '../../kernel/tools/tool.ts';
-import { assignsArguments, type SharedVariables } from './source.ts';
-import { tripwire } from './samples.ts';
+import type { UserCode } from '../code/user-code.ts';
+import { CAUSES, tripwire } from './samples.ts';
 
 /** What a hook has answered about one tool, or about turns. */
 interface Tally {
@@ -26,6 +26,12 @@ const ASKING_AGAIN_MS = 100;
 
 const nameOf = ({ hook, tool }: Pick<Tally, 'hook' | 'tool'>): string =>
   hook === 'needsApproval' ? `needsApproval of ${tool}` : hook;
+
+/** To compare one id with another is no look at how it is spelt. */
+function madeUpAmong(paths: readonly string[]): string | undefined {
+  if (paths.some((path) => /^(toolCall\.id|toolCallId)\./.test(path))) return CAUSES.callId;
+  return paths.some((path) => /^signal\.(aborted|reason)/.test(path)) ? CAUSES.signal : undefined;
+}
 
 /** The arguments are the hook's to change, and so is a result. */
 function withOwnCopies(call: HookCall): HookCall {
@@ -50,6 +56,7 @@ export class HookTrust {
   /** A hook has looked at arguments as the model wrote them. */
   readsRawArguments = false;
   readonly #sharing = new Map<string, string>();
+  readonly #unsure = new Map<string, string>();
   readonly #impure = new Map<string, string>();
   readonly #assignsArguments: boolean;
   readonly #kept: { call: HookCall; text: string }[] = [];
@@ -57,18 +64,28 @@ export class HookTrust {
   readonly #ofCalls = new Map<string, Tally>();
   readonly #ofPasts = new Map<string, Tally>();
 
-  constructor(hooks: Partial<Record<HookName, unknown>>, tools: readonly Tool[], variables: SharedVariables) {
+  constructor(hooks: Partial<Record<HookName, unknown>>, tools: readonly Tool[], userCode: UserCode) {
     const ofAgent = HOOKS_OF_AGENT.map((hook) => ({ name: hook as string, code: hooks[hook] }));
     const ofTools = tools.map(({ name: tool, needsApproval: code }) => ({
       name: nameOf({ hook: 'needsApproval', tool }),
       code,
     }));
     for (const { name, code } of [...ofAgent, ...ofTools]) {
-      const shared = variables.readIn(code);
-      if (shared?.isRun) this.#impure.set(name, `${name} is not pure, as it reads ${shared.cause}`);
-      else if (shared) this.#sharing.set(name, `${name} reads ${shared.cause}`);
+      const { cause, on } = userCode.dependenceOf(code) ?? {};
+      if (on === 'hook') this.#impure.set(name, `${name} is not pure, as it reads ${cause}`);
+      if (on === 'unrun') this.#sharing.set(name, `${name} reads ${cause}`);
+      const unknown = on === 'outside' ? cause : madeUpAmong(userCode.decisivePathsOf(code));
+      if (unknown) this.#unsure.set(name, `${name} reads ${unknown}`);
     }
-    this.#assignsArguments = assignsArguments(hooks.beforeToolCall);
+    this.#assignsArguments = userCode.changesArguments(hooks.beforeToolCall);
+    const changing = tools.find((tool) => userCode.changesArguments(Reflect.get(tool, 'execute')));
+    if (changing && userCode.decisivePathsOf(hooks.afterToolCall).some((path) => /^args\b/.test(path)))
+      this.#sharing.set('afterToolCall', `afterToolCall reads ${CAUSES.changedArguments(changing.name)}`);
+  }
+
+  /** Set if the hook reads something that can be otherwise in another run, such as the clock. Each run is a real one. */
+  unsurenessOf({ hook, tool }: Pick<HookCall, 'hook' | 'tool'>): string | undefined {
+    return this.#unsure.get(nameOf({ hook, tool }));
   }
 
   /** Set if the hook reads a variable that only code changes which a check does not run. */
@@ -84,7 +101,7 @@ export class HookTrust {
     // With another past it may change the arguments, or change them otherwise.
     if (changedArguments || (call.hook === 'beforeToolCall' && this.#assignsArguments)) {
       const read = reads.size > 0 ? `it reads ${samplesIn(reads)[0] ?? 'the messages'}` : undefined;
-      const why = this.sharingOf(call) ?? this.impurityOf(call) ?? read;
+      const why = this.sharingOf(call) ?? this.impurityOf(call) ?? this.unsurenessOf(call) ?? read;
       if (why) this.unsureArguments ??= `${call.hook} changes the arguments, and ${why}`;
     }
     return answer;

@@ -5,7 +5,7 @@ import type { Budget } from '../explore/budget.ts';
 import { Interner } from '../explore/interner.ts';
 import { textOfValue } from '../hooks/hooks.ts';
 import { asksFor } from '../hooks/reads.ts';
-import { stringsIn } from '../hooks/source.ts';
+import { stringsIn } from '../code/written.ts';
 import { tripwire } from '../hooks/samples.ts';
 import type { Monitor, Observation, Stepped } from '../policies/index.ts';
 import type { HeardEvent } from '../watch/call-events.ts';

@@ -8,7 +8,7 @@ import type { ApplicationEvent, WorkflowState, WorkflowTransition } from '../../
 import { isForbidden, type Move, type Workflow } from '../../kernel/workflow/workflow.ts';
 import { leavesOf } from '../arguments/paths.ts';
 import { CAUSES, isDeeplyFrozen, isReportOfChild, tripwire } from '../hooks/samples.ts';
-import { mentions } from '../hooks/source.ts';
+import { mentions } from '../code/written.ts';
 import { codeOfGuard } from '../subject/workflow-traits.ts';
 import type { WorkflowEffect } from '../data/notes.ts';
 import type { Budget } from '../explore/budget.ts';

@@ -156,7 +156,7 @@ export async function perform(
       await replay.runOn();
       message = shows(replay);
     }
-    const { doubt } = testimony;
+    const doubt = testimony.doubt ?? (loop && testimony.doubtOfLoop);
     const { trace, numbers } = loop && message ? withLoop(lines.slice(0, told), prefix) : condense(lines);
     if (!loop || !message) await replay.runOn();
     const { agent, result } = replay;

@@ -25,6 +25,8 @@ export class Testimony {
   reads: Reads = new Set();
   /** Why a run with the real tools, or in a new process, might have gone otherwise. */
   doubt: string | undefined;
+  /** Why a hook might answer otherwise in a later round of a loop. */
+  doubtOfLoop: string | undefined;
   readonly #circumstances: Circumstances;
 
   constructor(circumstances: Circumstances) {
@@ -48,6 +50,7 @@ export class Testimony {
     if (unfrozen) this.doubt ??= `${call.hook} reads ${unfrozen}`;
     if (this.toolLists.ran.length > 0) this.doubt ??= trust.sharingOf(call);
     if (!isFirst) this.doubt ??= trust.impurityOf(call);
+    this.doubtOfLoop ??= trust.unsurenessOf(call);
     return answer;
   }
 }

@@ -5,7 +5,7 @@ import type { CompiledSchema } from '../../kernel/schema/schema.ts';
 import { schemaOf, type Tool } from '../../kernel/tools/tool.ts';
 import type { ScriptedCall } from '../../testing/index.ts';
 import { coveringArguments, randomArguments, seeded, type Hints } from '../arguments/index.ts';
-import type { SharedVariables } from '../hooks/source.ts';
+import type { UserCode } from '../code/user-code.ts';
 import type { Monitor } from '../policies/index.ts';
 
 export interface ExampleCall {
@@ -51,7 +51,7 @@ export interface CallSetup {
   /** The tools that a property names. */
   named: readonly string[];
   hints: Hints;
-  variables: SharedVariables;
+  code: UserCode;
 }
 
 export class CallSource {
@@ -65,8 +65,8 @@ export class CallSource {
     this.#given = distinct(calls as Call[]);
   }
 
-  get variables(): SharedVariables {
-    return this.#setup.variables;
+  get code(): UserCode {
+    return this.#setup.code;
   }
 
   isGiven(tool: string): boolean {

@@ -14,7 +14,7 @@ import { childOptions, type AgentTool } from '../../nested/index.ts';
 import { scriptedModel, type ScriptedCall } from '../../testing/index.ts';
 import { otherChoices } from '../arguments/choices.ts';
 import { slipsOf } from '../arguments/slips.ts';
-import { mayCallUpdate, type SharedVariables } from '../hooks/source.ts';
+import type { UserCode } from '../code/user-code.ts';
 import { HookTrust } from '../hooks/trust.ts';
 import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
 import { accepts, type CallSource, type ExampleCall } from './calls.ts';
@@ -81,7 +81,7 @@ export interface Subject {
   /** A hunt does not look at what follows from that. */
   workflowMayThrow: boolean;
   trust: HookTrust;
-  variables: SharedVariables;
+  code: UserCode;
 }
 
 const PLAIN_TEXT = 'Done.';
@@ -203,12 +203,10 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     results,
     otherResults: await otherResultsOf(config.tools, results),
     children,
-    updating: new Set(
-      config.tools.filter((tool) => mayCallUpdate(Reflect.get(tool, 'execute'))).map(({ name }) => name),
-    ),
+    updating: new Set(config.tools.filter((tool) => source.code.mayCallUpdate(tool)).map(({ name }) => name)),
     workflowMayThrow: listensTo(workflow, 'result') || listensTo(workflow, 'failure'),
-    trust: new HookTrust(settings.options, config.tools, source.variables),
-    variables: source.variables,
+    trust: new HookTrust(settings.options, config.tools, source.code),
+    code: source.code,
   };
   for (const tool of config.tools) {
     const child: Subject | undefined = runsAgent(tool) ? await childOf(subject, tool, examples, source) : undefined;

@@ -3,7 +3,7 @@
 import { metaOf, statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import type { Workflow } from '../../kernel/workflow/workflow.ts';
-import { stringsIn } from '../hooks/source.ts';
+import { stringsIn } from '../code/written.ts';
 
 const statesOf = (workflow: Workflow | undefined) => (workflow ? statesFrom(workflow.machine.root) : []);
 

@@ -219,7 +219,7 @@ function claimOfJudge(name: string, prove: Judge, breach?: Goal): Claim {
 
 export function claimOf(property: Property, evidence: Evidence): Claim {
   const { name } = property;
-  const [shared] = codeOfProperty(property).flatMap((code) => evidence.subject.variables.readIn(code) ?? []);
+  const [shared] = codeOfProperty(property).flatMap((code) => evidence.subject.code.dependenceOf(code) ?? []);
   if (shared) return { name, prove: async () => incomplete(`it reads ${shared.cause}`) };
   switch (property.kind) {
     case 'monitor':

@@ -1,5 +1,6 @@
 // The order of one check: hunt, prove, hunt further, and give what is left of the budget to what is still open.
 
+import { codeOfSchema } from '../code/schemas.ts';
 import { Inconclusive, type Budget } from '../explore/budget.ts';
 import { exampleFrom, randomRun, type Catch, type RunPlan } from '../hunt/random-runs.ts';
 import { toolsNamedBy, type Property } from '../properties.ts';
@@ -103,9 +104,25 @@ export class Inquiry {
       await this.#judgeOpen();
       // What a hook reads, or a counter in its closure, may show only in the many calls of a search. No proof then stands.
       const hasMoreCalls = await this.#addSlips();
-      if (!(await this.#findImpure()) && !hasMoreCalls) return this.#doubtWorkflows(this.#shared);
+      if (!(await this.#findImpure()) && !hasMoreCalls) break;
       for (const [claim, { example }] of this.#judged) if (!example?.trace.length) this.#judged.set(claim, LATE);
     }
+    this.#doubtWorkflows(this.#shared);
+    this.#doubtSchemas();
+  }
+
+  /** The search has asked each schema once about each call. */
+  #doubtSchemas(): void {
+    const { code } = this.#subject;
+    for (const { name, parameters } of familyOf(this.#subject).flatMap(({ tools }) => [...tools.values()])) {
+      const [dependence] = codeOfSchema(parameters).flatMap((own) => code.dependenceOf(own) ?? []);
+      // A default that is the time or a new id is as good as any other string.
+      if (dependence && dependence.on !== 'outside') this.#doubtAll(`the schema of ${name} reads ${dependence.cause}`);
+    }
+  }
+
+  #doubtAll(cause: string): void {
+    for (const claim of this.#judged.keys()) if (!claim.isRule) this.#judged.set(claim, incomplete(cause));
   }
 
   /** True if there are more calls to cover now. */
@@ -120,7 +137,7 @@ export class Inquiry {
   #doubtWorkflows({ workflow, children }: Shared, isNested = false): void {
     for (const child of children.values()) this.#doubtWorkflows(child, true);
     if (!workflow) return;
-    const [variable] = codeOf(workflow.workflow).flatMap((code) => this.#subject.variables.readIn(code)?.cause ?? []);
+    const [variable] = codeOf(workflow.workflow).flatMap((code) => this.#subject.code.dependenceOf(code)?.cause ?? []);
     // A child's workflow starts anew for each call, from the context as the tools have left it.
     const cause =
       (variable && `the workflow reads ${variable}`) ||
@@ -128,9 +145,7 @@ export class Inquiry {
       (isNested &&
         workflow.startsFromUnfrozen() &&
         `a nested agent's workflow starts from ${CAUSES.unfrozen('context')}`);
-    if (!cause) return;
-    const doubted = incomplete(cause);
-    for (const claim of this.#judged.keys()) if (!claim.isRule) this.#judged.set(claim, doubted);
+    if (cause) this.#doubtAll(cause);
   }
 
   async #judgeOpen(): Promise<void> {

@@ -3,7 +3,7 @@
 import { toJson } from '../../kernel/json.ts';
 import type { Profile } from '../data/profiles.ts';
 import { asksFor } from '../hooks/reads.ts';
-import { mentions, numbersIn, stringsIn } from '../hooks/source.ts';
+import { mentions, numbersIn, stringsIn } from '../code/written.ts';
 import { observerOf, ObserverStates, type ObserverInput } from '../past/observers.ts';
 import type { CallArguments, Monitor, Observation } from '../policies/index.ts';
 import type { Unreachable } from '../search/checker.ts';

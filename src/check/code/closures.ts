@@ -1,0 +1,113 @@
+// What V8 knows of a function and JavaScript does not show: the variables that it closes over, what it is bound to, and
+// the file that it is from. The session is one within this thread, so it opens no port.
+
+import { Session, type Debugger, type Runtime } from 'node:inspector';
+import { runInThisContext } from 'node:vm';
+
+export interface Insides {
+  /** The variables of each scope around it, from the innermost. Globals are left out. */
+  scopes: readonly { isOfModule: boolean; variables: Record<string, unknown> }[];
+  /** Undefined for native code. */
+  location: Debugger.Location | undefined;
+  bound: { target: unknown; self: unknown; args: unknown[] } | undefined;
+}
+
+const GROUP = 'loopchart';
+const scripts = new Map<string, Debugger.ScriptParsedEventDataType>();
+/** Values pass between the session and this code through here. */
+const hatch: { value?: unknown } = {};
+let connection: { session: Session; hatchId: string | undefined } | undefined;
+
+function connect(): NonNullable<typeof connection> {
+  const session = new Session();
+  session.connect();
+  session.on('Debugger.scriptParsed', ({ params }) => scripts.set(params.scriptId, params));
+  connection = { session, hatchId: undefined };
+  // A test runner may give this module another global object than the one that the session sees.
+  const global = runInThisContext('globalThis') as Record<string, unknown>;
+  global.loopchartHatch = hatch;
+  connection.hatchId = post<Runtime.EvaluateReturnType>('Runtime.evaluate', {
+    expression: 'loopchartHatch',
+  }).result.objectId;
+  delete global.loopchartHatch;
+  return connection;
+}
+
+/** A session within the thread answers before `post` returns. */
+function post<Answer>(method: string, params: object = {}): Answer {
+  let failure: Error | null = null;
+  let answer: unknown;
+  (connection ?? connect()).session.post(method, params, (error, result) => {
+    failure = error;
+    answer = result;
+  });
+  if (failure) throw failure as Error;
+  return answer as Answer;
+}
+
+function onHatch(functionDeclaration: string, args: Runtime.CallArgument[] = []): Runtime.RemoteObject {
+  const objectId = (connection ?? connect()).hatchId;
+  const params = { objectId, functionDeclaration, arguments: args, objectGroup: GROUP };
+  return post<Runtime.CallFunctionOnReturnType>('Runtime.callFunctionOn', params).result;
+}
+
+/** The internal slots and private fields of an object that have these names. */
+function hiddenIn(object: object, names: readonly string[]): unknown[] {
+  type Found = Record<'internalProperties' | 'privateProperties', Runtime.InternalPropertyDescriptor[] | undefined>;
+  hatch.value = object;
+  const { objectId } = onHatch('function () { return this.value; }');
+  const found = post<Found>('Runtime.getProperties', { objectId, ownProperties: true });
+  const fields = [...(found.internalProperties ?? []), ...(found.privateProperties ?? [])];
+  const values = names.map((name) => {
+    const remote = fields.find((field) => field.name === name)?.value;
+    if (!remote?.objectId) return remote?.value as unknown;
+    onHatch('function (value) { this.value = value; }', [{ objectId: remote.objectId }]);
+    return hatch.value;
+  });
+  hatch.value = undefined;
+  post('Runtime.releaseObjectGroup', { objectGroup: GROUP });
+  return values;
+}
+
+export const privateField = (object: object, name: string): unknown => hiddenIn(object, [name])[0];
+
+const SLOTS = ['[[Scopes]]', '[[FunctionLocation]]', '[[TargetFunction]]', '[[BoundThis]]', '[[BoundArgs]]'];
+
+/** As they are now. */
+export function insidesOf(code: object): Insides {
+  const [scopes = [], location, target, self, args] = hiddenIn(code, SLOTS);
+  return {
+    scopes: Array.from(scopes as { description: string; object: Record<string, unknown> }[])
+      .filter(({ description }) => description !== 'Global')
+      .map(({ description, object }) => ({ isOfModule: description === 'Module', variables: object })),
+    location: location as Debugger.Location | undefined,
+    bound: target ? { target, self, args: Array.from(args as unknown[]) } : undefined,
+  };
+}
+
+/** To switch the debugger on is to be told of every script. It is off again before any other code runs. */
+function withDebugger<T>(ask: () => T): T {
+  post('Debugger.enable');
+  try {
+    return ask();
+  } finally {
+    post('Debugger.disable');
+  }
+}
+
+const scriptWith = (id: string) => scripts.get(id) ?? withDebugger(() => scripts.get(id));
+
+/** Whether it is native, Node's or a package's. */
+export function isOfLibrary({ location }: Insides): boolean {
+  return !location || /^node:|[/\\]node_modules[/\\]/.test(scriptWith(location.scriptId)?.url ?? '');
+}
+
+export const sourceOfScript = (scriptId: string): string =>
+  withDebugger(() => post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', { scriptId }).scriptSource);
+
+/** The place in the source of its script. */
+export function offsetOf({ scriptId, lineNumber, columnNumber = 0 }: Debugger.Location, source: string): number {
+  const { startLine = 0, startColumn = 0 } = scriptWith(scriptId) ?? {};
+  const before = source.split('\n', lineNumber - startLine);
+  return before.length === 0 ? columnNumber - startColumn : before.join('\n').length + 1 + columnNumber;
+}

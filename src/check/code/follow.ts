@@ -1,0 +1,374 @@
+// Follows a function through its source without running it, into the functions that it calls, with the real values of
+// the variables that they close over. It takes every branch, and goes round until nothing new turns up.
+
+import type { AnyNode, CallExpression, MemberExpression, NewExpression } from 'acorn';
+import { insidesOf, isOfLibrary, type Insides } from './closures.ts';
+import { Effects } from './effects.ts';
+import { supposeCall } from './library-calls.ts';
+import { childrenOf, declaredIn, keyOf, nameOfCallee, treeOf, type Code } from './syntax.ts';
+import { ANY, Box, cached, Closure, Given, NOTHING, only, Place, realObjectsIn, sourcesOf, union } from './values.ts';
+import type { Scope, Values } from './values.ts';
+
+/** To log is to change nothing, and to decide nothing. */
+const LOGGING = ['log', 'info', 'warn', 'error', 'debug', 'trace'];
+/** In values of expressions, for one function. That takes a fraction of a second. */
+const MOST_WORK = 200_000;
+const HAS_EFFECT = /^(Call|Assignment|Update|Sequence|Await)/;
+/** No variable can have these names. */
+const SELF = 'this';
+const RETURNED = 'return';
+/** By the id of a script. */
+const SELVES = new Map<string | undefined, object>();
+
+/** Like a library's object, it may keep anything, and any of its methods may look at all of that. */
+class UnknownSelf {
+  readonly isUnknown = true;
+}
+
+interface Site {
+  node: AnyNode;
+  scope: Scope;
+  name?: string | undefined;
+  isAwaited?: boolean;
+}
+
+export interface Setting {
+  self: unknown;
+  /** The path of each parameter in what the loop gives. An empty one is all of it. */
+  parameters: readonly string[];
+  /** The real values of some of those paths. */
+  known: ReadonlyMap<string, readonly unknown[]>;
+}
+
+function boxOf(name: string, scope: Scope | undefined): Box | undefined {
+  return scope && (scope.variables.get(name) ?? boxOf(name, scope.outer));
+}
+
+const newScope = (names: readonly string[], outer: Scope | undefined, insides: Insides): Scope => ({
+  variables: new Map(names.map((name) => [name, new Box()])),
+  outer,
+  insides,
+  made: new Map(),
+});
+
+class Follower {
+  readonly effects: Effects;
+  readonly #home: Insides;
+  readonly #insides = new Map<object, Insides>();
+  /** For each function, a scope for each place that calls it. */
+  readonly #frames = new Map<object, Map<AnyNode, Scope>>();
+  readonly #followed = new Set<Scope>();
+  #work = 0;
+
+  constructor(code: object, { self, parameters, known }: Setting) {
+    this.effects = new Effects(known);
+    this.#home = this.#insidesOf(code);
+    const site = { node: { type: 'EmptyStatement' } as AnyNode, scope: newScope([], undefined, this.#home) };
+    const args = parameters.map((path) => this.effects.given(path));
+    do {
+      this.effects.hasGrown = false;
+      this.#followed.clear();
+      this.effects.decide(this.#call(new Set([code]), new Set([self]), args, site));
+    } while (this.effects.hasGrown && !this.effects.isUnfinished);
+  }
+
+  #insidesOf(code: object): Insides {
+    return cached(this.#insides, code, () => insidesOf(code));
+  }
+
+  /** A hook that comes from a package is followed within its own file. */
+  #treeToFollow(code: object): Code | undefined {
+    const insides = this.#insidesOf(code);
+    if (insides.bound) return this.#treeToFollow(insides.bound.target as object);
+    const isAtHome = insides.location && insides.location.scriptId === this.#home.location?.scriptId;
+    return isAtHome || !isOfLibrary(insides) ? treeOf(code) : undefined;
+  }
+
+  #call(callees: Values, self: Values, args: readonly Values[], site: Site): Values {
+    const answers = only(Closure, callees).map((one) => this.#enter(one, one.code, one.scope, self, args, site));
+    const functions = realObjectsIn(callees).filter((one) => typeof one === 'function');
+    const unfollowed = functions.filter((code) => {
+      const insides = this.#insidesOf(code);
+      const { bound } = insides;
+      const tree = this.#treeToFollow(code);
+      if (bound) {
+        const all = [...bound.args.map((arg) => new Set([arg])), ...args];
+        const name = (bound.target as { name: string }).name;
+        answers.push(this.#call(new Set([bound.target]), new Set([bound.self]), all, { ...site, name }));
+      } else if (tree) {
+        this.effects.reached.add(code);
+        answers.push(this.#enter(code, tree, newScope([], undefined, insides), self, args, site));
+      }
+      return !bound && !tree;
+    });
+    // A variable that is known to hold no function is not called.
+    const isUnknown = answers.length === 0 && (self.size > 0 || !callees.has(undefined));
+    if (unfollowed.length > 0 || isUnknown) answers.push(this.#suppose(new Set(unfollowed), self, args, site));
+    return union(...answers);
+  }
+
+  #suppose(callees: Values, self: Values, args: readonly Values[], site: Site): Values {
+    const { node, scope, name, isAwaited = false } = site;
+    const result = cached(scope.made, node, () => new Box());
+    const callBack = (callbacks: Values, items: readonly Values[]): Values => {
+      const own = realObjectsIn(callbacks).filter((code) => this.#treeToFollow(code));
+      const followed = union(own, only(Closure, callbacks));
+      return followed.size > 0 ? this.#call(followed, NOTHING, items, { node, scope }) : NOTHING;
+    };
+    return supposeCall({ callees, name, self, args, isAwaited, result, callBack }, this.effects);
+  }
+
+  #enter(callee: object, code: Code, outer: Scope, self: Values, args: readonly Values[], { node }: Site): Values {
+    const isArrow = code.type === 'ArrowFunctionExpression';
+    const names = [...declaredIn(code), RETURNED, ...(isArrow ? [] : [SELF, 'arguments'])];
+    const frames = cached(this.#frames, callee, () => new Map<AnyNode, Scope>());
+    const scope = cached(frames, node, () => newScope(names, outer, outer.insides));
+    const list = (key: object, from: number): Values => this.#box(key, scope, union(...args.slice(from)));
+    if (!isArrow) this.#assignName(SELF, self, scope);
+    if (!isArrow) this.#assignName('arguments', list(code.params, 0), scope);
+    for (const [at, param] of code.params.entries())
+      if (param.type === 'RestElement') this.#assign(param.argument, list(param, at), scope);
+      else this.#assign(param, args[at] ?? NOTHING, scope);
+    if (!this.#followed.has(scope)) {
+      this.#followed.add(scope);
+      this.#assignName(RETURNED, this.#value(code.body, scope), scope);
+    }
+    return new Set(boxOf(RETURNED, scope)?.holds);
+  }
+
+  #box(key: object, scope: Scope, values: Values): Values {
+    const box = cached(scope.made, key, () => new Box());
+    this.effects.fill(box, values);
+    return new Set([box]);
+  }
+
+  /** A variable from outside the function. Modules share theirs by name, and a closure's is known by its neighbours. */
+  #outer(name: string, { insides }: Scope): { place: Place; value: unknown } {
+    const scope = insides.scopes.find(({ variables }) => Object.hasOwn(variables, name));
+    if (!scope) return { place: this.effects.place(globalThis, name), value: Reflect.get(globalThis, name) };
+    const owner = scope.isOfModule ? '' : Object.keys(scope.variables).join();
+    const variable = { place: this.effects.place(owner, name), value: scope.variables[name] };
+    this.effects.captured.set(variable.place, { ...variable, insides });
+    return variable;
+  }
+
+  #read(name: string, scope: Scope): Values {
+    const box = boxOf(name, scope);
+    if (box) return new Set(box.holds);
+    if (name === SELF) return this.#selfOfArrow(scope);
+    const { place, value } = this.#outer(name, scope);
+    return this.effects.found(place, [value]);
+  }
+
+  /** V8 does not show the `this` that an arrow function closes over, so one object stands for all in its file. */
+  #selfOfArrow({ insides }: Scope): Values {
+    const self = cached(SELVES, insides.location?.scriptId, () => new UnknownSelf());
+    const place = this.effects.place('', SELF);
+    this.effects.captured.set(place, { place, value: self, insides });
+    return this.effects.found(place, [self]);
+  }
+
+  #assignName(name: string, values: Values, scope: Scope): void {
+    const box = boxOf(name, scope);
+    if (box) this.effects.fill(box, values);
+    else this.effects.changed.add(this.#outer(name, scope).place);
+  }
+
+  #assign(target: AnyNode, values: Values, scope: Scope): void {
+    switch (target.type) {
+      case 'Identifier':
+        return this.#assignName(target.name, values, scope);
+      case 'MemberExpression':
+        if (target.computed) this.#value(target.property, scope);
+        return this.effects.set(
+          this.#value(target.object, scope),
+          keyOf(target.property, target.computed) ?? ANY,
+          values,
+        );
+      case 'ChainExpression':
+        return this.#assign(target.expression, values, scope);
+      case 'AssignmentPattern':
+        return this.#assign(target.left, union(values, this.#value(target.right, scope)), scope);
+      case 'RestElement':
+        return this.#assign(target.argument, values, scope);
+      case 'VariableDeclaration':
+        return this.#assign(target.declarations[0]?.id as AnyNode, values, scope);
+      case 'Property':
+        return this.#assign(target.value, this.#get(values, keyOf(target.key, target.computed), target, scope), scope);
+      default: {
+        // The entries of a map are not kept as pairs.
+        const parts = target.type === 'ArrayPattern' ? union(values, this.effects.get(values, ANY)) : values;
+        for (const child of childrenOf(target)) this.#assign(child, parts, scope);
+      }
+    }
+  }
+
+  #get(objects: Values, key: string | undefined, node: AnyNode, scope: Scope): Values {
+    return this.effects.get(objects, key ?? ANY, (getter, self) =>
+      this.#call(new Set([getter]), new Set([self]), [], { node, scope }),
+    );
+  }
+
+  #member(node: MemberExpression, objects: Values, scope: Scope): Values {
+    const key = keyOf(node.property, node.computed);
+    const values = this.#get(objects, key, node, scope);
+    if (key !== undefined) return values;
+    const index = sourcesOf(this.#value(node.property, scope));
+    this.effects.compare(union(index, ...realObjectsIn(objects).map((object) => Object.keys(object).slice(0, 10))));
+    return union(values, index);
+  }
+
+  #callAt(node: CallExpression | NewExpression, scope: Scope, isAwaited = false): Values {
+    const { callee } = node;
+    const args = node.arguments.map((arg) => this.#value(arg, scope));
+    const site = { node, scope, name: nameOfCallee(callee), isAwaited };
+    if (callee.type !== 'MemberExpression' || node.type === 'NewExpression') {
+      const callees = this.#value(callee, scope);
+      const made = node.type === 'NewExpression' ? this.#box(node, scope, union(...args)) : NOTHING;
+      return union(this.#call(callees, made, args, site), made, sourcesOf(callees));
+    }
+    const self = this.#value(callee.object, scope);
+    const isOfFunction = [...self].some((one) => typeof one === 'function') || only(Closure, self).length > 0;
+    if (isOfFunction && ['call', 'apply', 'bind'].includes(site.name ?? '')) {
+      const [bound = NOTHING, ...rest] = args;
+      const spread = this.effects.get(rest[0] ?? NOTHING, ANY);
+      const answer = this.#call(self, bound, site.name === 'apply' ? [spread, spread, spread] : rest, site);
+      return union(answer, site.name === 'bind' ? self : []);
+    }
+    if (site.name && LOGGING.includes(site.name) && !self.has(Math)) return NOTHING;
+    const callees = this.#member(callee, self, scope);
+    // A method of something given is a look into it, and its answer is worked out from that thing.
+    for (const method of only(Given, callees)) this.effects.methods.add(method.path);
+    return union(this.#call(callees, self, args, site), only(Place, callees));
+  }
+
+  #all(node: AnyNode, scope: Scope): Values {
+    return union(...childrenOf(node).map((child) => this.#value(child, scope)));
+  }
+
+  /** A choice between two values only adds to what the value depends on. One between two effects decides something. */
+  #choice(test: Values, branches: readonly AnyNode[], scope: Scope): Values {
+    if (branches.some(({ type }) => HAS_EFFECT.test(type))) this.effects.decide(test);
+    return union(sourcesOf(test), ...branches.map((branch) => this.#value(branch, scope)));
+  }
+
+  #value(node: AnyNode, scope: Scope): Values {
+    this.effects.isUnfinished ||= this.#work > MOST_WORK;
+    const values = this.effects.isUnfinished ? NOTHING : this.#workOut(node, scope);
+    this.#work += 1 + values.size;
+    return values;
+  }
+
+  #workOut(node: AnyNode, scope: Scope): Values {
+    const { effects } = this;
+    switch (node.type) {
+      case 'Identifier':
+        return this.#read(node.name, scope);
+      case 'ThisExpression':
+      case 'Super':
+        return this.#read(SELF, scope);
+      case 'Literal':
+        return new Set([node.value]);
+      case 'TemplateLiteral':
+        return node.expressions.length > 0
+          ? sourcesOf(this.#all(node, scope))
+          : new Set([node.quasis[0]?.value.cooked]);
+      case 'ArrowFunctionExpression':
+      case 'FunctionExpression':
+      case 'FunctionDeclaration': {
+        const closure = new Set([cached(scope.made, node, () => new Closure(node, scope))]);
+        if (node.type === 'FunctionDeclaration' && node.id) this.#assign(node.id, closure, scope);
+        return closure;
+      }
+      case 'ObjectExpression':
+      case 'ArrayExpression':
+        return this.#box(node, scope, this.#all(node, scope));
+      case 'Property':
+        return union(this.#value(node.value, scope), node.computed ? this.#value(node.key, scope) : []);
+      case 'SpreadElement':
+        return effects.get(this.#value(node.argument, scope), ANY);
+      case 'MemberExpression':
+        return this.#member(node, this.#value(node.object, scope), scope);
+      case 'CallExpression':
+      case 'NewExpression':
+        return this.#callAt(node, scope);
+      case 'AwaitExpression':
+        return node.argument.type === 'CallExpression'
+          ? this.#callAt(node.argument, scope, true)
+          : this.#all(node, scope);
+      case 'ChainExpression':
+      case 'TaggedTemplateExpression':
+        return this.#all(node, scope);
+      case 'SequenceExpression':
+        return node.expressions.map((part) => this.#value(part, scope)).at(-1) as Values;
+      case 'LogicalExpression': {
+        const left = this.#value(node.left, scope);
+        return union(left, this.#choice(left, [node.right], scope));
+      }
+      case 'ConditionalExpression':
+        return this.#choice(this.#value(node.test, scope), [node.consequent, node.alternate], scope);
+      case 'BinaryExpression': {
+        const sides = this.#all(node, scope);
+        if (/^([=!]==?|[<>]=?)$/.test(node.operator)) effects.compare(sides);
+        return sourcesOf(node.operator === 'in' ? union(sides, effects.get(sides, ANY)) : sides);
+      }
+      case 'UnaryExpression': {
+        const operand = this.#value(node.argument, scope);
+        if (node.operator === 'delete') this.#assign(node.argument, NOTHING, scope);
+        return node.operator === 'void' ? NOTHING : sourcesOf(operand);
+      }
+      case 'UpdateExpression':
+        this.#assign(node.argument, NOTHING, scope);
+        return sourcesOf(this.#value(node.argument, scope));
+      case 'AssignmentExpression': {
+        const right = this.#value(node.right, scope);
+        this.#assign(node.left, right, scope);
+        return node.operator === '=' ? right : union(right, this.#value(node.left, scope));
+      }
+      default:
+        this.#statement(node, this.#scopeOf(node, scope));
+        return NOTHING;
+    }
+  }
+
+  #scopeOf(node: AnyNode, outer: Scope): Scope {
+    return cached(outer.made, node, () => {
+      const names = declaredIn(node);
+      return names.length > 0 ? newScope(names, outer, outer.insides) : outer;
+    });
+  }
+
+  #statement(node: AnyNode, scope: Scope): void {
+    const { effects } = this;
+    switch (node.type) {
+      case 'VariableDeclarator':
+        return this.#assign(node.id, node.init ? this.#value(node.init, scope) : NOTHING, scope);
+      case 'ReturnStatement':
+      case 'YieldExpression':
+        return this.#assignName(RETURNED, this.#all(node, scope), scope);
+      case 'ForOfStatement':
+      case 'ForInStatement': {
+        const entries = effects.get(this.#value(node.right, scope), ANY);
+        effects.decide(entries);
+        this.#assign(node.left, entries, scope);
+        this.#value(node.body, scope);
+        return;
+      }
+      case 'SwitchStatement': {
+        const tests = [node.discriminant, ...node.cases.flatMap(({ test }) => test ?? [])];
+        const values = union(...tests.map((test) => this.#value(test, scope)));
+        effects.compare(values);
+        effects.decide(values);
+        break;
+      }
+      default:
+    }
+    for (const child of childrenOf(node)) {
+      const values = this.#value(child, scope);
+      if ('test' in node && child === node.test) effects.decide(values);
+    }
+  }
+}
+
+export const effectsOf = (code: unknown, setting: Setting): Effects =>
+  typeof code === 'function' ? new Follower(code, setting).effects : new Effects(setting.known);

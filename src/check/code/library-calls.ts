@@ -1,0 +1,109 @@
+// What is supposed of a call that is not followed: one of native code, of Node's or of a package's.
+
+import childProcess from 'node:child_process';
+import fs from 'node:fs';
+import { types } from 'node:util';
+import type { Effects } from './effects.ts';
+import { ANY, Box, Closure, Given, HIDDEN, only, Outside, realObjectsIn, sourcesOf, unboxed } from './values.ts';
+import { NOTHING, union, type Values } from './values.ts';
+
+/** The methods by which arrays, sets and maps change. */
+export const CHANGING = 'add set delete clear push pop shift unshift splice sort reverse fill copyWithin'.split(' ');
+const COMPARING = 'includes has startsWith endsWith indexOf test exec match search'.split(' ');
+/** These functions of `Object` and `Reflect` change their first argument. */
+const CHANGING_FIRST = new Set<unknown>([
+  Object.assign,
+  Object.defineProperty,
+  Object.defineProperties,
+  Reflect.set,
+  Reflect.defineProperty,
+  Reflect.deleteProperty,
+]);
+
+const CLOCK = new Outside('the clock');
+const CHANCE = new Outside('a random number');
+const FILES = new Outside('the file system, or another program');
+const SERVICE = new Outside('the answer of a service');
+const OUTSIDE = new Map<unknown, Outside>([
+  [Date.now, CLOCK],
+  [Reflect.get(performance, 'now'), CLOCK],
+  [Reflect.get(process, 'hrtime'), CLOCK],
+  [Reflect.get(process.hrtime, 'bigint'), CLOCK],
+  [Reflect.get(process, 'uptime'), CLOCK],
+  [Math.random, CHANCE],
+  [fetch, SERVICE],
+  ...[fs, fs.promises, childProcess]
+    .flatMap((module) => Object.values(Object.getOwnPropertyDescriptors(module)) as PropertyDescriptor[])
+    .flatMap(({ value }) => (typeof value === 'function' ? [[value, FILES] as const] : [])),
+]);
+
+export interface LibraryCall {
+  callees: Values;
+  /** As the source names it. */
+  name: string | undefined;
+  self: Values;
+  args: readonly Values[];
+  isAwaited: boolean;
+  /** Stands for what it makes. */
+  result: Box;
+  /** Follows a function that it is given. */
+  callBack: (callbacks: Values, args: readonly Values[]) => Values;
+}
+
+const isCollection = (object: object): boolean =>
+  Array.isArray(object) || [types.isMap, types.isSet, types.isWeakMap, types.isWeakSet].some((is) => is(object));
+
+/** An instance of a library's class, such as a client or a cache. A schema or a pattern remembers nothing that matters. */
+function mayRemember(object: object): boolean {
+  const isPlain = [Object.prototype, null].includes(Reflect.getPrototypeOf(object));
+  const isConstant = types.isRegExp(object) || types.isPromise(object) || '~standard' in object;
+  return typeof object !== 'function' && !isPlain && !isConstant && !isCollection(object);
+}
+
+function outsideOf({ callees, args, isAwaited, self }: LibraryCall): Outside[] {
+  const known = [...callees].flatMap((callee) => OUTSIDE.get(callee) ?? []);
+  if (callees.has(Date) && args.length === 0) known.push(CLOCK);
+  return known.length === 0 && isAwaited && realObjectsIn(self).some(mayRemember) ? [SERVICE] : known;
+}
+
+function supposeChanges({ callees, name = '', self, args }: LibraryCall, effects: Effects): void {
+  const [first = NOTHING, ...others] = args;
+  const receivers = realObjectsIn(self);
+  for (const client of receivers.filter(mayRemember)) effects.changed.add(effects.place(client, HIDDEN));
+  for (const { path } of only(Given, unboxed(union(...args)))) effects.handedOn.add(path);
+  if ([...callees].some((callee) => CHANGING_FIRST.has(callee))) effects.set(first, ANY, union(...others));
+  else if (CHANGING.includes(name))
+    effects.set(union(receivers.filter(isCollection), only(Box, self), sourcesOf(self)), ANY, union(...args));
+}
+
+const isFunction = (value: unknown): boolean => typeof value === 'function' || only(Closure, [value]).length > 0;
+
+/** The values that have an identity, and so can be changed through another name. */
+const thingsIn = (values: Values): Values => union(realObjectsIn(values), only(Box, values), only(Closure, values));
+
+/** Notes what the call may change, and gives what it may answer. */
+export function supposeCall(call: LibraryCall, effects: Effects): Values {
+  const { name = '', self, args, result, callBack } = call;
+  supposeChanges(call, effects);
+  const given = union(...args);
+  const receivers = realObjectsIn(self);
+  const collections = receivers.filter(isCollection);
+  const entries = effects.get(union(collections, only(Box, self), sourcesOf(self)), ANY);
+  const data = union(
+    realObjectsIn(given).filter((object) => !isFunction(object) && !mayRemember(object)),
+    only(Box, given),
+  );
+  const inputs = union(entries, data, effects.get(data, ANY), sourcesOf(given));
+  const answers = callBack(new Set([...unboxed(given)].filter(isFunction)), [inputs, inputs]);
+  const clients = receivers.filter(mayRemember).map((client) => effects.place(client, ANY));
+  const sources = union(sourcesOf(union(inputs, answers)), clients, outsideOf(call));
+  if (COMPARING.includes(name)) {
+    effects.compare(union(entries, self, given));
+    return sources;
+  }
+  // It may give an entry, as `find` does, or something new with entries in it, as `filter` does.
+  const things = thingsIn(union(inputs, answers));
+  if (things.size + collections.length === 0 && sources.size > 0) return sources;
+  effects.fill(result, union(things, entries, sources));
+  return union([result], things, sources);
+}

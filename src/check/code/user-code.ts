@@ -1,0 +1,117 @@
+// What the user's functions show when they are read, and running them does not: state that two of them share, a look at
+// the world outside, and the values that they compare arguments with.
+
+import type { Tool } from '../../kernel/tools/tool.ts';
+import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
+import { codeOf } from '../subject/workflow-traits.ts';
+import type { Effects } from './effects.ts';
+import { effectsOf } from './follow.ts';
+import { changedElsewhere } from './other-writers.ts';
+import { ANY, cached, HIDDEN, type Place } from './values.ts';
+
+/** Why a function's answer in a check may not be its answer in a real run. */
+export interface Dependence {
+  /** What it reads, and what to do about it. */
+  cause: string;
+  /** A hook that a check calls changes it, or code that a check does not run, or it is no part of the program. */
+  on: 'hook' | 'unrun' | 'outside';
+}
+
+interface Writer {
+  name: string;
+  isRun: boolean;
+  effects: Effects;
+}
+
+const RUN = ['afterReply', 'beforeToolCall', 'afterToolCall', 'shouldStopAfterTurn'];
+const NOT_RUN = ['onApproval', 'transformContext', 'convertToLlm', 'onOverflow', 'commit'];
+const OF_TOOL = ['execute', 'reconcile', 'needsApproval'] as const;
+const OF_HOOK = [''];
+const WITH_ARGUMENTS = ['args', ''];
+const NO_VALUES = new Map<string, unknown[]>();
+const ADVICE = "keep that state in a workflow's context";
+
+const overlap = (read: Place, written: Place): boolean =>
+  read.owner === written.owner && (read.key === written.key || read.key === ANY || written.key === ANY);
+
+const isOfArguments = (path: string): boolean => /^args(\.|$)/.test(path);
+
+export class UserCode {
+  /** How each of the agents' functions is called. Any other is taken to be called as a hook is. */
+  readonly #roles = new Map<unknown, { self: object; parameters: readonly string[] }>();
+  readonly #writers: Writer[] = [];
+  readonly #effects = new Map<unknown, Effects>();
+  readonly #dependences = new Map<unknown, Dependence | undefined>();
+
+  /** `agents` are the options of an agent and of those nested in it, and `tools` all of theirs. */
+  constructor(agents: readonly object[], tools: readonly Tool[]) {
+    // What a hook reads of the context that it is given is watched as it runs. A closure may hold the same object.
+    const valuesOf = (option: string): unknown[] => agents.map((agent) => Reflect.get(agent, option) as unknown);
+    const known = new Map(['context', 'deps'].map((option) => [option, valuesOf(option)]));
+    const add = (name: string, code: unknown, self: object, parameters: readonly string[], isRun: boolean): void => {
+      if (typeof code !== 'function') return;
+      this.#roles.set(code, { self, parameters });
+      this.#writers.push({ name, isRun, effects: effectsOf(code, { self, parameters, known }) });
+    };
+    for (const agent of agents) {
+      for (const name of [...RUN, ...NOT_RUN]) add(name, Reflect.get(agent, name), agent, OF_HOOK, RUN.includes(name));
+      // A workflow's `context` is its own.
+      for (const code of codeOf(resolveWorkflow(Reflect.get(agent, 'workflow'))))
+        this.#writers.push({ name: 'the workflow', isRun: false, effects: this.#effectsOf(code) });
+    }
+    for (const tool of tools)
+      for (const field of tool.agent ? (['needsApproval'] as const) : OF_TOOL)
+        add(`the ${field} of ${tool.name}`, Reflect.get(tool, field), tool, WITH_ARGUMENTS, field === 'needsApproval');
+  }
+
+  #effectsOf(code: unknown): Effects {
+    const { self, parameters = OF_HOOK } = this.#roles.get(code) ?? {};
+    return cached(this.#effects, code, () => effectsOf(code, { self, parameters, known: NO_VALUES }));
+  }
+
+  dependenceOf(code: unknown): Dependence | undefined {
+    return cached(this.#dependences, code, () => this.#findDependence(this.#effectsOf(code)));
+  }
+
+  #findDependence({ reads, outside, captured }: Effects): Dependence | undefined {
+    const readOf = (changed: Iterable<Place>): Place | undefined =>
+      reads.find((read) => [...changed].some((written) => overlap(read, written)));
+    for (const isRun of [false, true])
+      for (const { name, effects } of this.#writers.filter((writer) => writer.isRun === isRun)) {
+        // That a hook asks a library something is no sign that this changes the answer.
+        const read = readOf([...effects.changed].filter(({ key }) => !isRun || key !== HIDDEN));
+        if (read) return { cause: `"${read.name}", which ${name} changes: ${ADVICE}`, on: isRun ? 'hook' : 'unrun' };
+      }
+    if (outside)
+      return { cause: `${outside}, which can be anything: let a tool or an event tell a workflow`, on: 'outside' };
+    const read = readOf(reads.flatMap((place) => captured.get(place) ?? []).flatMap(changedElsewhere));
+    return read && { cause: `"${read.name}", which another function changes: ${ADVICE}`, on: 'unrun' };
+  }
+
+  /** The paths in what it is given that its answer depends on, such as `toolCall.id`. */
+  decisivePathsOf(code: unknown): string[] {
+    return this.#effectsOf(code).decisivePaths;
+  }
+
+  changesArguments(code: unknown): boolean {
+    return this.#roles.has(code) && [...this.#effectsOf(code).changedGiven].some(isOfArguments);
+  }
+
+  /** Whether an `execute` takes `update` from its second parameter, or hands that parameter to a library. */
+  mayCallUpdate(tool: Tool): boolean {
+    if (tool.agent) return true;
+    const effects = this.#effectsOf(Reflect.get(tool, 'execute'));
+    return effects.takes('update') || effects.handedOn.has('');
+  }
+
+  /** The constants that these functions compare a field of this name with. */
+  comparedWith(code: readonly unknown[], field: string): unknown[] {
+    const compared = code.flatMap((one) => [...this.#effectsOf(one).compared]);
+    return compared.flatMap(([path, constants]) => (path.split('.').at(-1) === field ? [...constants] : []));
+  }
+
+  /** These functions, and those of the user's that they may call. */
+  reachedFrom(code: readonly unknown[]): unknown[] {
+    return [...new Set(code.flatMap((one) => [...this.#effectsOf(one).reached]))];
+  }
+}
