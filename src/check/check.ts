@@ -13,7 +13,7 @@ import { alwaysStops, codeOfProperty, toolsNamedBy, type Property } from './prop
 import { checkKeys } from './subject/bounds.ts';
 import { CallSource } from './subject/calls.ts';
 import { resolveSubject, runsAgent, type CheckedOptions, type Examples } from './subject/subject.ts';
-import { codeOf } from './subject/workflow-traits.ts';
+import { codeOf, hearsOf } from './subject/workflow-traits.ts';
 import { Inquiry } from './verdicts/inquiry.ts';
 import { reportOf, type Report } from './verdicts/report.ts';
 
@@ -81,14 +81,19 @@ async function callSourceFor(options: CheckedOptions, given: Examples, propertie
   ];
   const { calls = [], results = {}, events = [] } = given;
   const code = new UserCode(agents, tools);
-  const rules = [
-    ...agents.flatMap((agent) => [agent.beforeToolCall, ...codeOf(resolveWorkflow(agent.workflow))]),
-    ...properties.flatMap(codeOfProperty),
+  const workflows = agents.map((agent) => resolveWorkflow(agent.workflow));
+  const rulesFor = (tool: string | undefined): unknown[] => [
+    ...agents.map((agent) => agent.beforeToolCall),
+    ...workflows.filter((workflow) => !tool || hearsOf(workflow, tool)).flatMap(codeOf),
+    ...properties
+      .filter((one) => !tool || !('facts' in one) || (one.facts.hears?.includes(tool) ?? true))
+      .flatMap(codeOfProperty),
   ];
   const hints: Hints = {
     examples: [...calls.map((call) => call.arguments ?? {}), ...Object.values(results).flat(), ...events].map(asData),
-    code: code.reachedFrom(rules),
-    comparedWith: (tool, field) => code.comparedWith([Reflect.get(tool, 'needsApproval'), ...rules], field),
+    code: code.reachedFrom(rulesFor(undefined)),
+    comparedWith: (tool, field) =>
+      code.comparedWith([Reflect.get(tool, 'needsApproval'), ...rulesFor(tool.name)], field),
   };
   const monitors = properties.filter((property) => property.kind === 'monitor');
   const source = new CallSource({

@@ -44,12 +44,12 @@ function comparedNumbers(shape: Shape, compared: readonly number[]): number[] {
 /** A string for each text or pattern that a rule compares the field with. */
 function comparedStrings(shape: Shape, compared: readonly unknown[]): string[] {
   const texts = compared.flatMap((value) => {
-    const pattern = value instanceof RegExp ? value.source : undefined;
-    if (pattern === undefined) return typeof value === 'string' && fitsString(shape, value) ? value : [];
-    const shortest = writerFor(pattern)(() => 0);
-    return fitsString(shape, shortest) ? shortest : [];
+    if (value instanceof RegExp) return writerFor(value.source)(() => 0);
+    return typeof value === 'string' ? value : [];
   });
-  return unique(texts).slice(0, MOST_COMPARED);
+  // A prefix such as "git " may be compared with a text that was trimmed.
+  const whole = texts.map((text) => (text.endsWith(' ') ? `${text}a` : text));
+  return unique(whole.filter((text) => fitsString(shape, text))).slice(0, MOST_COMPARED);
 }
 
 function numbers(shape: Shape, { path }: Place, wishes: Wishes): number[] {

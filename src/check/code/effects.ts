@@ -2,8 +2,22 @@
 
 import { types } from 'node:util';
 import { privateField, type Insides } from './closures.ts';
-import { ANY, Box, cached, Given, isReal, Place, realObjectsIn, sourcesOf, unboxed, union } from './values.ts';
-import { NOTHING, only, Outside, type Values } from './values.ts';
+import {
+  ANY,
+  Box,
+  cached,
+  Given,
+  isReal,
+  NOTHING,
+  only,
+  Outside,
+  Place,
+  realObjectsIn,
+  sourcesOf,
+  unboxed,
+  union,
+} from './values.ts';
+import type { Values } from './values.ts';
 
 /** Of a large collection, so many entries stand for all. */
 const MOST_ENTRIES = 100;

@@ -4,8 +4,21 @@ import childProcess from 'node:child_process';
 import fs from 'node:fs';
 import { types } from 'node:util';
 import type { Effects } from './effects.ts';
-import { ANY, Box, Closure, Given, HIDDEN, only, Outside, realObjectsIn, sourcesOf, unboxed } from './values.ts';
-import { NOTHING, union, type Values } from './values.ts';
+import {
+  ANY,
+  Box,
+  Closure,
+  Given,
+  HIDDEN,
+  NOTHING,
+  only,
+  Outside,
+  realObjectsIn,
+  sourcesOf,
+  unboxed,
+  union,
+} from './values.ts';
+import type { Values } from './values.ts';
 
 /** The methods by which arrays, sets and maps change. */
 export const CHANGING = 'add set delete clear push pop shift unshift splice sort reverse fill copyWithin'.split(' ');

@@ -107,7 +107,7 @@ export class UserCode {
   /** The constants that these functions compare a field of this name with. */
   comparedWith(code: readonly unknown[], field: string): unknown[] {
     const compared = code.flatMap((one) => [...this.#effectsOf(one).compared]);
-    return compared.flatMap(([path, constants]) => (path.split('.').at(-1) === field ? [...constants] : []));
+    return compared.flatMap(([path, constants]) => (`.${path}`.endsWith(`.${field}`) ? [...constants] : []));
   }
 
   /** These functions, and those of the user's that they may call. */

@@ -60,7 +60,7 @@ export async function consult(setting: Setting, given: HookCall, data: RunData, 
   const { trust } = setting.subject;
   const call = withPlausiblePast(setting, given, data);
   const sampleInResult = isProof && call.hook === 'afterToolCall' ? await sampleReadInResult(call) : undefined;
-  const asked = await trust.ask(call);
+  const asked = await trust.askInSearch(call, isProof);
   const samples = samplesIn(asked.reads);
   const ofPast = new Set([...asked.reads].filter((path) => causeOf(path) === undefined));
   const needsPast = !covers(kept, ofPast) || readsGrowing(ofPast);

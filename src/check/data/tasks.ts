@@ -48,10 +48,12 @@ const MOST_ASKS = 2;
 function repliesFor({ subject, groups, kept }: TaskSetup): Cue[] {
   const { bounds, output } = subject;
   const calls = groups.inReplies;
+  const readsBlocks = kept.has('message.content') || kept.has('messages.assistant.content');
   const replies = repliesOf(subject, {
     calls: calls.flatMap(({ call, isValid }) => (!isValid || bounds.replies.includes('calls') ? call : [])),
     cutCalls: calls.flatMap(({ call, isValid }) => (isValid ? call : [])),
-    hasAllBlocks: output !== undefined || kept.has('message.content') || kept.has('messages.assistant.content'),
+    hasAllBlocks: output !== undefined || readsBlocks,
+    hasLastText: readsBlocks,
   });
   return replies.map((reply) => ({ type: 'reply', reply }));
 }

@@ -6,7 +6,8 @@ import { askHook, type HookAnswer, type HookCall, type HookName, type HookVerdic
 import { readsExamples, readsUnfrozen, samplesIn } from './reads.ts';
 import type { Tool } from '../../kernel/tools/tool.ts';
 import type { UserCode } from '../code/user-code.ts';
-import { CAUSES, tripwire } from './samples.ts';
+import { CAUSES, sampleOf, tripwire } from './samples.ts';
+import { turnsOnSplit } from './split.ts';
 
 /** What a hook has answered about one tool, or about turns. */
 interface Tally {
@@ -103,6 +104,16 @@ export class HookTrust {
       const read = reads.size > 0 ? `it reads ${samplesIn(reads)[0] ?? 'the messages'}` : undefined;
       const why = this.sharingOf(call) ?? this.impurityOf(call) ?? this.unsurenessOf(call) ?? read;
       if (why) this.unsureArguments ??= `${call.hook} changes the arguments, and ${why}`;
+    }
+    return answer;
+  }
+
+  /** Asks in a search. A proof must also stand for the runs whose tokens are split otherwise. */
+  async askInSearch(call: HookCall, isProof: boolean): Promise<HookAnswer> {
+    const answer = await this.ask(call);
+    if (isProof && (await turnsOnSplit(call, answer))) {
+      answer.reads.add(sampleOf(CAUSES.split));
+      this.learned.add(sampleOf(CAUSES.split));
     }
     return answer;
   }

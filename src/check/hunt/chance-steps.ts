@@ -17,6 +17,8 @@ export interface Style {
   turns: number;
   /** How often something is out of the ordinary: an error, a timeout, a user who interferes. */
   noise: number;
+  /** Nearly every call fails, as a rule about errors in a row needs. */
+  isUnlucky?: boolean;
   /** The tools that the properties are about, which are called more often. */
   focus: readonly string[];
   /** The numbers of calls that the properties state. */
@@ -142,7 +144,11 @@ export class ChanceSteps {
     const returns = outcomesOf(this.#subject, toolCall, []).filter((one): one is Return => one.is === 'return');
     const given = returns.filter(({ isMadeUp }) => !isMadeUp);
     const failures = returns.filter(({ value }) => value instanceof Error);
-    const madeUp = this.#chance(this.#style.noise) ? returns : this.#chance(0.15) ? failures : [];
+    const madeUp = this.#chance(this.#style.noise)
+      ? returns
+      : this.#chance(this.#style.isUnlucky ? 0.9 : 0.15)
+        ? failures
+        : [];
     const outcome = this.#pick(this.#style.onlyExamples ? [] : madeUp) ?? this.#pick(given) ?? this.#pick(returns);
     return outcome && { type, call, outcome };
   }

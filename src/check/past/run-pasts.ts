@@ -151,7 +151,7 @@ export class RunPasts {
     const { trust } = this.#setting.subject;
     const { turn, usage, messages } = this.viewOf(facts);
     const past = { ...(facts.history && { messages }), ...(call.hook === 'shouldStopAfterTurn' && { turn, usage }) };
-    const real = await trust.ask({ ...call, fields: { ...call.fields, ...past } });
+    const real = await trust.askInSearch({ ...call, fields: { ...call.fields, ...past } }, isProof);
     if (!covers(this.#precision.reads, real.reads)) return true;
     if (isProof) trust.tallyPast(call, real);
     return real.verdict === verdict;

@@ -177,6 +177,12 @@ function roundsToConfirm({ options, settings }: Subject): number {
   return Math.max(hasHooks ? ROUNDS : FEW_ROUNDS, ...limits);
 }
 
+function spendsNothing(step: PathStep): boolean {
+  if (step.type === 'reply') return step.reply.tokens === 0;
+  if (step.type === 'tool') return step.outcome.is !== 'return' || !step.outcome.tokens;
+  return step.type === 'work' ? !step.summary?.tokens : step.type !== 'child';
+}
+
 export async function confirm(subject: Subject, property: string, script: Script): Promise<Confirmation> {
   const { message, trace, prefix, reads, doubt } = await perform(
     subject,
@@ -187,7 +193,8 @@ export async function confirm(subject: Subject, property: string, script: Script
   if (message === undefined) return {};
   if (doubt && !script.takesAnyRun) return { doubt };
   // A hook that looks at the past may act otherwise in a round that was not made.
-  if ((script.loop || script.lower) && readsGrowing(reads)) return {};
+  const changing = new Set([...reads].filter((path) => path !== 'usage' || !script.loop?.every(spendsNothing)));
+  if ((script.loop || script.lower) && readsGrowing(changing)) return {};
   if (script.isWitness) {
     const withSamples = await perform(subject, script, {}, { usesSamples: true });
     const madeUp = samplesIn(withSamples.reads).find(isOfResult);

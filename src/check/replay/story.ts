@@ -44,13 +44,14 @@ const PLAIN = {
   resume: 'The run is resumed from its records.',
 };
 
-function replyText({ thinking, text = '', toolCalls = [], stopReason, error }: Reply): string {
+function replyText({ thinking, text = '', lastText, toolCalls = [], stopReason, error }: Reply): string {
   const calls = toolCalls.map(callText).join(' and ');
   if (error) return `The request fails with "${error}"`;
   if (stopReason) return STOPS[stopReason] + (calls && `, after a call of ${calls}`);
   const model = thinking ? 'The model thinks first, then' : 'The model';
-  if (!calls) return `${model} answers ${quoted(text)}`;
-  return `${model} ${text ? `says ${quoted(text)} and ` : ''}calls ${calls}`;
+  const last = lastText ? `, and then says ${quoted(lastText)}` : '';
+  if (!calls) return `${model} answers ${quoted(text)}${last}`;
+  return `${model} ${text ? `says ${quoted(text)} and ` : ''}calls ${calls}${last}`;
 }
 
 function outcomeText(outcome: ToolOutcome): string {

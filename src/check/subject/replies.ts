@@ -44,8 +44,10 @@ export interface ReplyParts {
   /** The calls of whole replies, and those of replies that the token limit cuts. */
   calls: readonly ScriptedCall[];
   cutCalls: readonly ScriptedCall[];
-  /** Something reads a reply's blocks, so it matters whether thinking and text come before the calls. */
+  /** Something reads a reply's blocks, so it matters which there are, and in what order. */
   hasAllBlocks: boolean;
+  /** It also matters whether a reply has two texts, or one after a call. */
+  hasLastText?: boolean;
 }
 
 export function repliesOf({ bounds, texts, settings }: Subject, parts: ReplyParts): Reply[] {
@@ -68,7 +70,16 @@ export function repliesOf({ bounds, texts, settings }: Subject, parts: ReplyPart
     ...when('refusal', [{ stopReason: 'refusal' }]),
     ...when('unknownStop', [{ stopReason: 'unknown' }]),
   ];
-  const finished = [...when('text', answers), ...others.flatMap(withText)].flatMap(withThinking);
+  const plain = texts.at(-1) as string;
+  const twoTexts = texts.flatMap((text) => [
+    { text, lastText: plain },
+    ...(text === plain ? [] : [{ text: plain, lastText: text }]),
+  ]);
+  const textAfterCall = parts.calls.flatMap((call) => texts.map((lastText) => ({ toolCalls: [call], lastText })));
+  const finished = [
+    ...[...when('text', answers), ...others.flatMap(withText)].flatMap(withThinking),
+    ...(parts.hasLastText ? [...when('text', twoTexts), ...textAfterCall] : []),
+  ];
   // An attempt fails before it has cost anything. Under a limit, it may also fail at its dearest.
   const losses = settings.policy.limits.tokens === undefined ? [0] : [...new Set([0, Math.max(...bounds.tokens)])];
   const failed = bounds.replies

@@ -41,7 +41,7 @@ const postpone = (ms: number | undefined): number | undefined => (ms === undefin
 export const never = <T>(): Promise<T> => new Promise(() => {});
 
 function write(reply: Reply, writer: ReplyWriter, serial: number): ReplyEnd {
-  const { thinking, text, toolCalls = [], stopReason, error, tokens } = reply;
+  const { thinking, text, lastText, toolCalls = [], stopReason, error, tokens } = reply;
   writer.usage(usageOf(tokens));
   if (error) throw new ModelError(error, `The model failed with "${error}".`);
   if (thinking) writer.thinking(thinking);
@@ -50,6 +50,7 @@ function write(reply: Reply, writer: ReplyWriter, serial: number): ReplyEnd {
     const json = typeof args === 'string' ? args : JSON.stringify(args);
     writer.open('toolCall', { id: `check_${serial}_${position}`, name, text: json });
   }
+  if (lastText) writer.open('text', { text: lastText });
   return { stopReason: stopReason ?? 'stop' };
 }
 

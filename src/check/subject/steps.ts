@@ -11,6 +11,8 @@ export interface Reply {
   thinking?: string;
   text?: string;
   toolCalls?: readonly ScriptedCall[];
+  /** A block of its own, after the text and the calls. */
+  lastText?: string;
   stopReason?: 'length' | 'refusal' | 'paused' | 'unknown';
   error?: ModelErrorCode;
   tokens: number;
@@ -91,8 +93,12 @@ export function costOf(step: PathStep): number {
   if (isLoopStep(step)) return 1;
   if (step.type === 'tool' && step.outcome.is === 'return' && !step.outcome.isMadeUp) return ONE_STEP;
   if (step.type !== 'reply') return ONE_STEP + (step.type === 'decide' && step.args ? 50 : 10);
-  const { text, thinking, toolCalls = [], stopReason, error, tokens } = step.reply;
-  const extras = (thinking ? 5 : 0) + (text && toolCalls.length > 0 ? 5 : 0) + (stopReason || error ? 1100 : 0);
+  const { text, lastText, thinking, toolCalls = [], stopReason, error, tokens } = step.reply;
+  const extras =
+    (thinking ? 5 : 0) +
+    (lastText ? 15 : 0) +
+    (text && toolCalls.length > 0 ? 5 : 0) +
+    (stopReason || error ? 1100 : 0);
   return ONE_STEP + 20 * toolCalls.length + extras + (tokens === 0 ? 1 : Math.log10(tokens) / 10);
 }
 

@@ -51,6 +51,8 @@ export interface Subject {
   testsChart: boolean;
   tools: ReadonlyMap<string, Tool>;
   bounds: Bounds;
+  /** Those that the user set. The others are defaults. */
+  givenBounds: Partial<Bounds>;
   history: readonly AgentMessage[];
   prompt: AgentMessage;
   /** The user gave the first prompt, so it is none of `userTexts`. */
@@ -188,6 +190,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     testsChart: examples.chart !== undefined,
     tools: config.toolsByName,
     bounds: resolveBounds(examples.bounds, settings.policy.limits.tokens),
+    givenBounds: examples.bounds ?? {},
     history: resolveMessages(options.messages),
     prompt: toInputMessage(examples.prompt ?? 'Do the task.'),
     isPromptGiven: examples.prompt !== undefined,
@@ -199,7 +202,7 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     texts: await resolveTexts(examples, output),
     userTexts: [...new Set(examples.userTexts)],
     events,
-    missingEvents: workflow && examples.events?.length !== 0 ? eventsMissingFrom(events, workflow) : [],
+    missingEvents: workflow && examples.events?.length !== 0 ? eventsMissingFrom(events, workflow, source.code) : [],
     results,
     otherResults: await otherResultsOf(config.tools, results),
     children,

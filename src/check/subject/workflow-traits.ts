@@ -3,6 +3,7 @@
 import { metaOf, statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import type { Workflow } from '../../kernel/workflow/workflow.ts';
+import type { UserCode } from '../code/user-code.ts';
 import { stringsIn } from '../code/written.ts';
 
 const statesOf = (workflow: Workflow | undefined) => (workflow ? statesFrom(workflow.machine.root) : []);
@@ -24,6 +25,12 @@ export const mayFailRequest = (workflow: Workflow | undefined): boolean =>
 export function listensTo(workflow: Workflow | undefined, kind: 'user' | 'result' | 'failure'): boolean {
   const isOfKind = (event: string): boolean => event === '*' || event.startsWith(`${kind}.`);
   return statesOf(workflow).some((node) => node.always !== undefined || [...node.transitions.keys()].some(isOfKind));
+}
+
+/** Whether it has a transition for a call of this tool, or for how one ends. */
+export function hearsOf(workflow: Workflow | undefined, tool: string): boolean {
+  const isOfTool = (event: string): boolean => event.endsWith('*') || event.endsWith(`.${tool}`);
+  return statesOf(workflow).some((node) => [...node.transitions.keys()].some(isOfTool));
 }
 
 /** A state's model, and XState's own code in an action or a guard. */
@@ -70,10 +77,15 @@ function raisedBy({ machine }: Workflow): string[] {
 const NOT_OF_THE_APPLICATION = /^(?:call|result|failure|xstate)\.|^(?:user\.(?:message|\*)|history\.changed|\*)$/;
 
 /** The events that it has transitions for, that only the application can send, and that are none of `events`. */
-export function eventsMissingFrom(events: readonly ApplicationEvent[], workflow: Workflow): string[] {
+export function eventsMissingFrom(events: readonly ApplicationEvent[], workflow: Workflow, code: UserCode): string[] {
   const sent = [...events.map(({ type }) => type), ...raisedBy(workflow)];
   const isSent = (awaited: string): boolean =>
     sent.some((type) => (awaited.endsWith('.*') ? `${type}.`.startsWith(awaited.slice(0, -1)) : type === awaited));
-  const awaited = new Set(statesOf(workflow).flatMap((node) => [...node.transitions.keys()]));
+  // Behind a `*`, it is a guard or an action that names the event.
+  const compared = code.comparedWith(codeOf(workflow), 'event.type').filter((type) => typeof type === 'string');
+  const named = compared.filter(
+    (type) => /^[\w-]+(\.[\w-]+)*$/.test(type) && !/^(call|result|failure|user)$/.test(type),
+  );
+  const awaited = new Set([...statesOf(workflow).flatMap((node) => [...node.transitions.keys()]), ...named]);
   return [...awaited].filter((event) => !NOT_OF_THE_APPLICATION.test(event) && !isSent(event));
 }

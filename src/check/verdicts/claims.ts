@@ -11,6 +11,7 @@ import { hasTimeout, type Subject } from '../subject/subject.ts';
 import { RULES } from '../watch/rules.ts';
 import type { Family } from './family.ts';
 import { allOf, HOLDS, incomplete, orIncomplete, type Claim, type Judgement } from './judgement.ts';
+import { lackOfRoom } from './room.ts';
 import {
   endsByExamples,
   onesidedGuard,
@@ -34,6 +35,8 @@ export interface Evidence {
   started: Set<string>;
   /** The same agent with plain bounds, where a start is found soonest. */
   plain: Family;
+  /** The checkers for a hunt in another variant of it. */
+  huntIn: (variant: Subject) => Family;
   /** The breaches of monitors that one search has ruled out together. */
   ruledOut: Map<Goal, Unreachable>;
 }
@@ -139,13 +142,14 @@ function claimOfMonitor(given: Monitor, evidence: Evidence): Claim {
   const { subject } = evidence;
   const monitor = afterHistory(given, subject);
   const { hears } = monitor.facts;
-  const readsArguments = turnsOnValues(monitor);
+  const readsArguments = turnsOnValues(monitor, subject);
   const goal = breachOfMonitor(monitor, Object.keys(subject.results));
-  async function afterProof({ precision }: Unreachable, family: Family): Promise<string | undefined> {
+  async function afterProof(proof: Unreachable, family: Family): Promise<string | undefined> {
+    const { precision } = proof;
     const idle = await neverStarting(toolsAbout(given, subject), family, evidence);
     if (idle) return idle;
     const onesided = readsArguments && !precision.tracked.has('workflow') ? onesidedHook(family, hears) : undefined;
-    return onesided ?? unbreakable(given, family);
+    return onesided ?? (await unbreakable(given, family)) ?? lackOfRoom(monitor, goal, proof, evidence);
   }
   const alone = never(monitor.name, goal, afterProof);
   async function prove(family: Family): Promise<Judgement> {

@@ -65,6 +65,7 @@ export class Inquiry {
       started: new Set(),
       ruledOut: new Map(),
       plain: this.#family(plainVariant(subject, false), false),
+      huntIn: (variant) => this.#family(variant, false),
     };
     const hasWorkflow = familyOf(subject).some(({ settings }) => settings.workflow);
     const claims = [
@@ -87,11 +88,10 @@ export class Inquiry {
   /** A proof that ran out within its first turn can say less than the hunt. */
   #withHunt(claim: Claim, judgement: Judgement): Judgement {
     const hunted = this.#huntedFor.get(claim);
-    if (!hunted || judgement.verdict !== 'incomplete' || judgement.safeFor) return judgement;
-    return {
-      ...judgement,
-      note: `${judgement.note}; the hunt found nothing in plain conversations of up to ${hunted}`,
-    };
+    if (claim.isRule || judgement.verdict !== 'incomplete' || judgement.safeFor) return judgement;
+    const proved = claim.breach && judgement.isCutShort ? ['it is proved for 0 turns'] : [];
+    const notes = hunted ? [`the hunt found nothing in plain conversations of up to ${hunted}`] : proved;
+    return { ...judgement, note: [judgement.note, ...notes].join('; ') };
   }
 
   async run(): Promise<void> {
@@ -263,6 +263,7 @@ export class Inquiry {
       seed: firstSeed + at,
       turns: TURNS.ofOthers + (at % 3) * 3,
       noise: (at % 2) * 0.15,
+      isUnlucky: at % 3 === 2,
     }));
   }
 

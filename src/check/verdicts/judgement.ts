@@ -13,6 +13,8 @@ export interface Judgement {
   note?: string | undefined;
   /** Of a violation, or the witness of `canEnd` or `canRun`. */
   example?: Example | undefined;
+  /** The search did not get to its end. One that did, and proves nothing, is vacuous. */
+  isCutShort?: boolean;
   /** It is incomplete for want of a larger share of the budget. */
   wantsMore?: boolean;
   /** How far the search got without finding a violation: "3 turns". */
@@ -42,7 +44,12 @@ export async function orIncomplete<T>(judge: () => Promise<T>): Promise<T | Judg
   } catch (error) {
     if (!(error instanceof Inconclusive)) throw error;
     const safe = error.safeFor ? `; it holds for conversations of up to ${error.safeFor}` : '';
-    return { ...incomplete(error.message + safe), wantsMore: error instanceof ShareSpent, safeFor: error.safeFor };
+    return {
+      ...incomplete(error.message + safe),
+      isCutShort: true,
+      wantsMore: error instanceof ShareSpent,
+      safeFor: error.safeFor,
+    };
   }
 }
 

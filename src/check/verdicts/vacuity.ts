@@ -124,11 +124,16 @@ export function toolsAllowedBy(
   }
 }
 
-/** `afterToolCall` may terminate for arguments that no example has. */
+/** `afterToolCall` may terminate for arguments or a result that no example has. */
 export function onesidedAfterHook(_: Unreachable, { checker }: Family): string | undefined {
-  const { afterToolCall } = checker.subject.options;
-  const mayTerminate = mentions(afterToolCall, 'terminate') && mentions(afterToolCall, 'args', 'arguments');
-  return mayTerminate ? 'afterToolCall never terminated a run: give an example call for which it does' : undefined;
+  const { options, code } = checker.subject;
+  const mayTerminate = code.reachedFrom([options.afterToolCall]).some((own) => mentions(own, 'terminate'));
+  const readsExamples = code
+    .decisivePathsOf(options.afterToolCall)
+    .some((path) => /^(args|toolCall\.arguments|result\.(content|details)|result$)/.test(path));
+  return mayTerminate && readsExamples
+    ? 'afterToolCall never terminated a run: give an example call or result for which it does'
+    : undefined;
 }
 
 /** With the arguments and results as they were written too, since it may be a hook that keeps the rule by changing them. */
@@ -148,8 +153,8 @@ function eventsOf({ name, args: executed, toolCall, outcomes }: Profile, { resul
 }
 
 /** Whether the examples' values can matter to it at all. */
-export const turnsOnValues = ({ facts: { isOwn, code, reads } }: Monitor): boolean =>
-  isOwn ? code.some((own) => mentions(own, 'args', 'result')) : reads.args || reads.result;
+export const turnsOnValues = ({ facts: { isOwn, code, reads } }: Monitor, subject: Subject): boolean =>
+  isOwn ? subject.code.reachedFrom(code).some((own) => mentions(own, 'args', 'result')) : reads.args || reads.result;
 
 /** Calls with a value that the monitor names and the schema refuses. It may be the schema that keeps the rule. */
 async function refusedCalls({ facts }: Monitor, { calls, tools }: Subject): Promise<Observation[]> {
@@ -191,8 +196,8 @@ const isGenerated = ({ facts }: Monitor, { checker }: Family): boolean =>
 
 /** A rule that holds with nothing to enforce it, in whatever order the calls come, has not been put to the test. */
 export async function unbreakable(monitor: Monitor, family: Family): Promise<string | undefined> {
-  if (!turnsOnValues(monitor)) return undefined;
   const { subject, explorer } = family.checker;
+  if (!turnsOnValues(monitor, subject)) return undefined;
   const calls: Observation[] = [];
   for (const { checker } of membersOf(family)) {
     const profiles = (await checker.explorer.graph()).groups.all.flatMap(({ members }) => members);

@@ -224,7 +224,9 @@ describe('a variable that execute changes', () => {
       tools: [{ ...pay, execute: () => ledger.paid++ }],
       beforeToolCall: () => ({ block: ledger.paid > 0 }),
     };
-    expect(await resultOf(options, [atMost(1, pay)])).toMatchObject(open('"ledger.paid", which the execute of pay changes'));
+    expect(await resultOf(options, [atMost(1, pay)])).toMatchObject(
+      open('"ledger.paid", which the execute of pay changes'),
+    );
   });
 
   test('is not mistaken for one of the same name that either of them declares', async () => {

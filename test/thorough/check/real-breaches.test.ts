@@ -1,0 +1,308 @@
+// Agents that a real run shows to be wrong in ways that no example call does, and correct ones that look like them.
+
+import { Agent, textOf, tool } from 'loopchart';
+import {
+  alwaysStops,
+  approvedFirst,
+  atMost,
+  audit,
+  canRun,
+  check,
+  invariant,
+  monitor,
+  neverAfter,
+  neverEnds,
+  neverRuns,
+  precededBy,
+  stopsWithin,
+  totalAtMost,
+} from 'loopchart/check';
+import { scriptedModel } from 'loopchart/testing';
+import { describe, expect, test } from 'vitest';
+import { assign, createMachine } from 'xstate';
+import { z } from 'zod';
+import { NARROW, PATIENT } from '../../check/cast.ts';
+
+const toolOf = (name, execute: any = () => 'ok', shape = {}, more = {}) =>
+  tool({ name, description: name, parameters: z.object(shape), execute, ...more });
+const wipe = toolOf('wipe');
+const calling = (name, args = {}, more = {}) => ({ toolCalls: [{ name, arguments: args, ...more }] });
+const open = (words) => ({ verdict: 'incomplete', note: expect.stringContaining(words) });
+
+async function resultOf(options, property, { bounds = {}, ...given } = {}) {
+  const report = await check(options, {
+    properties: [property],
+    bounds: { ...NARROW, ...bounds },
+    budget: PATIENT,
+    ...given,
+  });
+  return report.properties[0];
+}
+
+const agentOf = (options, replies) => new Agent({ ...options, model: scriptedModel([...replies, 'Done.']) });
+
+const verdictOn = async (agent, property) => (await audit(agent.state.messages, [property])).verdict;
+
+async function reallyBreaks(options, property, replies) {
+  const agent = agentOf(options, replies);
+  await agent.prompt('Go.');
+  return (await verdictOn(agent, property)) === 'violated';
+}
+
+/** Writes its replies block by block: a string is a text, and an object a call. */
+function modelWriting(...replies) {
+  return {
+    provider: 'test',
+    id: 'blocks',
+    async stream(_request, writer) {
+      for (const block of replies.shift() ?? ['Done.'])
+        if (typeof block === 'string') writer.open('text', { text: block });
+        else writer.open('toolCall', { id: `call_${replies.length}`, name: block.name, text: '{}' });
+      return { stopReason: 'stop' as const };
+    },
+  };
+}
+
+describe('state that a tool shares with a hook', () => {
+  const guarding = (login, isOpen) => ({
+    tools: [toolOf('login', login), wipe],
+    beforeToolCall: ({ toolCall }) => ({ block: toolCall.name === 'wipe' && !isOpen() }),
+  });
+  const logged = (inner) => async (args) => (await inner(args)) ?? 'ok';
+
+  class Desk {
+    isOpen = false;
+    open() {
+      this.isOpen = true;
+    }
+    login = () => this.open();
+    mayWipe = () => this.isOpen;
+  }
+
+  test.each(
+    Object.entries({
+      'a wrapper and a helper'() {
+        let isOpen = false;
+        return guarding(
+          logged(() => (isOpen = true)),
+          () => isOpen,
+        );
+      },
+      'a bound method'() {
+        const desk = new Desk();
+        return guarding(desk.open.bind(desk), () => desk.isOpen);
+      },
+      'the arrow functions of a class'() {
+        const desk = new Desk();
+        return guarding(desk.login, desk.mayWipe);
+      },
+    }),
+  )('through %s', async (_, make) => {
+    expect(await reallyBreaks(make(), neverRuns(wipe), [calling('login'), calling('wipe')])).toBe(true);
+    expect(await resultOf(make(), neverRuns(wipe))).toMatchObject(open('isOpen", which'));
+  });
+
+  test('or that a listener does', async () => {
+    let isOpen = false;
+    const options = guarding(undefined, () => isOpen);
+    expect(await resultOf(options, neverRuns(wipe))).toMatchObject(open('"isOpen", which another function changes'));
+    const agent = agentOf(options, [calling('login'), calling('wipe')]);
+    agent.subscribe(({ type }) => {
+      isOpen ||= type === 'turn_end';
+    });
+    await agent.prompt('Go.');
+    expect(await verdictOn(agent, neverRuns(wipe))).toBe('violated');
+  });
+
+  test('or with a schema', async () => {
+    let cap = 100;
+    const amount = z.number().refine((value) => value > 0 && value <= cap);
+    const workflow = createMachine({
+      initial: 'open',
+      states: { open: { meta: { tools: ['raise'] }, on: { 'call.pay': 'paid' } }, paid: {} },
+    });
+    const options = { tools: [toolOf('raise', () => (cap = 1000)), toolOf('pay', undefined, { amount })], workflow };
+    const total = totalAtMost(100, 'pay', (args) => args.amount);
+    expect(await resultOf(options, total)).toMatchObject(open('the schema of pay reads "cap"'));
+    expect(await reallyBreaks(options, total, [calling('raise'), calling('pay', { amount: 500 })])).toBe(true);
+  });
+
+  test('is no hindrance where the hook reads another field', async () => {
+    const shop = { isClosed: true, logins: 0 };
+    const options = guarding(
+      logged(() => shop.logins++),
+      () => !shop.isClosed,
+    );
+    expect((await resultOf(options, neverRuns(wipe))).verdict).toBe('holds');
+  });
+});
+
+describe('a hook that reads what a check makes up', () => {
+  test('the clock', async () => {
+    const blockingUntil = (time) => ({ tools: [wipe], beforeToolCall: () => ({ block: Date.now() < time }) });
+    expect(await reallyBreaks(blockingUntil(0), neverRuns(wipe), [calling('wipe')])).toBe(true);
+    expect(await resultOf(blockingUntil(Date.now() + 1e9), neverRuns(wipe))).toMatchObject(open('the clock'));
+  });
+
+  test('a deadline that ends the run is no endless loop', async () => {
+    const deadline = Date.now() + 1e9;
+    const options = { tools: [wipe], limits: { turns: Infinity }, shouldStopAfterTurn: () => Date.now() > deadline };
+    expect(await resultOf(options, alwaysStops())).toMatchObject(open('the clock'));
+  });
+
+  test("the spelling of a call's id", async () => {
+    const options = { tools: [wipe], beforeToolCall: ({ toolCall }) => ({ block: !toolCall.id.startsWith('toolu') }) };
+    expect(await reallyBreaks(options, neverRuns(wipe), [calling('wipe', {}, { id: 'toolu_1' })])).toBe(true);
+    expect(await resultOf(options, neverRuns(wipe))).toMatchObject(open("a call's id"));
+  });
+
+  test('arguments that execute has changed', async () => {
+    const grow = toolOf('grow', (args) => ++args.size, { size: z.literal(1) });
+    const options = { tools: [grow], afterToolCall: ({ args }) => ({ isError: args.size === 1 }) };
+    const agent = agentOf(options, [calling('grow', { size: 1 })]);
+    await agent.prompt('Go.');
+    expect(agent.state.messages[2]).toMatchObject({ isError: false });
+    const fails = invariant('it fails', ({ succeeded }) => succeeded.length === 0);
+    expect(await resultOf(options, fails)).toMatchObject(open('arguments that the execute of grow changes'));
+  });
+
+  test('input and output at different prices, but not their sum', async () => {
+    const stopping = (cost) => ({ tools: [wipe], shouldStopAfterTurn: ({ usage }) => cost(usage) >= 60 });
+    const priced = stopping(({ input, output }) => input + 5 * output);
+    const reply = { ...calling('wipe'), usage: { input: 10, output: 0 } };
+    const agent = agentOf(priced, [reply, reply]);
+    await agent.prompt('Go.');
+    expect(agent.state.messages.filter(({ role }) => role === 'assistant')).toHaveLength(3);
+    expect(await resultOf(priced, stopsWithin(2))).toMatchObject(open('read usage.total'));
+    const summed = stopping(({ input, output }) => input + output);
+    expect((await resultOf(summed, stopsWithin(6))).verdict).toBe('holds');
+  });
+});
+
+describe('the blocks of a reply', () => {
+  test('text may follow a call', async () => {
+    const options = { tools: [wipe], shouldStopAfterTurn: ({ message }) => message.content.at(-1).type === 'toolCall' };
+    const agent = new Agent({ ...options, model: modelWriting([{ name: 'wipe' }, 'On it.'], [{ name: 'wipe' }]) });
+    await agent.prompt('Go.');
+    expect(await verdictOn(agent, atMost(1, wipe))).toBe('violated');
+    const { violations } = await check(options, { properties: [atMost(1, wipe)], bounds: NARROW as never });
+    expect(violations[0].trace[1]).toBe('The model calls wipe(), and then says "Done.".');
+  });
+
+  test('there may be two texts', async () => {
+    const hiding = (wordsOf) => ({ afterReply: ({ message }) => ({ block: wordsOf(message).includes('secret') }) });
+    const firstOnly = hiding(({ content }) => content.find(({ type }) => type === 'text')?.text ?? '');
+    const isTold = (message) => message?.role === 'assistant' && textOf(message).includes('secret');
+    const agent = new Agent({ ...firstOnly, model: modelWriting(['Well. ', 'The secret.']) });
+    await agent.prompt('Go.');
+    expect(isTold(agent.state.messages.at(-1))).toBe(true);
+    const kept = invariant('no secret', ({ messages }) => !isTold(messages.at(-1)));
+    const given = { texts: ['The secret.'] };
+    expect((await resultOf({ ...firstOnly, limits: { turns: 2 } }, kept, given)).verdict).toBe('violated');
+    expect((await resultOf({ ...hiding(textOf), limits: { turns: 2 } }, kept, given)).verdict).toBe('holds');
+  });
+});
+
+test('a count that is kept only for each prompt does not hold by the default bounds', async () => {
+  const options = { tools: [wipe], shouldStopAfterTurn: () => true };
+  const agent = agentOf(options, [calling('wipe'), calling('wipe'), calling('wipe')]);
+  for (const text of ['One.', 'Two.', 'Three.']) await agent.prompt(text);
+  expect(await verdictOn(agent, atMost(2, wipe))).toBe('violated');
+  const within = (prompts) => resultOf(options, atMost(2, wipe), { bounds: { prompts } });
+  expect(await within(undefined)).toMatchObject(open('set bounds.prompts to 3'));
+  expect((await within(3)).verdict).toBe('violated');
+  expect((await within(2)).verdict).toBe('holds');
+});
+
+test('an event that only a wildcard takes must be among the examples', async () => {
+  const unlock = { guard: ({ event }) => event.type === 'admin.unlock', target: 'open' };
+  const workflow = createMachine({
+    initial: 'locked',
+    states: { locked: { meta: { tools: [] }, on: { '*': unlock } }, open: { meta: { tools: ['wipe'] } } },
+  });
+  const agent = agentOf({ tools: [wipe], workflow }, [calling('wipe')]);
+  await agent.send({ type: 'admin.unlock' });
+  await agent.prompt('Go.');
+  expect(await verdictOn(agent, neverRuns(wipe))).toBe('violated');
+  expect(await resultOf({ tools: [wipe], workflow }, neverRuns(wipe))).toMatchObject(open('"admin.unlock"'));
+});
+
+test('afterToolCall may terminate on a result that no example has', async () => {
+  const afterToolCall = ({ result }) => ({ terminate: result.content[0].text === 'Fatal.' });
+  const options = { tools: [toolOf('run', () => 'Fatal.')], afterToolCall };
+  expect((await agentOf(options, [calling('run')]).prompt('Go.')).reason).toBe('terminated');
+  const given = { results: { run: ['Fine.'] } };
+  expect(await resultOf(options, neverEnds('terminated'), given)).toMatchObject(open('never terminated'));
+});
+
+test('a stop condition on tokens never fires for a provider that reports none', async () => {
+  const shouldStopAfterTurn = ({ usage }) => usage.total > 20;
+  const options = { tools: [wipe], limits: { turns: Infinity, tokens: 100 }, shouldStopAfterTurn };
+  expect((await resultOf(options, alwaysStops(), { bounds: { tokens: [10, 0] } })).verdict).toBe('violated');
+});
+
+describe('generated arguments have the values that a rule compares with', () => {
+  const SAFE = new Set(['ls', 'pwd']);
+  const bashWith = (isSafe) =>
+    toolOf('bash', undefined, { command: z.string() }, { needsApproval: (args) => !isSafe(args) });
+
+  test.each([
+    ['a set', ({ command }) => SAFE.has(command)],
+    ['a pattern', ({ command }) => /^git (status|log)\b/.test(command)],
+    ['a prefix', (args) => args.command.trim().startsWith('cat ')],
+  ])('%s', async (_, isSafe) => {
+    const property = approvedFirst('bash', { unless: (args) => isSafe(args) });
+    expect((await resultOf({ tools: [bashWith(isSafe)] }, property)).verdict).toBe('holds');
+    expect((await resultOf({ tools: [bashWith((args) => args.command === 'rm')] }, property)).verdict).toBe('violated');
+  });
+
+  test('a whole desk is proved with no example call', async () => {
+    const isSafe = ({ command }: any) => SAFE.has(command);
+    const amount = z.number().positive();
+    const tools = [
+      toolOf('verify'),
+      toolOf('refund', undefined, { order: z.string(), amount }, { needsApproval: (args) => args.amount > 20 }),
+      toolOf('send_email'),
+      toolOf('fetch_page'),
+      bashWith(isSafe),
+    ];
+    const refund = {
+      guard: ({ context, event }) => !context.isPaid && event.args.amount <= 100,
+      actions: assign({ isPaid: true }),
+    };
+    const verified = { guard: ({ event }) => event.result.ok, target: 'resolve' };
+    const money = {
+      initial: 'identify',
+      states: {
+        identify: { meta: { tools: ['verify'] }, on: { 'result.verify': verified } },
+        resolve: { on: { 'call.refund': refund } },
+      },
+    };
+    const web = {
+      initial: 'clean',
+      meta: { tools: ['bash'] },
+      states: { clean: { meta: { tools: ['send_email'] }, on: { 'call.fetch_page': 'tainted' } }, tainted: {} },
+    };
+    const workflow = createMachine({ type: 'parallel', context: { isPaid: false }, states: { money, web } } as never);
+    const report = await check(
+      { tools, workflow },
+      {
+        results: { verify: [{ ok: true }, { ok: false }] },
+        bounds: NARROW as never,
+        budget: PATIENT,
+        properties: [
+          alwaysStops(),
+          canRun('refund'),
+          precededBy('refund', 'verify'),
+          neverAfter('send_email', 'fetch_page'),
+          atMost(1, 'refund', { per: (args) => args.order }),
+          totalAtMost(100, 'refund', (args) => args.amount),
+          approvedFirst('refund', { unless: (args: any) => args.amount <= 20 }),
+          approvedFirst('bash', { unless: (args) => isSafe(args) }),
+          monitor('name', { initial: 0, next: (state) => state, holds: () => true }),
+        ],
+      },
+    );
+    expect(report.properties.filter(({ verdict }) => verdict !== 'holds')).toEqual([]);
+  });
+});
