@@ -75,7 +75,12 @@ export const sendTo = withAct(xstate.sendTo, (to: Given<string>, what: Given<Any
 /** XState gives no other public way from an actor to the one that invoked or spawned it. */
 export const parentOf = (actor: AnyActorRef): AnyActorRef | undefined => (actor as xstate.AnyActor).options.parent;
 
-export const sendParent = withAct(xstate.sendParent, (what: Given<AnyEventObject>) => (passage, params) => {
+// XState's own throws if there is no parent, and a tool actor may run alone, as in a Temporal activity. Then it gets the
+// event itself, and ignores it.
+const sendAnyParent = ((what: AnyEventObject) =>
+  xstate.sendTo(({ self }) => parentOf(self) ?? self, what)) as typeof xstate.sendParent;
+
+export const sendParent = withAct(sendAnyParent, (what: Given<AnyEventObject>) => (passage, params) => {
   const { scope, self } = passage;
   const event = valueOf(what, passage, params);
   passage.orders.push(() => scope.defer(() => parentOf(self)?.send(event)));

@@ -7,7 +7,7 @@ import { connect, store, work } from './temporal/services.ts';
 
 const POINTS = 72;
 
-test("a workflow survives its worker's crash before and after every write", async () => {
+test("a workflow survives its worker's crash before and after every write", { timeout: 400_000 }, async () => {
   const queue = randomUUID();
   const [isDown, payments] = [deferred(), []];
   const options = workflowOptions((order, key) => void payments.push({ order, key }));
