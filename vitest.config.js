@@ -34,6 +34,9 @@ export default defineConfig({
         exclude: ['test/integration/**', 'test/thorough/**'],
         // Modules are loaded once for each worker, so a test that needs `vi.mock` belongs in test/thorough.
         isolate: false,
+        // These tests are too short to repay V8's optimizing compiler. Without it, and with fewer garbage
+        // collections, they take a fifth less CPU.
+        execArgv: ['--no-opt', '--min-semi-space-size=32', '--max-semi-space-size=32'],
         setupFiles: ['test/support/clean-slate.ts'],
       }),
       project({

@@ -3,20 +3,15 @@
 //   ```ts no-run    type-checked only: it needs a key or a server
 //   ```ts node22    run only on Node 22 and later: it needs node:sqlite, say
 //
-// A block that calls `check` takes seconds. `npm test` type-checks it, and `npm run test:thorough` runs it too.
-//
-// For all of one page: DOCS_PAGE=docs/tools.md npm test -- test/docs.test.ts
+// For one page: DOCS_PAGE=docs/tools.md npm run test:thorough -- docs
 
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { BlockRunner, ROOT } from './docs/block-runner.ts';
-import { codeBlocks } from './docs/code-blocks.ts';
-import { WIDEN } from './support/widen.ts';
+import { BlockRunner, ROOT } from '../docs/block-runner.ts';
+import { codeBlocks } from '../docs/code-blocks.ts';
 
 const RUNS_HERE = { 'no-run': false, node22: Number.parseInt(process.versions.node) >= 22 };
-
-const RUNS_PROOFS = WIDEN > 1 || Boolean(process.env.DOCS_PAGE);
 
 const pages = process.env.DOCS_PAGE
   ? [process.env.DOCS_PAGE]
@@ -41,9 +36,7 @@ afterAll(() => runner.close());
 test.for(blocks.map((block) => [`${block.page}:${block.line}`, block] as const))('%s works', async ([, block]) => {
   expect(Object.keys(RUNS_HERE), 'the marks that a block may have').toEqual(expect.arrayContaining(block.marks));
   expect(runner.typeErrors(block)).toEqual([]);
-  const isProof = block.code.includes('await check(');
-  const runs = block.marks.every((mark) => RUNS_HERE[mark]) && (RUNS_PROOFS || !isProof);
-  if (runs) expect(await runner.failureOf(block)).toBeUndefined();
+  if (block.marks.every((mark) => RUNS_HERE[mark])) expect(await runner.failureOf(block)).toBeUndefined();
 });
 
 describe('the check itself', () => {

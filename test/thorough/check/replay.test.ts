@@ -5,8 +5,8 @@ import { Agent, agentTool } from 'loopchart';
 import { alwaysStops, approvedFirst, canEnd, invariant, neverRuns } from 'loopchart/check';
 import { scriptedModel } from 'loopchart/testing';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { parseTrace } from '../../src/inspect/parse.ts';
-import { callsOf, checkNarrowly, deploy, neverCalled, read, toolNamed, verdictsOf } from './cast.ts';
+import { parseTrace } from '../../../src/inspect/parse.ts';
+import { callsOf, checkNarrowly, deploy, neverCalled, read, toolNamed, verdictsOf } from '../../check/cast.ts';
 
 afterEach(() => vi.useRealTimers());
 
