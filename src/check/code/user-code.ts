@@ -1,7 +1,7 @@
 // What the user's functions show when they are read, and running them does not: state that two of them share, a look at
 // the world outside, and the values that they compare arguments with.
 
-import type { Tool } from '../../kernel/tools/tool.ts';
+import type { Tool, ToolContext } from '../../kernel/tools/tool.ts';
 import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
 import { codeOf } from '../subject/workflow-traits.ts';
 import type { Effects } from './effects.ts';
@@ -97,11 +97,15 @@ export class UserCode {
     return this.#roles.has(code) && [...this.#effectsOf(code).changedGiven].some(isOfArguments);
   }
 
-  /** Whether an `execute` takes `update` from its second parameter, or hands that parameter to a library. */
+  /** Whether a tool's `execute` takes this from its second parameter. */
+  takes(tool: Tool, field: keyof ToolContext): boolean {
+    return !tool.agent && this.#effectsOf(Reflect.get(tool, 'execute')).takes(field);
+  }
+
+  /** A library that is handed the whole second parameter may call it too. */
   mayCallUpdate(tool: Tool): boolean {
-    if (tool.agent) return true;
-    const effects = this.#effectsOf(Reflect.get(tool, 'execute'));
-    return effects.takes('update') || effects.handedOn.has('');
+    if (tool.agent || this.takes(tool, 'update')) return true;
+    return this.#effectsOf(Reflect.get(tool, 'execute')).handedOn.has('');
   }
 
   /** The constants that these functions compare a field of this name with. */

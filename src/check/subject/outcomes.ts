@@ -56,12 +56,18 @@ const undisturbed = (child: Subject): Subject => ({
   workflowMayThrow: false,
 });
 
+/** Unless the user has said how calls may end, a tool that takes `requestApproval` is taken to call it. */
+function asksByItself({ bounds, givenBounds, code }: Subject, tool: Tool): boolean {
+  if (!tool.execute) return false;
+  return bounds.tools.includes('ask') || (!givenBounds.tools && code.takes(tool, 'requestApproval'));
+}
+
 /** The calls, at any depth below this tool, whose approvals can reach its agent. */
 function askersBelow(parent: Subject, tool: Tool): ExampleCall[] {
   const child = parent.children.get(tool.name);
   if (!child || tool.agent?.onApproval) return [];
   return [...child.tools.values()].flatMap((own) => {
-    const asks = Boolean(own.needsApproval) || mayBeAbandoned(undisturbed(child), own);
+    const asks = Boolean(own.needsApproval) || asksByItself(child, own) || mayBeAbandoned(undisturbed(child), own);
     return [...child.calls.filter(({ name }) => asks && name === own.name), ...askersBelow(child, own)];
   });
 }
@@ -90,7 +96,8 @@ function failureSample(name: string, examples: readonly unknown[] | undefined): 
   return examples.some(isFailure) ? undefined : new Error(sample);
 }
 
-function returnsOfTool({ bounds, results, otherResults }: Subject, name: string): Return[] {
+function returnsOfTool({ bounds, results, otherResults, code, settings }: Subject, tool: Tool): Return[] {
+  const { name } = tool;
   const sample = sampleOf(CAUSES.result(name));
   const unknown = results[name] ? undefined : toolResult({ content: sample, details: sample });
   const failure = failureSample(name, results[name]);
@@ -98,8 +105,11 @@ function returnsOfTool({ bounds, results, otherResults }: Subject, name: string)
     ...(results[name] ?? ['ok']).map((value): Return => ({ is: 'return', value, sample: unknown })),
     ...(otherResults.get(name) ?? []).map((value): Return => ({ is: 'return', value, isMadeUp: true })),
   ];
+  // What a tool spends is not bounded by what a reply costs.
+  const tokens = Math.max(...bounds.tokens, settings.policy.limits.tokens ?? 0);
+  const spending = code.takes(tool, 'addUsage') ? successes.map((one) => ({ ...one, tokens, isMadeUp: true })) : [];
   const byKind: Partial<Record<string, Return[]>> = {
-    succeed: successes,
+    succeed: [...successes, ...spending],
     fail: [{ is: 'return', value: new Error(FAILURE), isMadeUp: true, sample: failure }],
     terminate: successes.map(({ value }) => ({
       is: 'return',
@@ -149,8 +159,9 @@ export function outcomesOf(subject: Subject, call: ExampleCall, endings: readonl
   const child = children.get(call.name);
   if (runsAgent(tool) && !(child && promptIn(call.arguments))) return [{ is: 'return', value: new Error(NO_CHILD) }];
   return [
-    ...(child ? returnsOfChild(subject, tool, child, endings) : returnsOfTool(subject, call.name)),
-    ...(['ask', 'lost'] as const).filter((is) => tool.execute && bounds.tools.includes(is)).map((is) => ({ is })),
+    ...(child ? returnsOfChild(subject, tool, child, endings) : returnsOfTool(subject, tool)),
+    ...(asksByItself(subject, tool) ? [{ is: 'ask' } as const] : []),
+    ...(tool.execute && bounds.tools.includes('lost') ? [{ is: 'lost' } as const] : []),
     ...askersBelow(subject, tool).map((about) => ({ is: 'ask', about }) as const),
   ];
 }

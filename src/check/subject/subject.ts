@@ -125,7 +125,17 @@ async function childOf(parent: Subject, tool: AgentTool, examples: Examples, sou
     userTexts: source.isGiven(tool.name) ? prompts : [],
     events: [],
     output: tool.output,
-    bounds: { ...bounds, prompts: 1, steering: 0, followUps: 0, stops: 0, crashes: 0, storeFailures: 0, aborts },
+    bounds: {
+      ...parent.givenBounds,
+      tokens: bounds.tokens,
+      prompts: 1,
+      steering: 0,
+      followUps: 0,
+      stops: 0,
+      crashes: 0,
+      storeFailures: 0,
+      aborts,
+    },
   };
   const child = await resolveSubject({ ...inherited, onApproval: () => false }, own, source);
   return { ...child, isPromptGiven: false };

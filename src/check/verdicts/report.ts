@@ -48,7 +48,7 @@ function assumptionsOf({ options, settings, tools, bounds, events }: Subject): s
     "The user's input is finite.",
     `Hooks, listeners and tools without a timeout settle${untimed.length > 0 ? ` (${untimed.map(({ name }) => name).join(', ')})` : ''}.`,
     'A wait for a person is not a hang.',
-    'Hooks, schemas and predicates are pure functions of their arguments, and do not depend on how a call id is spelt.',
+    'Hooks, schemas and predicates are pure functions of their arguments, as far as their code shows.',
     'The calls below and the examples stand for all arguments, results and texts.',
     ...(settings.workflow && events.length === 0 ? ['The application sends the workflow no events.'] : []),
     ...(shapers.length > 0 ? [`Not run, and taken neither to throw nor to spend tokens: ${shapers.join(', ')}.`] : []),

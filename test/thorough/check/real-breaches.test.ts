@@ -235,6 +235,30 @@ test('afterToolCall may terminate on a result that no example has', async () => 
   expect(await resultOf(options, neverEnds('terminated'), given)).toMatchObject(open('never terminated'));
 });
 
+test('a tool that takes addUsage may spend all that is left', async () => {
+  const optionsWith = (execute) => ({
+    tools: [toolOf('summarise', execute)],
+    limits: { tokens: 1000 },
+    shouldStopAfterTurn: ({ turn }) => turn >= 3,
+  });
+  const spending = optionsWith((_, { addUsage }) => addUsage({ input: 5000 }));
+  expect((await agentOf(spending, [calling('summarise')]).prompt('Go.')).reason).toBe('limit');
+  expect((await resultOf(spending, neverEnds('limit'))).verdict).toBe('violated');
+  expect((await resultOf(optionsWith(undefined), neverEnds('limit'))).verdict).toBe('holds');
+});
+
+test('a tool that takes requestApproval may ask', async () => {
+  const ask = (_, { requestApproval }) => requestApproval({ toolName: 'deploy', args: {} });
+  const asking = { tools: [toolOf('deploy', ask)] };
+  const agent = agentOf(asking, [calling('deploy')]);
+  expect((await agent.prompt('Go.')).pendingApprovals).toHaveLength(1);
+  await agent.abort();
+  const unattended = invariant('nobody is asked', ({ pendingApprovals }) => pendingApprovals.length === 0);
+  const given = { bounds: { tools: undefined } };
+  expect((await resultOf(asking, unattended, given)).verdict).toBe('violated');
+  expect((await resultOf({ tools: [toolOf('deploy')] }, unattended, given)).verdict).toBe('holds');
+});
+
 test('a stop condition on tokens never fires for a provider that reports none', async () => {
   const shouldStopAfterTurn = ({ usage }) => usage.total > 20;
   const options = { tools: [wipe], limits: { turns: Infinity, tokens: 100 }, shouldStopAfterTurn };
