@@ -87,6 +87,7 @@ test.each([
   ['() => Math.random() < 0.5', 'a random number'],
   ['async () => (await fetch("http://127.0.0.1")).ok', 'a service'],
   ['() => mayPass()', '"isOpen", which another function changes'],
+  ['((revocable) => (revocable.revoke(), () => revocable.proxy.isOpen))(Proxy.revocable({}, {}))', 'cannot follow'],
   ['() => ++paid > 3', '"paid", which beforeToolCall changes'],
 ])('%s reads %s', (reader, words) => {
   expect(causeOf('() => {}', reader)).toContain(words);

@@ -102,8 +102,14 @@ export function isOfLibrary({ location }: Insides): boolean {
   return !location || /^node:|[/\\]node_modules[/\\]/.test(scriptWith(location.scriptId)?.url ?? '');
 }
 
-export const sourceOfScript = (scriptId: string): string =>
-  withDebugger(() => post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', { scriptId }).scriptSource);
+const sources = new Map<string, string>();
+
+export function sourceOfScript(scriptId: string): string {
+  const ask = () => post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', { scriptId });
+  const source = sources.get(scriptId) ?? withDebugger(ask).scriptSource;
+  sources.set(scriptId, source);
+  return source;
+}
 
 /** The place in the source of its script. */
 export function offsetOf({ scriptId, lineNumber, columnNumber = 0 }: Debugger.Location, source: string): number {

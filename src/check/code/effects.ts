@@ -40,6 +40,7 @@ function descriptorOf(object: object, key: string): PropertyDescriptor | undefin
 }
 
 function entriesOf(object: object): unknown[] {
+  if (ArrayBuffer.isView(object)) return [];
   const entries: unknown[] = [];
   const isCollection = types.isMap(object) || types.isSet(object) || Array.isArray(object);
   const all: Iterable<unknown> = isCollection
@@ -64,11 +65,11 @@ export class Effects {
   /** By a path in what it is given, the strings, numbers and patterns that it compares that with. */
   readonly compared = new Map<string, Set<unknown>>();
   readonly captured = new Map<Place, Captured>();
-  /** The user's real functions that it may call, and itself. */
-  readonly reached = new Set<object>();
+  /** The user's real functions that it may call, and itself, each with the id of its script. */
+  readonly reached = new Map<object, string>();
   /** A box has more in it than when the code that reads it was last followed. */
   hasGrown = false;
-  /** There was too much code to follow it all. */
+  /** There was too much code to follow it all, or an object on the way threw when it was looked at. */
   isUnfinished = false;
   readonly #given = new Map<string, Given>();
   readonly #places = new Map<object | string, Map<string, Place>>();
@@ -85,7 +86,7 @@ export class Effects {
   }
 
   get outside(): string | undefined {
-    return this.isUnfinished ? 'more code than a check can follow' : only(Outside, this.decisive)[0]?.what;
+    return this.isUnfinished ? 'code that a check cannot follow to its end' : only(Outside, this.decisive)[0]?.what;
   }
 
   /** The paths in what it is given that its answer depends on. */

@@ -13,6 +13,8 @@ import type { Scope, Values } from './values.ts';
 const LOGGING = ['log', 'info', 'warn', 'error', 'debug', 'trace'];
 /** In values of expressions, for one function. That takes a fraction of a second. */
 const MOST_WORK = 200_000;
+/** Of a table that is looked up by something given. */
+const MOST_KEYS = 10;
 const HAS_EFFECT = /^(Call|Assignment|Update|Sequence|Await)/;
 /** No variable can have these names. */
 const SELF = 'this';
@@ -68,7 +70,12 @@ class Follower {
     do {
       this.effects.hasGrown = false;
       this.#followed.clear();
-      this.effects.decide(this.#call(new Set([code]), new Set([self]), args, site));
+      try {
+        this.effects.decide(this.#call(new Set([code]), new Set([self]), args, site));
+      } catch {
+        // A proxy of the user's may throw at any look.
+        this.effects.isUnfinished = true;
+      }
     } while (this.effects.hasGrown && !this.effects.isUnfinished);
   }
 
@@ -96,7 +103,7 @@ class Follower {
         const name = (bound.target as { name: string }).name;
         answers.push(this.#call(new Set([bound.target]), new Set([bound.self]), all, { ...site, name }));
       } else if (tree) {
-        this.effects.reached.add(code);
+        this.effects.reached.set(code, insides.location?.scriptId as string);
         answers.push(this.#enter(code, tree, newScope([], undefined, insides), self, args, site));
       }
       return !bound && !tree;
@@ -214,7 +221,8 @@ class Follower {
     const values = this.#get(objects, key, node, scope);
     if (key !== undefined) return values;
     const index = sourcesOf(this.#value(node.property, scope));
-    this.effects.compare(union(index, ...realObjectsIn(objects).map((object) => Object.keys(object).slice(0, 10))));
+    const tables = realObjectsIn(objects).filter((object) => !(Symbol.iterator in object));
+    this.effects.compare(union(index, ...tables.map((table) => Object.keys(table).slice(0, MOST_KEYS))));
     return union(values, index);
   }
 

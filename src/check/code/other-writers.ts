@@ -54,15 +54,15 @@ function changesIn(program: AnyNode): Change[] {
   return changes;
 }
 
-const scripts = new Map<string, { source: string; changes: Change[] }>();
+const changesOfScripts = new Map<string, Change[]>();
 
 /** The places at or in a variable that such a function changes. */
 export function changedElsewhere({ place, value, insides: { location } }: Captured): Place[] {
   if (!location) return [];
-  const { source, changes } = cached(scripts, location.scriptId, () => {
-    const text = sourceOfScript(location.scriptId);
-    const program = parseSource(text);
-    return { source: text, changes: program ? changesIn(program) : [] };
+  const source = sourceOfScript(location.scriptId);
+  const changes = cached(changesOfScripts, location.scriptId, () => {
+    const program = parseSource(source);
+    return program ? changesIn(program) : [];
   });
   const named = changes.filter(({ name }) => name === place.key);
   const offset = named.length > 0 ? offsetOf(location, source) : 0;

@@ -4,6 +4,7 @@
 import type { Tool, ToolContext } from '../../kernel/tools/tool.ts';
 import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
 import { codeOf } from '../subject/workflow-traits.ts';
+import { sourceOfScript } from './closures.ts';
 import type { Effects } from './effects.ts';
 import { effectsOf } from './follow.ts';
 import { changedElsewhere } from './other-writers.ts';
@@ -110,12 +111,18 @@ export class UserCode {
 
   /** The constants that these functions compare a field of this name with. */
   comparedWith(code: readonly unknown[], field: string): unknown[] {
-    const compared = code.flatMap((one) => [...this.#effectsOf(one).compared]);
-    return compared.flatMap(([path, constants]) => (`.${path}`.endsWith(`.${field}`) ? [...constants] : []));
+    return code.flatMap((one) => {
+      const { compared, reached } = this.#effectsOf(one);
+      // A string that is not written in the source may be a secret, and a report prints the generated calls.
+      const isPublic = (value: unknown): boolean =>
+        typeof value !== 'string' || [...reached.values()].some((script) => sourceOfScript(script).includes(value));
+      const ofField = [...compared].filter(([path]) => `.${path}`.endsWith(`.${field}`));
+      return ofField.flatMap(([, constants]) => [...constants].filter(isPublic));
+    });
   }
 
   /** These functions, and those of the user's that they may call. */
   reachedFrom(code: readonly unknown[]): unknown[] {
-    return [...new Set(code.flatMap((one) => [...this.#effectsOf(one).reached]))];
+    return [...new Set(code.flatMap((one) => [...this.#effectsOf(one).reached.keys()]))];
   }
 }

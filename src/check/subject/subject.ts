@@ -93,9 +93,12 @@ export const runsAgent = (tool: Tool | undefined): tool is AgentTool => tool?.ag
 export const hasTimeout = ({ settings }: Pick<Subject, 'settings'>, tool: Tool): boolean =>
   (tool.timeoutMs ?? settings.toolMs) !== Infinity;
 
-/** The approvals that a tool itself needs are the ones that a person may edit. */
-export const mayBeEdited = ({ bounds, tools }: Subject, name: string): boolean =>
-  bounds.approvals.includes('edit') && Boolean(tools.get(name)?.needsApproval);
+/**
+ * The approvals that a tool itself needs are the ones that a person may edit. An edit of a repeat's approval is checked
+ * as a new call would be, but for `afterReply`, so it is explored only if there is one.
+ */
+export const mayBeEdited = ({ bounds, tools, options }: Subject, name: string): boolean =>
+  bounds.approvals.includes('edit') && Boolean(tools.get(name)?.needsApproval || options.afterReply);
 
 /** The prompt that a call gives to a nested agent, if that is enough to start it. */
 export function promptIn(args: unknown): string | undefined {

@@ -1,6 +1,6 @@
 // Agents that a real run shows to be wrong in ways that no example call does, and correct ones that look like them.
 
-import { Agent, textOf, tool } from 'loopchart';
+import { Agent, textOf, tool, toolResult } from 'loopchart';
 import {
   alwaysStops,
   approvedFirst,
@@ -259,6 +259,42 @@ test('a tool that takes requestApproval may ask', async () => {
   expect((await resultOf({ tools: [toolOf('deploy')] }, unattended, given)).verdict).toBe('holds');
 });
 
+describe('an edited approval', () => {
+  async function promptAndEdit(agent, args) {
+    let result = await agent.prompt('Go.');
+    while (result.reason === 'suspended') {
+      await agent.approve(result.pendingApprovals[0].approvalId, { args });
+      result = await agent.waitForIdle();
+    }
+  }
+
+  test('leaves a note in the result', async () => {
+    const pay = toolOf('pay', () => 'Paid.', { to: z.string() }, { needsApproval: true });
+    const shouldStopAfterTurn = ({ toolResults }) => toolResults.some((one) => !one.isError && textOf(one) === 'Paid.');
+    const options = { tools: [pay], shouldStopAfterTurn };
+    const agent = agentOf(options, [calling('pay', { to: 'ann' }), calling('pay', { to: 'ann' })]);
+    await promptAndEdit(agent, { to: 'bob' });
+    expect(await verdictOn(agent, atMost(1, pay))).toBe('violated');
+    const given = { results: { pay: ['Paid.'] } };
+    expect((await resultOf(options, atMost(1, pay), given)).verdict).toBe('violated');
+    const unedited = { ...given, bounds: { approvals: ['grant', 'deny'] } };
+    expect((await resultOf(options, atMost(1, pay), unedited)).verdict).toBe('holds');
+  });
+
+  test('of a repeat gets past afterReply', async () => {
+    const lost = toolResult({ content: 'No answer.', abandoned: true });
+    const options = {
+      tools: [toolOf('pay', () => lost, { to: z.enum(['ann', 'eve']) })],
+      afterReply: ({ message }) => ({ block: message.content.some((block) => block.arguments?.to === 'eve') }),
+    };
+    const notEve = monitor('not Eve', { initial: true, next: (_, { args }) => args.to !== 'eve', holds: (is) => is });
+    const agent = agentOf(options, [calling('pay', { to: 'ann' }), calling('pay', { to: 'ann' })]);
+    await promptAndEdit(agent, { to: 'eve' });
+    expect(await verdictOn(agent, notEve)).toBe('violated');
+    expect((await resultOf(options, notEve, { results: { pay: [lost] } })).verdict).toBe('violated');
+  });
+});
+
 test('a stop condition on tokens never fires for a provider that reports none', async () => {
   const shouldStopAfterTurn = ({ usage }) => usage.total > 20;
   const options = { tools: [wipe], limits: { turns: Infinity, tokens: 100 }, shouldStopAfterTurn };
@@ -278,6 +314,12 @@ describe('generated arguments have the values that a rule compares with', () => 
     const property = approvedFirst('bash', { unless: (args) => isSafe(args) });
     expect((await resultOf({ tools: [bashWith(isSafe)] }, property)).verdict).toBe('holds');
     expect((await resultOf({ tools: [bashWith((args) => args.command === 'rm')] }, property)).verdict).toBe('violated');
+  });
+
+  test('but no secret that is not written in the source', async () => {
+    const secret = crypto.randomUUID();
+    const report = await check({ tools: [bashWith(({ command }) => command === secret)] }, { bounds: NARROW as never });
+    expect(report.calls.map((call) => call.arguments.command)).toEqual(['a', 'b']);
   });
 
   test('a whole desk is proved with no example call', async () => {
