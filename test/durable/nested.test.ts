@@ -138,3 +138,50 @@ test.each([1, 64])('another process sees the run suspend for nested agents, with
   }
   expect([asked, result.text]).toEqual([['a', 'b'], 'Done']);
 });
+
+/** A store that gives each write of a tool's progress to `onProgress` first. */
+function watchingProgress(onProgress) {
+  const store = memoryStore();
+  async function append(id, entry) {
+    if (entry.data?.includes('"call_progress"')) await onProgress(entry);
+    return store.append(id, entry);
+  }
+  return { ...store, append };
+}
+
+test('tokensLeft() counts the tokens that are on their way to the store', async () => {
+  const sent = deferred();
+  const stored = deferred();
+  const store = watchingProgress(() => {
+    sent.resolve();
+    return stored.promise;
+  });
+  const left = [];
+  const think = tool({
+    name: 'think',
+    description: 'Thinks.',
+    async execute(_, { addUsage, tokensLeft }) {
+      addUsage({ input: 600 }, 'thinker');
+      left.push(tokensLeft());
+      await sent.promise;
+      left.push(tokensLeft());
+      stored.resolve();
+      await agent.note('after', true);
+      left.push(tokensLeft());
+    },
+  });
+  const agent = await open(store, { model: calling('large', 'think'), tools: [think], limits: { tokens: 1_000 } });
+  expect((await agent.prompt('Go')).usage.total).toBe(701);
+  expect(left).toEqual([300, 300, 300]);
+});
+
+test("a nested agent's call does not run if it cannot be stored", async () => {
+  const store = watchingProgress(({ data }) => {
+    if (data.includes('nestedCalls')) throw new Error('Disk full');
+  });
+  const pay = spyTool('pay');
+  const tools = [nested('clerkAgent', calling('small', 'pay'), [pay])];
+  const agent = await open(store, { model: calling('large', 'clerkAgent'), tools, storeTimeoutMs: 20, onError() {} });
+  await expect(agent.prompt('Go')).rejects.toMatchObject({ code: 'commit_failed' });
+  expect(pay.runs).toEqual([]);
+});

@@ -79,6 +79,8 @@ export interface LiveCall {
   /** The tokens that the tool has counted, and that are not stored yet. */
   usage?: Usage;
   usageByModel?: UsageByModel;
+  /** How many more are on their way to the store, and so neither in `usage` nor in the run's data. */
+  tokensBeingStored?: number;
 }
 
 /** A running tool that waits for a decision. */

@@ -18,7 +18,7 @@ import { answer, refused, type CallEnding } from './answer.ts';
 import { isCutShort, liveCall, prepare, signalOf, timeoutOf } from './call.ts';
 import type { Answer, Handler } from './handler.ts';
 import { guardChild } from './nested-guards.ts';
-import { storeProgress } from './progress.ts';
+import { storeProgress, unstoredTokens } from './progress.ts';
 import { givenUp, lastUpdateOf, refuse } from './refuse.ts';
 import { copyArgs } from './workflow.ts';
 
@@ -56,8 +56,7 @@ function toolContext(run: Run, call: number): ToolContext {
       live.usage = addUsage(live.usage ?? NO_USAGE, usage);
       live.usageByModel = addModelUsage(live.usageByModel, typeof model === 'string' ? model : UNNAMED, usage);
     },
-    tokensLeft: () =>
-      (run.env.settings.policy.limits.tokens ?? Infinity) - run.data.usage.total - (live.usage?.total ?? 0),
+    tokensLeft: () => (run.env.settings.policy.limits.tokens ?? Infinity) - run.data.usage.total - unstoredTokens(live),
     depthLeft: run.env.settings.depth,
     nest(child) {
       live.child = child;

@@ -22,6 +22,17 @@ export function storeProgress(run: Run, call: number, nestedCalls?: string[]): P
   live.usageByModel = undefined;
   const toolCallId = callAt(run.data, call).toolCall.id;
   const record: RunRecord = { type: 'call_progress', call, toolCallId, usage, usageByModel, nestedCalls };
+  const written = writeForTool(run, live, record);
+  if (!written) return undefined;
+  const tokens = usage?.total ?? 0;
+  live.tokensBeingStored = (live.tokensBeingStored ?? 0) + tokens;
+  function noteWritten(): void {
+    live.tokensBeingStored = (live.tokensBeingStored ?? 0) - tokens;
+  }
   // A write that fails ends the run by itself.
-  return writeForTool(run, live, record)?.catch(() => {});
+  return written.then(noteWritten, noteWritten);
 }
+
+/** The tokens that the tool has counted, and that the run's data does not have yet. */
+export const unstoredTokens = ({ usage, tokensBeingStored = 0 }: LiveCall): number =>
+  (usage?.total ?? 0) + tokensBeingStored;
