@@ -53,6 +53,8 @@ export class LogCopy {
   rivalUntil = 0;
   /** When the open run, or the input that wakes the next, began. Undefined if it began with a write from here. */
   busySince: number | undefined;
+  /** The same for the oldest waking input, which may have come during a run. */
+  #wakingSince: number | undefined;
   #isLeaseOurs = false;
 
   constructor(id: string, owner: string) {
@@ -113,11 +115,14 @@ export class LogCopy {
   }
 
   #apply(record: LogRecord, author: Author, writtenAt?: number): void {
-    const wasIdle = !this.data.run && this.data.waking.size === 0;
+    const hadWakingInput = this.data.waking.size > 0;
+    const wasIdle = !this.data.run && !hadWakingInput;
     const events: AgentEvent[] = [];
     const emit = this.onRecord && typeof author === 'string' ? (event: AgentEvent) => events.push(event) : undefined;
     if (!this.data.apply(record, emit)) return;
-    if (wasIdle || record.type === 'run_end') this.busySince = writtenAt;
+    if (!hadWakingInput) this.#wakingSince = writtenAt;
+    if (wasIdle) this.busySince = writtenAt;
+    if (record.type === 'run_end') this.busySince = this.#wakingSince;
     if (record.type === 'reply_start') this.replyAt = this.seq + 1;
     if (MOVES_WAIT.has(record.type)) this.movedAt = this.seq + 1;
     if (claimsRun(record)) this.hasClaim = author !== 'other';

@@ -100,6 +100,30 @@ describe('an outage', () => {
     });
   });
 
+  test('that holds up an abort does not spare the run of input that was given before it', async () => {
+    const d = desk(['Done.', [call('pay')]]);
+    const { line, store } = faulty(d.store);
+    const tools = [d.tool('pay', { execute: never })];
+    const ending = gate();
+    async function append(id, entry) {
+      if (entry.data?.includes('"run_end"')) await ending.promise;
+      return d.store.append(id, entry);
+    }
+    const owner = await d.open({ store: { ...d.store, append }, tools });
+    const cutOff = await d.open({ store, tools });
+    void owner.prompt('First.');
+    await pass(100);
+    await cutOff.steer('Too late for that run.').accepted;
+    line.fault = 'fails';
+    outcome(cutOff.abort());
+    await pass(300);
+    ending.open();
+    await pass(10);
+    line.fault = undefined;
+    await pass(10_000);
+    expect([owner.state.status, cutOff.state.status]).toEqual(['idle', 'idle']);
+  });
+
   test.each(['fails', 'hangs'])('in which the store %s is reported once, and only if it lasts', async (fault) => {
     const d = desk([]);
     const { line, store } = faulty(d.store);
