@@ -138,6 +138,26 @@ test('is done with the result and the events of its own run, when input wakes an
   expect(await agent.waitForIdle()).toMatchObject({ text: 'Other' });
 });
 
+test('fails if the answer of a run that another has overtaken no longer fits its schema', async () => {
+  const tools = [spyTool('pay', { needsApproval: true })];
+  const agent = new Agent({ model: scriptedModel([calls('pay'), '{"n":1}', 'Other']), tools });
+  let isInStock = true;
+  const stop = agent.subscribe(({ type }) => {
+    if (type !== 'agent_end') return;
+    stop();
+    isInStock = false;
+    agent.followUp('More');
+  });
+  const output = z.object({ n: z.number().refine(() => isInStock) });
+  const { actor, ended } = start(fromAgent(agent, { output }), {
+    'agent.approval_request': { actions: assign(({ event }) => event) },
+  });
+  const { context } = await waitFor(actor, (state) => state.context.approvalId);
+  await agent.waitForIdle();
+  await agent.approve(context.approvalId);
+  expect((await ended).error).toMatchObject({ code: 'invalid_output', result: { partialText: '{"n":1}' } });
+});
+
 test('says what its input is when it has none', async () => {
   const actor = createActor(fromAgent(new Agent({ model: scriptedModel([]) })));
   await expect(toPromise(actor.start())).rejects.toThrow('{ prompt }');

@@ -90,17 +90,6 @@ export function resultBehaviours(start: Start, lacks: Lacks): void {
     ]);
   });
 
-  test.skipIf(lacks.toolResult)('takes a toolResult, and holds its details to resultSchema', async () => {
-    const { agent } = await start([calls('ask')], {
-      tools: [askTool({ resultSchema: z.object({ width: z.number() }) })],
-    });
-    await agent.prompt('Go');
-    await expect(agent.respond('ask', toolResult({ content: 'A cat.' }))).rejects.toThrow(/resultSchema/);
-    await agent.respond('ask', toolResult({ content: 'A cat.', details: { width: 3 }, terminate: true }));
-    const { reason, messages } = await agent.waitForIdle();
-    expect([reason, resultsIn(messages)[0].details]).toEqual(['terminated', { width: 3 }]);
-  });
-
   test('a listener can respond, and then the run never suspends', async () => {
     const { agent } = await start([calls(ask('a'), ask('b')), 'Done'], { tools: [askTool()] });
     await agent.subscribe((event) => {
@@ -128,5 +117,17 @@ export function resultBehaviours(start: Start, lacks: Lacks): void {
     expect([reason, resultsIn(messages)[0].outcome]).toEqual(['aborted', 'unknown']);
     expect((await agent.state).pendingResults).toEqual([]);
     expect(await agent.respond('ask', 'Late')).toBe('duplicate');
+  });
+
+  if (lacks.toolResult) return;
+  test('takes a toolResult, and holds its details to resultSchema', async () => {
+    const { agent } = await start([calls('ask')], {
+      tools: [askTool({ resultSchema: z.object({ width: z.number() }) })],
+    });
+    await agent.prompt('Go');
+    await expect(agent.respond('ask', toolResult({ content: 'A cat.' }))).rejects.toThrow(/resultSchema/);
+    await agent.respond('ask', toolResult({ content: 'A cat.', details: { width: 3 }, terminate: true }));
+    const { reason, messages } = await agent.waitForIdle();
+    expect([reason, resultsIn(messages)[0].details]).toEqual(['terminated', { width: 3 }]);
   });
 }
