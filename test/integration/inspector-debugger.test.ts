@@ -70,7 +70,7 @@ describe('a workflow', () => {
     const { pendingApprovals } = await play();
     for (const shown of [page, await opened(trace.text())]) {
       await expectActive(shown, 'workflow', 'helping', 'resolve');
-      expect(await shown.locator('[data-chart]').first().getAttribute('data-chart')).toBe('workflow');
+      await eventually(() => shown.locator('[data-chart]').first().getAttribute('data-chart')).toBe('workflow');
       await expectText(
         shown,
         '.refusal',
@@ -82,7 +82,7 @@ describe('a workflow', () => {
     await agent.approve(pendingApprovals[0].approvalId);
     await expectText(page, '.context', '"refunded": 80');
     await expectActive(page, 'workflow', 'helping', 'diagnose');
-    expect(await page.locator('.refusal').count()).toBe(0);
+    await eventually(() => page.locator('.refusal').count()).toBe(0);
     await agent.waitForIdle();
     agent.reset();
     await expectActive(page, 'workflow', 'identify');
@@ -139,8 +139,8 @@ describe('a stored conversation', () => {
     await expectActive(page, 'run', 'awaiting-approval', 'asking');
     await expectActive(page, 'tool', 'awaiting-approval');
     await expectActive(page, 'workflow', 'acting');
-    expect(await page.locator('[data-bar=approval]').count()).toBe(1);
-    expect(await page.locator('.messages').textContent()).not.toContain('First answer.');
+    await eventually(() => page.locator('[data-bar=approval]').count()).toBe(1);
+    await eventually(() => page.locator('.messages').textContent()).not.toContain('First answer.');
     await page.getByText('2 branches').click();
     await expectText(page, '.branch', 'Parts after 1 messageFirst answer.');
     await photograph(page, 'stored');
@@ -168,7 +168,7 @@ describe('a stored conversation', () => {
     await result;
     await page.locator('.actor').first().click();
     await expectText(page, '.headline', 'Run ended: completed');
-    expect(await textsOf(page, '.message .text')).toEqual(['Go', 'Done.']);
+    await eventually(() => textsOf(page, '.message .text')).toEqual(['Go', 'Done.']);
   });
 
   test('is chosen from the list of a SQLite file, which stays as it is', async () => {
@@ -276,7 +276,7 @@ describe('a breakpoint', () => {
     const { page, inspector } = await watching(agent);
     await expectActive(page, 'agent', 'idle');
     await page.locator('[data-state=streaming]').click();
-    expect(await page.locator('.debugger').isVisible()).toBe(false);
+    await eventually(() => page.locator('.debugger').isVisible()).toBe(false);
     const body = JSON.stringify({ action: 'pause', agent: 1 });
     expect((await fetch(inspector.url.replace('/?', '/control?'), { method: 'POST', body })).status).toBe(405);
     expect((await agent.prompt('Go')).text).toBe('Done.');
@@ -298,20 +298,23 @@ describe('a counterexample', () => {
     const workflow = createMachine({ initial: 'open', states: { open: { meta: { tools: ['deploy'] } } } });
     const options = { tools: [toolThat('deploy', () => 'ok')], workflow };
     const { page, violation } = await counterexample(options, { properties: [approvedFirst('deploy')] });
-    expect(await textsOf(page, '[data-violation] .number')).toEqual([`${violation.trace.length}.`]);
+    await eventually(() => textsOf(page, '[data-violation] .number')).toEqual([`${violation.trace.length}.`]);
     await expectActive(page, 'tool', 'executing');
     await expectActive(page, 'workflow', 'open');
     await photograph(page, 'counterexample');
     await page.locator('[data-step="1"] button').click();
     await expectText(page, '.steps [aria-current]', violation.trace[0]);
-    expect(await page.locator('.call').count()).toBe(0);
+    await eventually(() => page.locator('.call').count()).toBe(0);
   });
 
   test('shows a loop once, as a loop', async () => {
     const options = { tools: [toolThat('poll', () => 'ok')], limits: { turns: Infinity } };
     const { page, violation } = await counterexample(options, { properties: [alwaysStops()] });
-    expect(await textsOf(page, '[data-loop] .words')).toEqual([...violation.cycle.loop, violation.trace.at(-1)]);
-    expect(await page.locator('.note', { hasText: /^\d/ }).count()).toBe(violation.trace.length - 1);
+    await eventually(() => textsOf(page, '[data-loop] .words')).toEqual([
+      ...violation.cycle.loop,
+      violation.trace.at(-1),
+    ]);
+    await eventually(() => page.locator('.note', { hasText: /^\d/ }).count()).toBe(violation.trace.length - 1);
     await photograph(page, 'loop');
   });
 
@@ -325,8 +328,8 @@ describe('a counterexample', () => {
     expect(violation.trace).toContain('The process crashes.');
     await expectText(page, '.messages', 'The process crashed');
     await expectText(page, '.position', 'Run 1 of 1');
-    expect(await page.locator('[data-actor=agent]').count()).toBe(1);
-    expect(await textsOf(page, '.message.user .text')).toHaveLength(1);
+    await eventually(() => page.locator('[data-actor=agent]').count()).toBe(1);
+    await eventually(() => textsOf(page, '.message.user .text')).toHaveLength(1);
     await photograph(page, 'crash');
   });
 });

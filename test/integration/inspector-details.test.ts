@@ -163,7 +163,7 @@ describe('the page’s handling', () => {
     const card = await page.locator('.call').elementHandle();
     for (const isOpen of [true, false, true, false, true]) {
       await page.locator('.call .name').click({ delay: 150 });
-      expect(await card.evaluate(({ open, isConnected }) => [open, isConnected])).toEqual([isOpen, true]);
+      await eventually(() => card.evaluate(({ open, isConnected }) => [open, isConnected])).toEqual([isOpen, true]);
     }
     await expectText(page, '.call .details', '"path": "a.txt"');
     finish.open('ok');
@@ -244,10 +244,10 @@ describe('the page’s handling', () => {
       expect(
         await page.locator('aside .name, .keys span, .position, .sentence, header button').evaluateAll(isCut),
       ).toEqual([]);
-      expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
+      await eventually(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
       for (const colorScheme of ['light', 'dark']) {
         await page.emulateMedia({ colorScheme });
-        expect(await page.evaluate(faintWords)).toEqual([]);
+        await eventually(() => page.evaluate(faintWords)).toEqual([]);
         await photograph(page, `${width}-${colorScheme}`);
       }
       agent.abort();

@@ -71,9 +71,9 @@ describe('a live agent', () => {
     await expectActive(page, 'agent', 'idle');
     await expectActive(page, 'run');
     await expectText(page, '.usage', '1,200 in · 34 out');
-    expect(await page.locator('.queue li').count()).toBe(0);
+    await eventually(() => page.locator('.queue li').count()).toBe(0);
     for (const bar of ['model', 'approval', 'tool'])
-      expect(await page.locator(`[data-bar=${bar}]`).count()).toBeGreaterThan(0);
+      await eventually(() => page.locator(`[data-bar=${bar}]`).count()).toBeGreaterThan(0);
   });
 
   test('can be stepped back through transient states, and one key returns to live', async () => {
@@ -85,14 +85,14 @@ describe('a live agent', () => {
     await page.keyboard.press('Shift+ArrowLeft');
     await page.keyboard.press('Shift+ArrowLeft');
     await expectActive(page, 'run', 'streaming');
-    expect(await page.locator('.messages').textContent()).not.toMatch(/Reading|Done/);
+    await eventually(() => page.locator('.messages').textContent()).not.toMatch(/Reading|Done/);
     await page.keyboard.press('ArrowRight');
     await expectActive(page, 'run', 'replied');
     await expectText(page, '.messages', 'Reading.');
     await page.keyboard.press('ArrowRight');
     await expectActive(page, 'run', 'tool-preflight');
     await expectText(page, '[data-chart=run] .tag.taken', '[hasCallsLeft]');
-    expect(await page.locator('.messages').textContent()).not.toContain('contents');
+    await eventually(() => page.locator('.messages').textContent()).not.toContain('contents');
     await page.keyboard.press('ArrowLeft');
     await expectActive(page, 'run', 'replied');
 
@@ -215,7 +215,7 @@ describe('a live agent', () => {
     await page.locator('.call summary').first().click();
     for (const selector of ['.user .text', '.assistant .text', '.call .code', '.actor .output', '.subject'])
       await expectText(page, selector, markup);
-    expect(await page.evaluate(() => [window.ran, document.querySelectorAll('img, #made').length])).toEqual([
+    await eventually(() => page.evaluate(() => [window.ran, document.querySelectorAll('img, #made').length])).toEqual([
       undefined,
       0,
     ]);
@@ -232,44 +232,48 @@ describe('a live agent', () => {
       page.locator('.messages').evaluate((list) => list.scrollHeight - list.scrollTop - list.clientHeight);
     await agent.prompt('Go');
     await expectText(page, '.messages', 'First.');
-    expect(await below()).toBeLessThan(2);
+    await eventually(() => below()).toBeLessThan(2);
 
     await page.locator('.messages').hover();
     await page.mouse.wheel(0, -300);
     await eventually(below).toBeGreaterThan(200);
     await agent.prompt('Again');
     await expectText(page, '.messages', 'Second.');
-    expect(await below()).toBeGreaterThan(300);
+    await eventually(() => below()).toBeGreaterThan(300);
   });
 
   test('is not shown for a wrong token', async () => {
     const { inspector, page } = await watching(readingAgent());
     expect((await page.goto(`${inspector.url}x`)).status()).toBe(403);
-    expect(await page.locator('body').textContent()).toContain('The token is missing or wrong');
+    await eventually(() => page.locator('body').textContent()).toContain('The token is missing or wrong');
   });
 
   test('has its charts as tabs in a small window, with every name inside its state', async () => {
     const { page } = await watching(readingAgent(), { page: { viewport: { width: 1024, height: 700 } } });
     for (const chart of ['agent', 'run', 'tool']) {
       await page.locator(`[data-chart=${chart}] .heading`).click();
-      const margins = await page.locator(`[data-chart=${chart}] [data-state]`).evaluateAll((states) =>
-        states.map((state) => {
-          const [box, name] = ['.box', 'text'].map((part) => state.querySelector(part).getBoundingClientRect().width);
-          return box - name;
-        }),
-      );
-      expect(Math.min(...margins)).toBeGreaterThan(2);
+      const margins = () =>
+        page.locator(`[data-chart=${chart}] [data-state]`).evaluateAll((states) =>
+          states.map((state) => {
+            const [box, name] = ['.box', 'text'].map((part) => state.querySelector(part).getBoundingClientRect().width);
+            return box - name;
+          }),
+        );
+      // The page draws in its next frame, and until then the chart is hidden.
+      await eventually(async () => Math.min(...(await margins()))).toBeGreaterThan(2);
     }
-    expect(await page.evaluate(() => [document.body.scrollWidth, document.body.scrollHeight])).toEqual([1024, 700]);
+    await eventually(() => page.evaluate(() => [document.body.scrollWidth, document.body.scrollHeight])).toEqual([
+      1024, 700,
+    ]);
   });
 
   test('follows the system’s theme until the user switches it', async () => {
     const { page } = await watching(readingAgent(), { page: { colorScheme: 'dark' } });
     const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
-    expect(await background()).toBe('rgb(18, 21, 28)');
+    await eventually(() => background()).toBe('rgb(18, 21, 28)');
     await page.getByRole('button', { name: 'Switch theme' }).click();
     await page.reload();
-    expect(await background()).toBe('rgb(255, 255, 255)');
+    await eventually(() => background()).toBe('rgb(255, 255, 255)');
   });
 });
 

@@ -134,7 +134,7 @@ export function queueBehaviours(start: Start, lacks: Lacks): void {
   });
 
   test('rule 10: input between a prompt and its abort stays queued, and does not go before that prompt', async () => {
-    const { agent } = await start([{ text: 'Hello', delayMs: 2_000 }]);
+    const { agent } = await start([{ text: 'Hello', delayMs: 60_000 }]);
     const run = agent.prompt('First');
     const ticket = agent.followUp('Second');
     await agent.abort();
@@ -145,7 +145,7 @@ export function queueBehaviours(start: Start, lacks: Lacks): void {
   });
 
   test('rule 9: an abort right after continue() ends that run', async () => {
-    const { agent } = await start([{ text: 'Hello', delayMs: 2_000 }]);
+    const { agent } = await start([{ text: 'Hello', delayMs: 60_000 }]);
     await queue(agent, 'steer', 'Hi', { wake: false });
     const run = agent.continue();
     await agent.abort();
