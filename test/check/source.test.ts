@@ -1,9 +1,15 @@
 // What is found by following the user's functions, with the real values of their closures.
 
+import assert from 'node:assert';
+import crypto from 'node:crypto';
+import fs from 'node:fs';
+import timers from 'node:timers/promises';
 import { runInThisContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { codeOfSchema } from '../../src/check/code/schemas.ts';
+import { sharedBy } from '../../src/check/code/module-names.ts';
+import { parseSource } from '../../src/check/code/syntax.ts';
 import { UserCode } from '../../src/check/code/user-code.ts';
 
 const STATE = `
@@ -16,12 +22,19 @@ const STATE = `
   const shop = { limit: 100, refunds: 0, refund() { this.refunds++; } };
   const open = () => { isOpen = true; }, mayPass = () => isOpen, wrap = (inner) => (...args) => inner?.(...args);
   const mark = (object) => { object.isAdmin = true; }, note = (entry) => { log.push(entry); };
+  const trail = { entries: [], log(entry) { this.entries.push(entry); }, info: () => ({ isOpen }) };
+  const child = new (class extends class { go() { this.isGone = true; } } { go() { super.go(); } })();
+  const desk = new (class { shop = shop; isIn = false; enter = () => { this.isIn = true; };
+    mayEnter() { return this.isIn; } hasRefunded = () => this.shop.refunds > 0; })();
+  const passOn = (from, key) => ({ get open() { return from[key]; } }), compiled = passOn({ get open() { return open; } }, 'open');
   const requireOpen = () => { if (!isOpen) throw new Error('Closed.'); };
 `;
 
 /** From text, so that no build step renames anything. The helpers count only as far as these two call them. */
 function codeFor(execute: string, hook = '() => {}') {
-  const made = runInThisContext(`(schema) => { ${STATE} return [${execute}, ${hook}, context]; }`)(z.object({}));
+  const made = runInThisContext(
+    `(schema, assert, crypto, fs, timers) => { ${STATE} return [${execute}, ${hook}, context]; }`,
+  )(z.object({}), assert, crypto, fs, timers);
   const tool = { name: 'x', description: 'x', execute: made[0] };
   return {
     code: new UserCode([{ beforeToolCall: made[1], context: made[2] }], [tool]),
@@ -39,6 +52,13 @@ test.each([
   ['() => { isOpen = true; }', '() => !isOpen'],
   ['() => { process.env.STAGE = "live"; }', '() => process.env.STAGE'],
   ['(args) => { ({ isOpen } = args); }', '() => isOpen'],
+  ['() => trail.log("in")', '() => trail.entries.length > 0'],
+  ['() => open()', '() => trail.info().isOpen'],
+  ['() => child.go()', '() => child.isGone'],
+  ['() => shop.refund()', 'desk.hasRefunded'],
+  ['() => compiled.open()', '() => isOpen'],
+  ['() => open()', '() => { assert(isOpen); }'],
+  ['() => { user = "{}"; }', '() => { try { decodeURI(user); } catch { return { block: true }; } }'],
   ['() => paid++', '() => paid > 2'],
   ['() => roles.add("admin")', '() => [...roles].length'],
   ['() => roles.add("admin")', '() => roles.size > 0'],
@@ -71,6 +91,8 @@ test.each([
   ['() => note("ran")', '({ toolCall }) => { note({ at: Date.now(), id: toolCall.id }); }'],
   ['() => { logger.info("ran"); }', '({ args }) => args.n > 1 && logger.info(args)'],
   ['() => shop.refund()', '({ args }) => args.amount > shop.limit'],
+  ['() => trail.log("ran")', '() => { trail.log("asked"); }'],
+  ['() => {}', '() => { try { fs.appendFileSync("log", ""); } catch (error) { console.error(error); } }'],
   ['() => { paid++; }', '() => { paid += 1; }'],
   ['() => { let paid = 0; paid += 1; }', '() => paid > 1'],
   ['() => { isOpen = true; }', '() => ({ isOpen: true })'],
@@ -84,6 +106,10 @@ test.each([
 test.each([
   ['() => Date.now() > 5', 'the clock'],
   ['() => new Date().getHours() < 9', 'the clock'],
+  ['() => crypto.randomInt(9) === 0', 'a random number'],
+  ['() => fs.promises.stat("a").then(() => true, () => false)', 'the file system'],
+  ['async () => (await timers.setImmediate(1)) > 0', 'a service'],
+  ['async () => (await timers.setImmediate`select`).length > 0', 'a service'],
   ['() => Math.random() < 0.5', 'a random number'],
   ['async () => (await fetch("http://127.0.0.1")).ok', 'a service'],
   ['() => mayPass()', '"isOpen", which another function changes'],
@@ -104,6 +130,15 @@ test.each([
 ])('whether %s may call update', (source, expected) => {
   const { code, tool } = codeFor(source);
   expect(code.mayCallUpdate(tool)).toBe(expected);
+});
+
+test("a method reads what a tool's arrow function changes in the same object", () => {
+  expect(causeOf('desk.enter', '() => desk.mayEnter()')).toContain('isIn');
+});
+
+test('a variable is known between modules by the name of its export', () => {
+  const source = 'import { a as b } from "x"; export let c; let d, e; export { d as f };';
+  expect(Object.fromEntries(sharedBy(parseSource(source)!))).toEqual({ b: 'a', c: 'c', d: 'f' });
 });
 
 test("the user's functions in a schema are found, and none of the library's", () => {

@@ -6,7 +6,9 @@ import {
   ANY,
   Box,
   cached,
+  EXPORTS,
   Given,
+  HELD_BY_SELF,
   isReal,
   NOTHING,
   only,
@@ -16,6 +18,7 @@ import {
   sourcesOf,
   unboxed,
   union,
+  UnknownSelf,
 } from './values.ts';
 import type { Values } from './values.ts';
 
@@ -26,17 +29,24 @@ const MOST_PATHS = 100;
 
 /** A variable of a closure that was read, by the function with these insides. */
 export interface Captured {
+  /** As the function spells it. */
+  name: string;
   place: Place;
   value: unknown;
   insides: Insides;
 }
 
-function descriptorOf(object: object, key: string): PropertyDescriptor | undefined {
+export function descriptorOf(object: object, key: string): PropertyDescriptor | undefined {
   for (let at: object | null = object; at; at = Reflect.getPrototypeOf(at)) {
     const field = Reflect.getOwnPropertyDescriptor(at, key);
     if (field) return field;
   }
   return undefined;
+}
+
+export function prototypesOf(object: object): object[] {
+  const prototype = Reflect.getPrototypeOf(object);
+  return prototype ? [prototype, ...prototypesOf(prototype)] : [];
 }
 
 function entriesOf(object: object): unknown[] {
@@ -55,7 +65,7 @@ const pathInto = (path: string, key: string): string => [...path.split('.', 2).f
 
 export class Effects {
   /** All that its answer, or the way that it takes, depends on. */
-  readonly decisive = new Set<unknown>();
+  decisive = new Set<unknown>();
   readonly changed = new Set<Place>();
   /** Paths in what it is given: those that it changes, and those that it gives to code which was not followed. */
   readonly changedGiven = new Set<string>();
@@ -65,6 +75,9 @@ export class Effects {
   /** By a path in what it is given, the strings, numbers and patterns that it compares that with. */
   readonly compared = new Map<string, Set<unknown>>();
   readonly captured = new Map<Place, Captured>();
+  /** The real `this` of each method that reads it, and the ids of the scripts in which an arrow function does. */
+  readonly selves = new Map<object, Captured>();
+  readonly scriptsOfArrows = new Set<string | undefined>();
   /** The user's real functions that it may call, and itself, each with the id of its script. */
   readonly reached = new Map<object, string>();
   /** A box has more in it than when the code that reads it was last followed. */
@@ -133,14 +146,16 @@ export class Effects {
       return this.given(this.#given.size < MOST_PATHS || this.#given.has(inner) || !path ? inner : path);
     };
     const inReal = (object: object): Values => {
-      const place = this.place(object, key);
+      const place = this.place(key !== ANY && types.isModuleNamespaceObject(object) ? EXPORTS : object, key);
       if (key === ANY) return this.found(place, entriesOf(object));
       if (key.startsWith('#')) return this.found(place, [privateField(object, key)]);
       const field: { get?: unknown; value?: unknown } | undefined = descriptorOf(object, key);
       // An array's length changes with its entries, and a write to those is one to any key.
       return this.found(place, field?.get ? callGetter(field.get, object) : [field?.value]);
     };
+    const isHeldBySelf = only(Place, objects).some(({ owner }) => UnknownSelf.has(owner));
     return union(
+      isHeldBySelf && key !== ANY ? [this.place(HELD_BY_SELF, key)] : [],
       only(Place, objects),
       only(Outside, objects),
       ...only(Box, objects).map(({ holds }) => holds),
@@ -152,6 +167,8 @@ export class Effects {
   set(objects: Values, key: string, values: Values): void {
     for (const box of only(Box, objects)) this.fill(box, values);
     for (const object of realObjectsIn(objects)) this.changed.add(this.place(object, key));
+    if (key !== ANY && only(Place, objects).some(({ owner }) => UnknownSelf.has(owner)))
+      this.changed.add(this.place(HELD_BY_SELF, key));
     // A box, or an object of the program's, that was only looked up by something given is not that thing.
     if (only(Box, objects).length > 0 || only(Place, objects).length > 0) return;
     for (const { path } of only(Given, objects)) {

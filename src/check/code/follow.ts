@@ -1,31 +1,44 @@
 // Follows a function through its source without running it, into the functions that it calls, with the real values of
 // the variables that they close over. It takes every branch, and goes round until nothing new turns up.
 
-import type { AnyNode, CallExpression, MemberExpression, NewExpression } from 'acorn';
+import type { AnyNode, CallExpression, MemberExpression, NewExpression, TaggedTemplateExpression } from 'acorn';
 import { insidesOf, isOfLibrary, type Insides } from './closures.ts';
-import { Effects } from './effects.ts';
+import { Effects, prototypesOf } from './effects.ts';
 import { supposeCall } from './library-calls.ts';
-import { childrenOf, declaredIn, keyOf, nameOfCallee, treeOf, type Code } from './syntax.ts';
-import { ANY, Box, cached, Closure, Given, NOTHING, only, Place, realObjectsIn, sourcesOf, union } from './values.ts';
+import { sharedNameOf } from './module-names.ts';
+import { childrenOf, declaredIn, keyOf, nameOfCallee, nodesIn, treeOf, type Code } from './syntax.ts';
+import {
+  ANY,
+  Box,
+  boxOf,
+  cached,
+  Closure,
+  EXPORTS,
+  Given,
+  newScope,
+  NOTHING,
+  only,
+  Place,
+  realObjectsIn,
+  sourcesOf,
+  union,
+  UnknownSelf,
+} from './values.ts';
 import type { Scope, Values } from './values.ts';
 
-/** To log is to change nothing, and to decide nothing. */
+/** A call of one of these decides nothing, but by its answer. A library's changes nothing either. */
 const LOGGING = ['log', 'info', 'warn', 'error', 'debug', 'trace'];
 /** In values of expressions, for one function. That takes a fraction of a second. */
 const MOST_WORK = 200_000;
 /** Of a table that is looked up by something given. */
 const MOST_KEYS = 10;
 const HAS_EFFECT = /^(Call|Assignment|Update|Sequence|Await)/;
+const CHANGES_COURSE = /^(Return|Throw|Break|Continue|Assignment)/;
 /** No variable can have these names. */
 const SELF = 'this';
 const RETURNED = 'return';
 /** By the id of a script. */
 const SELVES = new Map<string | undefined, object>();
-
-/** Like a library's object, it may keep anything, and any of its methods may look at all of that. */
-class UnknownSelf {
-  readonly isUnknown = true;
-}
 
 interface Site {
   node: AnyNode;
@@ -42,24 +55,16 @@ export interface Setting {
   known: ReadonlyMap<string, readonly unknown[]>;
 }
 
-function boxOf(name: string, scope: Scope | undefined): Box | undefined {
-  return scope && (scope.variables.get(name) ?? boxOf(name, scope.outer));
-}
-
-const newScope = (names: readonly string[], outer: Scope | undefined, insides: Insides): Scope => ({
-  variables: new Map(names.map((name) => [name, new Box()])),
-  outer,
-  insides,
-  made: new Map(),
-});
-
 class Follower {
   readonly effects: Effects;
   readonly #home: Insides;
   readonly #insides = new Map<object, Insides>();
   /** For each function, a scope for each place that calls it. */
   readonly #frames = new Map<object, Map<AnyNode, Scope>>();
-  readonly #followed = new Set<Scope>();
+  #followed = new Set<Scope>();
+  /** Within a `try` whose outcome matters, so that whether a call throws decides something. */
+  #isTrying = false;
+  readonly #logging = new Set<AnyNode>();
   #work = 0;
 
   constructor(code: object, { self, parameters, known }: Setting) {
@@ -122,7 +127,30 @@ class Follower {
       const followed = union(own, only(Closure, callbacks));
       return followed.size > 0 ? this.#call(followed, NOTHING, items, { node, scope }) : NOTHING;
     };
-    return supposeCall({ callees, name, self, args, isAwaited, result, callBack }, this.effects);
+    const answer = supposeCall({ callees, name, self, args, isAwaited, result, callBack }, this.effects);
+    if (this.#isTrying) this.effects.decide(answer);
+    return answer;
+  }
+
+  /** What a logger's own code turns on matters only if it gives an answer. */
+  #log(callees: Values, self: Values, args: readonly Values[], site: Site): Values {
+    const own = realObjectsIn(callees).filter((code) => typeof code === 'function' && this.#treeToFollow(code));
+    const { decisive } = this.effects;
+    const followed = this.#followed;
+    // A logger that calls itself is followed once.
+    if (own.length === 0 || this.#logging.has(site.node)) return NOTHING;
+    const ofLogger = new Set<unknown>();
+    this.#logging.add(site.node);
+    this.effects.decisive = ofLogger;
+    this.#followed = new Set();
+    try {
+      const answer = this.#call(new Set(own), self, args, site);
+      return answer.size > 0 ? union(answer, ofLogger) : NOTHING;
+    } finally {
+      this.#logging.delete(site.node);
+      this.effects.decisive = decisive;
+      this.#followed = followed;
+    }
   }
 
   #enter(callee: object, code: Code, outer: Scope, self: Values, args: readonly Values[], { node }: Site): Values {
@@ -149,18 +177,26 @@ class Follower {
     return new Set([box]);
   }
 
-  /** A variable from outside the function. Modules share theirs by name, and a closure's is known by its neighbours. */
+  /** A variable from outside the function. An exported one is known by its name, and a closure's by its neighbours. */
   #outer(name: string, { insides }: Scope): { place: Place; value: unknown } {
     const scope = insides.scopes.find(({ variables }) => Object.hasOwn(variables, name));
     if (!scope) return { place: this.effects.place(globalThis, name), value: Reflect.get(globalThis, name) };
-    const owner = scope.isOfModule ? '' : Object.keys(scope.variables).join();
-    const variable = { place: this.effects.place(owner, name), value: scope.variables[name] };
-    this.effects.captured.set(variable.place, { ...variable, insides });
+    const scriptId = insides.location?.scriptId as string;
+    const shared = scope.isOfModule ? sharedNameOf(name, scriptId) : undefined;
+    const owner = scope.isOfModule ? scriptId : Object.keys(scope.variables).join();
+    const place = shared ? this.effects.place(EXPORTS, shared) : this.effects.place(owner, name);
+    const variable = { place, value: scope.variables[name] };
+    this.effects.captured.set(place, { ...variable, name, insides });
     return variable;
   }
 
   #read(name: string, scope: Scope): Values {
     const box = boxOf(name, scope);
+    if (box && name === SELF) {
+      const place = this.effects.place(SELF, SELF);
+      for (const value of realObjectsIn(box.holds))
+        this.effects.selves.set(value, { name, place, value, insides: scope.insides });
+    }
     if (box) return new Set(box.holds);
     if (name === SELF) return this.#selfOfArrow(scope);
     const { place, value } = this.#outer(name, scope);
@@ -170,8 +206,9 @@ class Follower {
   /** V8 does not show the `this` that an arrow function closes over, so one object stands for all in its file. */
   #selfOfArrow({ insides }: Scope): Values {
     const self = cached(SELVES, insides.location?.scriptId, () => new UnknownSelf());
-    const place = this.effects.place('', SELF);
-    this.effects.captured.set(place, { place, value: self, insides });
+    const place = this.effects.place(SELF, SELF);
+    this.effects.captured.set(place, { name: SELF, place, value: self, insides });
+    this.effects.scriptsOfArrows.add(insides.location?.scriptId);
     return this.effects.found(place, [self]);
   }
 
@@ -218,17 +255,24 @@ class Follower {
 
   #member(node: MemberExpression, objects: Values, scope: Scope): Values {
     const key = keyOf(node.property, node.computed);
-    const values = this.#get(objects, key, node, scope);
+    const holders = node.object.type === 'Super' ? union(...realObjectsIn(objects).map(prototypesOf)) : objects;
+    const values = this.#get(holders, key, node, scope);
     if (key !== undefined) return values;
-    const index = sourcesOf(this.#value(node.property, scope));
+    const keys = this.#value(node.property, scope);
+    const index = sourcesOf(keys);
+    // CommonJS that was compiled from a module passes each export on by a getter, `() => from[key]`.
+    const isCaptured = node.property.type === 'Identifier' && !boxOf(node.property.name, scope);
+    const named = [...(isCaptured ? keys : [])].filter((one) => typeof one === 'string');
     const tables = realObjectsIn(objects).filter((object) => !(Symbol.iterator in object));
     this.effects.compare(union(index, ...tables.map((table) => Object.keys(table).slice(0, MOST_KEYS))));
-    return union(values, index);
+    return union(values, index, ...named.map((one) => this.#get(holders, one, node, scope)));
   }
 
-  #callAt(node: CallExpression | NewExpression, scope: Scope, isAwaited = false): Values {
-    const { callee } = node;
-    const args = node.arguments.map((arg) => this.#value(arg, scope));
+  #callAt(node: CallExpression | NewExpression | TaggedTemplateExpression, scope: Scope, isAwaited = false): Values {
+    const isTagged = node.type === 'TaggedTemplateExpression';
+    const callee = isTagged ? node.tag : node.callee;
+    const written = isTagged ? [node.quasi, ...node.quasi.expressions] : node.arguments;
+    const args = written.map((arg) => this.#value(arg, scope));
     const site = { node, scope, name: nameOfCallee(callee), isAwaited };
     if (callee.type !== 'MemberExpression' || node.type === 'NewExpression') {
       const callees = this.#value(callee, scope);
@@ -243,8 +287,8 @@ class Follower {
       const answer = this.#call(self, bound, site.name === 'apply' ? [spread, spread, spread] : rest, site);
       return union(answer, site.name === 'bind' ? self : []);
     }
-    if (site.name && LOGGING.includes(site.name) && !self.has(Math)) return NOTHING;
     const callees = this.#member(callee, self, scope);
+    if (LOGGING.includes(site.name ?? '') && !self.has(Math)) return this.#log(callees, self, args, site);
     // A method of something given is a look into it, and its answer is worked out from that thing.
     for (const method of only(Given, callees)) this.effects.methods.add(method.path);
     return union(this.#call(callees, self, args, site), only(Place, callees));
@@ -299,13 +343,13 @@ class Follower {
         return this.#member(node, this.#value(node.object, scope), scope);
       case 'CallExpression':
       case 'NewExpression':
+      case 'TaggedTemplateExpression':
         return this.#callAt(node, scope);
       case 'AwaitExpression':
-        return node.argument.type === 'CallExpression'
+        return node.argument.type === 'CallExpression' || node.argument.type === 'TaggedTemplateExpression'
           ? this.#callAt(node.argument, scope, true)
           : this.#all(node, scope);
       case 'ChainExpression':
-      case 'TaggedTemplateExpression':
         return this.#all(node, scope);
       case 'SequenceExpression':
         return node.expressions.map((part) => this.#value(part, scope)).at(-1) as Values;
@@ -360,6 +404,14 @@ class Follower {
         effects.decide(entries);
         this.#assign(node.left, entries, scope);
         this.#value(node.body, scope);
+        return;
+      }
+      case 'TryStatement': {
+        const wasTrying = this.#isTrying;
+        this.#isTrying ||= Boolean(node.handler) && [...nodesIn(node)].some(({ type }) => CHANGES_COURSE.test(type));
+        this.#value(node.block, scope);
+        this.#isTrying = wasTrying;
+        for (const part of [node.handler, node.finalizer]) if (part) this.#value(part, scope);
         return;
       }
       case 'SwitchStatement': {

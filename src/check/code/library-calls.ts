@@ -1,9 +1,11 @@
 // What is supposed of a call that is not followed: one of native code, of Node's or of a package's.
 
 import childProcess from 'node:child_process';
+import crypto from 'node:crypto';
 import fs from 'node:fs';
 import { types } from 'node:util';
 import type { Effects } from './effects.ts';
+import { sourceOf } from './syntax.ts';
 import {
   ANY,
   Box,
@@ -13,6 +15,7 @@ import {
   NOTHING,
   only,
   Outside,
+  Place,
   realObjectsIn,
   sourcesOf,
   unboxed,
@@ -23,6 +26,9 @@ import type { Values } from './values.ts';
 /** The methods by which arrays, sets and maps change. */
 export const CHANGING = 'add set delete clear push pop shift unshift splice sort reverse fill copyWithin'.split(' ');
 const COMPARING = 'includes has startsWith endsWith indexOf test exec match search'.split(' ');
+/** These are called to see whether they throw. */
+const ASSERTING = /^(assert\w*|invariant|ok|equal|strictEqual|parse(Async)?|access(Sync)?)$/;
+const GETTER_OF_PROMISES: unknown = Reflect.get(Reflect.getOwnPropertyDescriptor(fs, 'promises') ?? {}, 'get');
 /** These functions of `Object` and `Reflect` change their first argument. */
 const CHANGING_FIRST = new Set<unknown>([
   Object.assign,
@@ -44,6 +50,7 @@ const OUTSIDE = new Map<unknown, Outside>([
   [Reflect.get(process.hrtime, 'bigint'), CLOCK],
   [Reflect.get(process, 'uptime'), CLOCK],
   [Math.random, CHANCE],
+  ...[crypto.randomInt, crypto.randomBytes, crypto.randomUUID].map((draw) => [draw, CHANCE] as const),
   [fetch, SERVICE],
   ...[fs, fs.promises, childProcess]
     .flatMap((module) => Object.values(Object.getOwnPropertyDescriptors(module)) as PropertyDescriptor[])
@@ -73,10 +80,21 @@ function mayRemember(object: object): boolean {
   return typeof object !== 'function' && !isPlain && !isConstant && !isCollection(object);
 }
 
-function outsideOf({ callees, args, isAwaited, self }: LibraryCall): Outside[] {
+/** A client's method, a query that was built from a client, or a package's own function, such as `axios.get`. */
+function asksService({ callees, isAwaited, self }: LibraryCall): boolean {
+  const receivers = realObjectsIn(self);
+  if (receivers.some((object) => '~standard' in object)) return false;
+  const ofPackages = realObjectsIn(callees).filter((code) => !sourceOf(code).includes('[native code]'));
+  if (!isAwaited) return ofPackages.some(types.isAsyncFunction);
+  const asked = only(Place, sourcesOf(self)).flatMap(({ owner, key }) => (key === ANY ? [owner] : []));
+  return ofPackages.length > 0 || realObjectsIn(union(receivers, asked)).some(mayRemember);
+}
+
+function outsideOf(call: LibraryCall): Outside[] {
+  const { callees, args } = call;
   const known = [...callees].flatMap((callee) => OUTSIDE.get(callee) ?? []);
   if (callees.has(Date) && args.length === 0) known.push(CLOCK);
-  return known.length === 0 && isAwaited && realObjectsIn(self).some(mayRemember) ? [SERVICE] : known;
+  return known.length === 0 && asksService(call) ? [SERVICE] : known;
 }
 
 function supposeChanges({ callees, name = '', self, args }: LibraryCall, effects: Effects): void {
@@ -97,6 +115,7 @@ const thingsIn = (values: Values): Values => union(realObjectsIn(values), only(B
 /** Notes what the call may change, and gives what it may answer. */
 export function supposeCall(call: LibraryCall, effects: Effects): Values {
   const { name = '', self, args, result, callBack } = call;
+  if (GETTER_OF_PROMISES && call.callees.has(GETTER_OF_PROMISES)) return new Set([fs.promises]);
   supposeChanges(call, effects);
   const given = union(...args);
   const receivers = realObjectsIn(self);
@@ -110,6 +129,7 @@ export function supposeCall(call: LibraryCall, effects: Effects): Values {
   const answers = callBack(new Set([...unboxed(given)].filter(isFunction)), [inputs, inputs]);
   const clients = receivers.filter(mayRemember).map((client) => effects.place(client, ANY));
   const sources = union(sourcesOf(union(inputs, answers)), clients, outsideOf(call));
+  if (ASSERTING.test(name)) effects.decide(sources);
   if (COMPARING.includes(name)) {
     effects.compare(union(entries, self, given));
     return sources;

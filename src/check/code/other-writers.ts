@@ -57,14 +57,14 @@ function changesIn(program: AnyNode): Change[] {
 const changesOfScripts = new Map<string, Change[]>();
 
 /** The places at or in a variable that such a function changes. */
-export function changedElsewhere({ place, value, insides: { location } }: Captured): Place[] {
+export function changedElsewhere({ name: variable, place, value, insides: { location } }: Captured): Place[] {
   if (!location) return [];
   const source = sourceOfScript(location.scriptId);
   const changes = cached(changesOfScripts, location.scriptId, () => {
     const program = parseSource(source);
     return program ? changesIn(program) : [];
   });
-  const named = changes.filter(({ name }) => name === place.key);
+  const named = changes.filter(({ name }) => name === variable);
   const offset = named.length > 0 ? offsetOf(location, source) : 0;
   const surrounds = ({ start, end }: AnyNode): boolean => start < offset && offset < end;
   // The function that made the reader has done its part.

@@ -63,7 +63,7 @@ export function targetsOf(pattern: AnyNode): AnyNode[] {
 const namesOf = (pattern: AnyNode | null | undefined): string[] =>
   (pattern ? targetsOf(pattern) : []).flatMap((target) => (target.type === 'Identifier' ? target.name : []));
 
-function declaredBy(statement: AnyNode): string[] {
+export function declaredBy(statement: AnyNode): string[] {
   if (statement.type === 'VariableDeclaration') return statement.declarations.flatMap(({ id }) => namesOf(id));
   if (statement.type === 'FunctionDeclaration' || statement.type === 'ClassDeclaration') return namesOf(statement.id);
   const isWrapper = statement.type === 'ExportNamedDeclaration' || statement.type === 'SwitchCase';

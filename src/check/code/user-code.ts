@@ -5,10 +5,10 @@ import type { Tool, ToolContext } from '../../kernel/tools/tool.ts';
 import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
 import { codeOf } from '../subject/workflow-traits.ts';
 import { sourceOfScript } from './closures.ts';
-import type { Effects } from './effects.ts';
+import { descriptorOf, type Effects } from './effects.ts';
 import { effectsOf } from './follow.ts';
 import { changedElsewhere } from './other-writers.ts';
-import { ANY, cached, HIDDEN, type Place } from './values.ts';
+import { ANY, cached, HELD_BY_SELF, HIDDEN, type Place } from './values.ts';
 
 /** Why a function's answer in a check may not be its answer in a real run. */
 export interface Dependence {
@@ -32,8 +32,10 @@ const WITH_ARGUMENTS = ['args', ''];
 const NO_VALUES = new Map<string, unknown[]>();
 const ADVICE = "keep that state in a workflow's context";
 
-const overlap = (read: Place, written: Place): boolean =>
-  read.owner === written.owner && (read.key === written.key || read.key === ANY || written.key === ANY);
+function overlap(read: Place, written: Place): boolean {
+  if (read.owner === HELD_BY_SELF || written.owner === HELD_BY_SELF) return read.key === written.key;
+  return read.owner === written.owner && (read.key === written.key || read.key === ANY || written.key === ANY);
+}
 
 const isOfArguments = (path: string): boolean => /^args(\.|$)/.test(path);
 
@@ -74,7 +76,7 @@ export class UserCode {
     return cached(this.#dependences, code, () => this.#findDependence(this.#effectsOf(code)));
   }
 
-  #findDependence({ reads, outside, captured }: Effects): Dependence | undefined {
+  #findDependence({ reads, outside, captured, selves }: Effects): Dependence | undefined {
     const readOf = (changed: Iterable<Place>): Place | undefined =>
       reads.find((read) => [...changed].some((written) => overlap(read, written)));
     for (const isRun of [false, true])
@@ -85,8 +87,19 @@ export class UserCode {
       }
     if (outside)
       return { cause: `${outside}, which can be anything: let a tool or an event tell a workflow`, on: 'outside' };
-    const read = readOf(reads.flatMap((place) => captured.get(place) ?? []).flatMap(changedElsewhere));
+    // The `this` of a tool's arrow function may be that of a method in the same file.
+    const shared = [...selves.values()].filter(({ insides }) =>
+      this.#writers.some(({ isRun, effects }) => !isRun && effects.scriptsOfArrows.has(insides.location?.scriptId)),
+    );
+    const read = readOf([...reads.flatMap((place) => captured.get(place) ?? []), ...shared].flatMap(changedElsewhere));
     return read && { cause: `"${read.name}", which another function changes: ${ADVICE}`, on: 'unrun' };
+  }
+
+  /** Of the getter that gives this field, if one does. A check reads the field once. */
+  dependenceOfField(object: object, key: string): Dependence | undefined {
+    const getter: unknown = Reflect.get(descriptorOf(object, key) ?? {}, 'get');
+    if (!getter) return undefined;
+    return this.#findDependence(effectsOf(getter, { self: object, parameters: [], known: NO_VALUES }));
   }
 
   /** The paths in what it is given that its answer depends on, such as `toolCall.id`. */

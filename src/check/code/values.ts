@@ -21,6 +21,9 @@ export const ANY = '*';
 /** In place of a key: what a library keeps in an object, and only its own methods look at. */
 export const HIDDEN = '(hidden)';
 
+/** In place of an owner: the variables that modules export and import. */
+export const EXPORTS = '';
+
 abstract class Supposed {
   readonly #mark = true;
 
@@ -80,6 +83,17 @@ export interface Scope {
   readonly made: Map<object, unknown>;
 }
 
+export function boxOf(name: string, scope: Scope | undefined): Box | undefined {
+  return scope && (scope.variables.get(name) ?? boxOf(name, scope.outer));
+}
+
+export const newScope = (names: readonly string[], outer: Scope | undefined, insides: Insides): Scope => ({
+  variables: new Map(names.map((name) => [name, new Box()])),
+  outer,
+  insides,
+  made: new Map(),
+});
+
 /** A function that the code makes for itself. */
 export class Closure extends Supposed {
   readonly code: Code;
@@ -91,6 +105,18 @@ export class Closure extends Supposed {
     this.scope = scope;
   }
 }
+
+/** The `this` of an arrow function. Like a library's object, it may keep anything, and any method may look at that. */
+export class UnknownSelf {
+  readonly #mark = true;
+
+  static has(value: unknown): boolean {
+    return isReference(value) && #mark in value && value.#mark;
+  }
+}
+
+/** In place of an owner: an object that such a `this` holds, which may be any. */
+export const HELD_BY_SELF = '(held by this)';
 
 export const isReal = (value: unknown): boolean => !Supposed.has(value);
 

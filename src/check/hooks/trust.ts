@@ -54,6 +54,8 @@ export class HookTrust {
   readonly learned = new Set<string>();
   /** Why the arguments that `execute` gets may be other than those that were explored. */
   unsureArguments: string | undefined;
+  /** Why a tool's `needsApproval` may be other than it was when the check read it. */
+  unsureApproval: string | undefined;
   /** A hook has looked at arguments as the model wrote them. */
   readsRawArguments = false;
   readonly #sharing = new Map<string, string>();
@@ -77,6 +79,10 @@ export class HookTrust {
       if (on === 'unrun') this.#sharing.set(name, `${name} reads ${cause}`);
       const unknown = on === 'outside' ? cause : madeUpAmong(userCode.decisivePathsOf(code));
       if (unknown) this.#unsure.set(name, `${name} reads ${unknown}`);
+    }
+    for (const tool of tools) {
+      const cause = userCode.dependenceOfField(tool, 'needsApproval')?.cause;
+      if (cause) this.unsureApproval ??= `the getter of needsApproval of ${tool.name} reads ${cause}`;
     }
     this.#assignsArguments = userCode.changesArguments(hooks.beforeToolCall);
     const changing = tools.find((tool) => userCode.changesArguments(Reflect.get(tool, 'execute')));

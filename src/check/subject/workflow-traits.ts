@@ -76,9 +76,9 @@ function raisedBy({ machine }: Workflow): string[] {
 
 const NOT_OF_THE_APPLICATION = /^(?:call|result|failure|xstate)\.|^(?:user\.(?:message|\*)|history\.changed|\*)$/;
 
-/** The events that it has transitions for, that only the application can send, and that are none of `events`. */
+/** The events that it has transitions for, that the application may send, and that are none of `events`. One that it raises is taken as its own only if `events` says what the application sends. */
 export function eventsMissingFrom(events: readonly ApplicationEvent[], workflow: Workflow, code: UserCode): string[] {
-  const sent = [...events.map(({ type }) => type), ...raisedBy(workflow)];
+  const sent = [...events.map(({ type }) => type), ...(events.length > 0 ? raisedBy(workflow) : [])];
   const isSent = (awaited: string): boolean =>
     sent.some((type) => (awaited.endsWith('.*') ? `${type}.`.startsWith(awaited.slice(0, -1)) : type === awaited));
   // Behind a `*`, it is a guard or an action that names the event.

@@ -24,6 +24,9 @@ import {
   readsUnknownWords,
   toolsAllowedBy,
   unsentEvents,
+  readsRawArguments,
+  uneditedApproval,
+  unsureApproval,
   unsureArguments,
   untakenGuard,
 } from './vacuity.ts';
@@ -52,6 +55,8 @@ const holdsUnless = (cause: string | undefined): Judgement => (cause ? incomplet
 /** What keeps any search that found no run from showing that there is none. */
 const doubtOf = (proof: Unreachable, family: Family): string | undefined =>
   unsureArguments(family) ??
+  unsureApproval(family) ??
+  uneditedApproval(proof, family) ??
   unsentEvents(proof, family) ??
   onesidedGuard(proof, family) ??
   untakenGuard(proof, family) ??
@@ -239,10 +244,13 @@ export function claimOf(property: Property, evidence: Evidence): Claim {
     case 'canRun':
       return sometimes(name, starts(property.tool), `No run starts ${property.tool}.`);
     case 'invariant':
-      return never(name, breachOfInvariant(property), (proof, family) => {
+      return never(name, breachOfInvariant(property), async (proof, family) => {
         const { reads, tracked } = proof.precision;
         const restsOnHooks = reads.has('running.*.arguments') && !tracked.has('workflow');
-        const cause = (restsOnHooks ? onesidedHook(family, undefined) : undefined) ?? readsUnknownWords(proof, family);
+        const cause =
+          (restsOnHooks ? onesidedHook(family, undefined) : undefined) ??
+          readsUnknownWords(proof, family) ??
+          (await readsRawArguments(proof, family));
         return cause ?? neverStarting(toolsAllowedBy(property, proof, evidence.subject), family, evidence);
       });
     case 'neverEnds':

@@ -1,13 +1,14 @@
 // Why a proof that the search has found may still say nothing. Each function gives the cause, if there is one.
 
-import { toJson } from '../../kernel/json.ts';
+import { sameJson, toJson } from '../../kernel/json.ts';
+import { slipsOf } from '../arguments/slips.ts';
 import type { Profile } from '../data/profiles.ts';
 import { asksFor } from '../hooks/reads.ts';
 import { mentions, numbersIn, stringsIn } from '../code/written.ts';
 import { observerOf, ObserverStates, type ObserverInput } from '../past/observers.ts';
 import type { CallArguments, Monitor, Observation } from '../policies/index.ts';
 import type { Unreachable } from '../search/checker.ts';
-import { familyOf, type Subject } from '../subject/subject.ts';
+import { familyOf, mayBeEdited, type Subject } from '../subject/subject.ts';
 import { INPUT_TEXT } from '../subject/steps.ts';
 import { wordsOf, type HeardEvent } from '../watch/call-events.ts';
 import type { Invariant } from '../watch/view.ts';
@@ -23,6 +24,40 @@ const first = (causes: readonly (string | undefined)[]): string | undefined => c
 /** What only holds for the arguments that were explored is no proof, if a hook may give `execute` others. */
 export const unsureArguments = ({ checker }: Family): string | undefined =>
   first(familyOf(checker.subject).map(({ trust }) => trust.unsureArguments));
+
+export const unsureApproval = ({ checker }: Family): string | undefined =>
+  first(familyOf(checker.subject).map(({ trust }) => trust.unsureApproval));
+
+/** An approval is edited only into another example, and the result of an edited call has a note. */
+export function uneditedApproval({ precision }: Unreachable, { checker: { subject } }: Family): string | undefined {
+  if (![...precision.reads].some((path) => /toolResult.*\.content\b/.test(path))) return undefined;
+  const { options, code } = subject;
+  const hooks = code.reachedFrom([options.beforeToolCall, options.afterReply, options.shouldStopAfterTurn]);
+  const uses = (...names: string[]): boolean => hooks.some((own) => mentions(own, ...names));
+  // What a search finds in a text, it still finds with a note at the end.
+  if (uses('includes', 'startsWith') && !uses('parse', 'endsWith')) return undefined;
+  const only = subject.calls.find(
+    (call) =>
+      subject.tools.get(call.name)?.needsApproval &&
+      mayBeEdited(subject, call.name) &&
+      Object.keys(call.arguments).length > 0 &&
+      !subject.calls.some((other) => other !== call && other.name === call.name && !subject.slips?.includes(other)),
+  );
+  return (
+    only &&
+    `it reads the text of results, and an edited approval adds a note to that: give a second call of ${only.name}, or leave "edit" out of bounds.approvals`
+  );
+}
+
+/** Other spellings are explored only for a hook that reads them. */
+export async function readsRawArguments({ precision }: Unreachable, { checker }: Family): Promise<string | undefined> {
+  const { calls, slips, tools } = checker.subject;
+  if (slips || !precision.reads.has('messages.assistant.content.*.arguments')) return undefined;
+  for (const { name, arguments: args } of calls)
+    if ((await slipsOf(schemaOf(tools.get(name) as Tool), args)).some((slip) => !sameJson(slip, args)))
+      return `the invariant reads arguments as the model spelt them, such as "7" for 7: read them in running, or use a monitor`;
+  return undefined;
+}
 
 /** No example is one that a hook is there for. `tools` are those whose arguments the property reads, or undefined for all. */
 export const onesidedHook = ({ checker }: Family, tools: readonly string[] | undefined): string | undefined =>

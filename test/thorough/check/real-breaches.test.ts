@@ -19,7 +19,7 @@ import {
 } from 'loopchart/check';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
-import { assign, createMachine } from 'xstate';
+import { assign, createMachine, raise } from 'xstate';
 import { z } from 'zod';
 import { NARROW, PATIENT } from '../../check/cast.ts';
 
@@ -252,7 +252,8 @@ test('a tool that takes requestApproval may ask', async () => {
   const asking = { tools: [toolOf('deploy', ask)] };
   const agent = agentOf(asking, [calling('deploy')]);
   expect((await agent.prompt('Go.')).pendingApprovals).toHaveLength(1);
-  await agent.abort();
+  agent.abort();
+  await agent.waitForIdle();
   const unattended = invariant('nobody is asked', ({ pendingApprovals }) => pendingApprovals.length === 0);
   const given = { bounds: { tools: undefined } };
   expect((await resultOf(asking, unattended, given)).verdict).toBe('violated');
@@ -370,5 +371,54 @@ describe('generated arguments have the values that a rule compares with', () => 
       },
     );
     expect(report.properties.filter(({ verdict }) => verdict !== 'holds')).toEqual([]);
+  });
+});
+
+describe('what the examples leave out', () => {
+  const pay = toolOf('pay', undefined, { n: z.number() });
+  const calls = [{ name: 'pay', arguments: { n: 1 } }];
+
+  test('a needsApproval getter on state that a tool changes', async () => {
+    let isTrusted = false;
+    const guarded = Object.defineProperty({ ...wipe }, 'needsApproval', { get: () => !isTrusted, enumerable: true });
+    const options = { tools: [guarded, toolOf('login', () => (isTrusted = true))] };
+    expect(await resultOf(options, approvedFirst('wipe'))).toMatchObject(open('getter of needsApproval'));
+    expect(await reallyBreaks(options, approvedFirst('wipe'), [calling('login'), calling('wipe')])).toBe(true);
+  });
+
+  test('an event that the workflow raises, and the application may send too', async () => {
+    const review = { guard: ({ event }) => event.ok, target: 'open' };
+    const workflow = createMachine({
+      initial: 'shut',
+      states: {
+        shut: { entry: raise({ type: 'review', ok: false }), on: { review } },
+        open: { on: { 'call.wipe': {} } },
+      },
+    });
+    const options = { tools: [wipe], workflow };
+    expect(await resultOf(options, neverRuns('wipe'))).toMatchObject(open('"review"'));
+    expect(await resultOf(options, neverRuns('wipe'), { events: [] })).toMatchObject({ verdict: 'holds' });
+  });
+
+  test('an invariant on arguments as the model spelt them', async () => {
+    const isNumber = (block) => block.type !== 'toolCall' || typeof block.arguments.n === 'number';
+    const numbers = invariant('numbers', ({ messages }) => {
+      const last = messages.at(-1);
+      return last?.role !== 'assistant' || last.content.every(isNumber);
+    });
+    const given = { calls, bounds: { prompts: 1, callsPerReply: 1, replies: ['text', 'calls'] } };
+    expect(await resultOf({ tools: [pay], limits: { turns: 2 } }, numbers, given)).toMatchObject(open('spelt'));
+  });
+
+  test('the note of an edited approval, with one example call', async () => {
+    const options = {
+      tools: [{ ...pay, needsApproval: true }],
+      shouldStopAfterTurn: ({ toolResults }) => toolResults.some((one) => !one.isError && textOf(one) === 'ok'),
+    };
+    const bounds = { prompts: 1, callsPerReply: 1, steering: 0, followUps: 0, tools: ['succeed'] };
+    const resultWith = (approvals) =>
+      resultOf(options, atMost(1, 'pay'), { calls, results: { pay: ['ok'] }, bounds: { ...bounds, approvals } });
+    expect(await resultWith(['grant', 'deny', 'edit'])).toMatchObject(open('a second call of pay'));
+    expect(await resultWith(['grant', 'deny'])).toMatchObject({ verdict: 'holds' });
   });
 });
