@@ -24,7 +24,7 @@ const STATE = `
   const mark = (object) => { object.isAdmin = true; }, note = (entry) => { log.push(entry); };
   const trail = { entries: [], log(entry) { this.entries.push(entry); }, info: () => ({ isOpen }) };
   const child = new (class extends class { go() { this.isGone = true; } } { go() { super.go(); } })();
-  const desk = new (class { shop = shop; isIn = false; enter = () => { this.isIn = true; };
+  const desk = new (class { shop = shop; roles = roles; isAdmin = () => this.roles.has('admin'); isIn = false; enter = () => { this.isIn = true; };
     mayEnter() { return this.isIn; } hasRefunded = () => this.shop.refunds > 0; })();
   const passOn = (from, key) => ({ get open() { return from[key]; } }), compiled = passOn({ get open() { return open; } }, 'open');
   const requireOpen = () => { if (!isOpen) throw new Error('Closed.'); };
@@ -54,6 +54,7 @@ test.each([
   ['(args) => { ({ isOpen } = args); }', '() => isOpen'],
   ['() => trail.log("in")', '() => trail.entries.length > 0'],
   ['() => open()', '() => trail.info().isOpen'],
+  ['() => roles.add("admin")', 'desk.isAdmin'],
   ['() => child.go()', '() => child.isGone'],
   ['() => shop.refund()', 'desk.hasRefunded'],
   ['() => compiled.open()', '() => isOpen'],
@@ -93,6 +94,7 @@ test.each([
   ['() => shop.refund()', '({ args }) => args.amount > shop.limit'],
   ['() => trail.log("ran")', '() => { trail.log("asked"); }'],
   ['() => {}', '() => { try { fs.appendFileSync("log", ""); } catch (error) { console.error(error); } }'],
+  ['() => note("ran")', '() => { try { log.push(new Date().toISOString()); } catch { return { block: true }; } }'],
   ['() => { paid++; }', '() => { paid += 1; }'],
   ['() => { let paid = 0; paid += 1; }', '() => paid > 1'],
   ['() => { isOpen = true; }', '() => ({ isOpen: true })'],

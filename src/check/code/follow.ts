@@ -127,9 +127,8 @@ class Follower {
       const followed = union(own, only(Closure, callbacks));
       return followed.size > 0 ? this.#call(followed, NOTHING, items, { node, scope }) : NOTHING;
     };
-    const answer = supposeCall({ callees, name, self, args, isAwaited, result, callBack }, this.effects);
-    if (this.#isTrying) this.effects.decide(answer);
-    return answer;
+    const isTried = this.#isTrying;
+    return supposeCall({ callees, name, self, args, isAwaited, isTried, result, callBack }, this.effects);
   }
 
   /** What a logger's own code turns on matters only if it gives an answer. */

@@ -64,6 +64,8 @@ export interface LibraryCall {
   self: Values;
   args: readonly Values[];
   isAwaited: boolean;
+  /** It stands in a `try` whose outcome matters. */
+  isTried: boolean;
   /** Stands for what it makes. */
   result: Box;
   /** Follows a function that it is given. */
@@ -80,11 +82,19 @@ function mayRemember(object: object): boolean {
   return typeof object !== 'function' && !isPlain && !isConstant && !isCollection(object);
 }
 
+const notNativeIn = (callees: Values): object[] =>
+  realObjectsIn(callees).filter((code) => !sourceOf(code).includes('[native code]'));
+
+/** The language's own methods, such as `push` and `Date.now`, are taken not to throw. */
+function decidesByThrowing({ callees, name = '', self, isAwaited, isTried }: LibraryCall): boolean {
+  return ASSERTING.test(name) || (isTried && (isAwaited || self.size === 0 || notNativeIn(callees).length > 0));
+}
+
 /** A client's method, a query that was built from a client, or a package's own function, such as `axios.get`. */
 function asksService({ callees, isAwaited, self }: LibraryCall): boolean {
   const receivers = realObjectsIn(self);
   if (receivers.some((object) => '~standard' in object)) return false;
-  const ofPackages = realObjectsIn(callees).filter((code) => !sourceOf(code).includes('[native code]'));
+  const ofPackages = notNativeIn(callees);
   if (!isAwaited) return ofPackages.some(types.isAsyncFunction);
   const asked = only(Place, sourcesOf(self)).flatMap(({ owner, key }) => (key === ANY ? [owner] : []));
   return ofPackages.length > 0 || realObjectsIn(union(receivers, asked)).some(mayRemember);
@@ -129,7 +139,7 @@ export function supposeCall(call: LibraryCall, effects: Effects): Values {
   const answers = callBack(new Set([...unboxed(given)].filter(isFunction)), [inputs, inputs]);
   const clients = receivers.filter(mayRemember).map((client) => effects.place(client, ANY));
   const sources = union(sourcesOf(union(inputs, answers)), clients, outsideOf(call));
-  if (ASSERTING.test(name)) effects.decide(sources);
+  if (decidesByThrowing(call)) effects.decide(sources);
   if (COMPARING.includes(name)) {
     effects.compare(union(entries, self, given));
     return sources;

@@ -8,7 +8,7 @@ import { sourceOfScript } from './closures.ts';
 import { descriptorOf, type Effects } from './effects.ts';
 import { effectsOf } from './follow.ts';
 import { changedElsewhere } from './other-writers.ts';
-import { ANY, cached, HELD_BY_SELF, HIDDEN, type Place } from './values.ts';
+import { ANY, cached, HELD_BY_SELF, HIDDEN, UnknownSelf, type Place } from './values.ts';
 
 /** Why a function's answer in a check may not be its answer in a real run. */
 export interface Dependence {
@@ -34,6 +34,8 @@ const ADVICE = "keep that state in a workflow's context";
 
 function overlap(read: Place, written: Place): boolean {
   if (read.owner === HELD_BY_SELF || written.owner === HELD_BY_SELF) return read.key === written.key;
+  // An arrow function's `this.seen` may be the collection that a tool knows as `seen`.
+  if (UnknownSelf.has(read.owner) && written.key === ANY && written.name.split('.').at(-1) === read.key) return true;
   return read.owner === written.owner && (read.key === written.key || read.key === ANY || written.key === ANY);
 }
 
