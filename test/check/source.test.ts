@@ -27,6 +27,7 @@ const STATE = `
   const desk = new (class { shop = shop; roles = roles; isAdmin = () => this.roles.has('admin'); isIn = false; enter = () => { this.isIn = true; };
     mayEnter() { return this.isIn; } hasRefunded = () => this.shop.refunds > 0; })();
   const passOn = (from, key) => ({ get open() { return from[key]; } }), compiled = passOn({ get open() { return open; } }, 'open');
+  const pino = Object.assign(new (class {})(), { child: fs.Dirent.prototype.isFile, info: console.info, warn: console.warn });
   const requireOpen = () => { if (!isOpen) throw new Error('Closed.'); };
 `;
 
@@ -95,6 +96,11 @@ test.each([
   ['() => trail.log("ran")', '() => { trail.log("asked"); }'],
   ['() => {}', '() => { try { fs.appendFileSync("log", ""); } catch (error) { console.error(error); } }'],
   ['() => note("ran")', '() => { try { log.push(new Date().toISOString()); } catch { return { block: true }; } }'],
+  [
+    '() => note("ran")',
+    '() => { try { log.push(String(log.length), new Date(Date.now())); } catch { return { block: true }; } }',
+  ],
+  ['() => pino.child({})', '() => { try { pino.child({}).info("asked"); } catch { return { block: true }; } }'],
   ['() => { paid++; }', '() => { paid += 1; }'],
   ['() => { let paid = 0; paid += 1; }', '() => paid > 1'],
   ['() => { isOpen = true; }', '() => ({ isOpen: true })'],

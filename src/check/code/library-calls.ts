@@ -28,6 +28,7 @@ export const CHANGING = 'add set delete clear push pop shift unshift splice sort
 const COMPARING = 'includes has startsWith endsWith indexOf test exec match search'.split(' ');
 /** These are called to see whether they throw. */
 const ASSERTING = /^(assert\w*|invariant|ok|equal|strictEqual|parse(Async)?|access(Sync)?)$/;
+const CONVERTING = new Set<unknown>([String, Number, Boolean, Date]);
 const GETTER_OF_PROMISES: unknown = Reflect.get(Reflect.getOwnPropertyDescriptor(fs, 'promises') ?? {}, 'get');
 /** These functions of `Object` and `Reflect` change their first argument. */
 const CHANGING_FIRST = new Set<unknown>([
@@ -85,9 +86,17 @@ function mayRemember(object: object): boolean {
 const notNativeIn = (callees: Values): object[] =>
   realObjectsIn(callees).filter((code) => !sourceOf(code).includes('[native code]'));
 
-/** The language's own methods, such as `push` and `Date.now`, are taken not to throw. */
+const isLogger = (object: object): boolean => 'info' in object && 'warn' in object;
+
+/** The language's own methods and conversions, such as `push` and `String`, and a logger's `child` are taken not to throw. */
 function decidesByThrowing({ callees, name = '', self, isAwaited, isTried }: LibraryCall): boolean {
-  return ASSERTING.test(name) || (isTried && (isAwaited || self.size === 0 || notNativeIn(callees).length > 0));
+  if (ASSERTING.test(name)) return true;
+  if (!isTried) return false;
+  if (isAwaited) return true;
+  const called = realObjectsIn(callees);
+  if (called.length > 0 && called.every((callee) => CONVERTING.has(callee))) return false;
+  if (name === 'child' && realObjectsIn(self).some(isLogger)) return false;
+  return self.size === 0 || notNativeIn(callees).length > 0;
 }
 
 /** A client's method, a query that was built from a client, or a package's own function, such as `axios.get`. */

@@ -392,7 +392,7 @@ describe('what the examples leave out', () => {
       initial: 'shut',
       states: {
         shut: { entry: raise({ type: 'review', ok: false }), on: { review } },
-        open: { on: { 'call.wipe': {} } },
+        open: { on: { 'call.wipe': 'open' } },
       },
     });
     const options = { tools: [wipe], workflow };
