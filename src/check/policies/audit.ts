@@ -75,9 +75,16 @@ function follow(monitor: Monitor, events: readonly Recorded[]): Finding {
   return finding;
 }
 
-function judge(property: Property | Monitor, events: readonly Recorded[]): Finding {
-  if (property.kind === 'monitor') return follow(property, events);
-  if (property.kind === 'neverRuns') return follow(atMost(0, property.tool, { name: property.name }), events);
+/** A result says that its nested agent started calls, but not which. Any of them may have broken a rule. */
+function unseenCallsIn(messages: readonly AgentMessage[]): string | undefined {
+  const index = messages.findIndex((message) => message.role === 'toolResult' && message.nestedCalls?.length);
+  if (index < 0) return undefined;
+  return `a nested agent started calls that this history does not have, at messages[${index}]`;
+}
+
+function judge(property: Property | Monitor, events: readonly Recorded[], unseen: string | undefined): Finding {
+  const rule = property.kind === 'neverRuns' ? atMost(0, property.tool, { name: property.name }) : property;
+  if (rule.kind === 'monitor') return { ...(unseen && { note: unseen }), ...follow(rule, events) };
   if (NEVER_BROKEN_BY_ONE_HISTORY.has(property.kind)) return { violations: [] };
   return { violations: [], note: 'it is about runs and their states, which a history does not record' };
 }
@@ -104,8 +111,10 @@ export async function audit(
   const isProperty = (item: unknown): boolean => isObject(item) && typeof item.kind === 'string';
   if (!Array.isArray(properties as unknown) || !properties.every(isProperty))
     throw new TypeError("audit() takes an array of properties after the history, such as [atMost(1, 'refund')].");
-  const events = eventsIn(messages.map(readMessage));
-  const findings = properties.map((property) => ({ property: property.name, ...judge(property, events) }));
+  const history = messages.map(readMessage);
+  const events = eventsIn(history);
+  const unseen = unseenCallsIn(history);
+  const findings = properties.map((property) => ({ property: property.name, ...judge(property, events, unseen) }));
   return {
     verdict: verdictOf(findings),
     violations: findings.flatMap(({ violations }) => violations).toSorted((a, b) => (a.index ?? 0) - (b.index ?? 0)),

@@ -1,4 +1,4 @@
-import { Agent, tool, toolResult } from 'loopchart';
+import { Agent, agentTool, tool, toolResult } from 'loopchart';
 import { alwaysStops, audit, canEnd, neverEnds, neverRuns } from 'loopchart/check';
 import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
@@ -169,4 +169,15 @@ describe('a history from elsewhere', () => {
   ])('is refused if calls could be missed: %j', async (given, words) => {
     await expect(audit(given, [cap])).rejects.toThrow(words);
   });
+});
+
+test('a rule is left open if a nested agent started calls, which the history does not have', async () => {
+  const auditWith = async (...replies) => {
+    const clerk = agentTool({ name: 'clerk', description: '', model: scriptedModel(replies), tools: [refundTool()] });
+    const messages = await historyOf({ tools: [clerk] }, [call('clerk', { prompt: 'Refund.' })]);
+    const { properties } = await audit(messages, [neverRuns('refund'), atMost(0, 'clerk'), alwaysStops()]);
+    return properties.map(({ verdict }) => verdict);
+  };
+  expect(await auditWith({ toolCalls: [call('refund')] }, 'Paid.')).toEqual(['incomplete', 'violated', 'holds']);
+  expect(await auditWith('No.')).toEqual(['holds', 'violated', 'holds']);
 });
