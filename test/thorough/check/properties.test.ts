@@ -11,7 +11,7 @@ import {
 } from 'loopchart/check';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { callsOf, checkNarrowly, deploy, neverCalled, PATIENT, read, toolNamed, verdictsOf } from './cast.ts';
+import { callsOf, checkNarrowly, deploy, neverCalled, PATIENT, read, toolNamed, verdictsOf } from '../../check/cast.ts';
 
 const tools = [read, deploy];
 

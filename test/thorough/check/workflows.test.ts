@@ -16,7 +16,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { describe, expect, test } from 'vitest';
 import { assign, createMachine, raise } from 'xstate';
 import { z } from 'zod';
-import { checkNarrowly, NARROW, neverCalled, PATIENT, toolNamed, verdictsOf } from './cast.ts';
+import { checkNarrowly, NARROW, neverCalled, PATIENT, toolNamed, verdictsOf } from '../../check/cast.ts';
 
 const verify = toolNamed('verify');
 const refund = toolNamed('refund');
