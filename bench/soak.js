@@ -46,7 +46,8 @@ const agent = new Agent({
   tools: [
     define('read', (args, { update }) => (update('Reading'), args), { timeoutMs: 60_000 }),
     define('write', () => 'Written', { needsApproval: true }),
-    define('quit', (_, { signal }) => (agent.abort(), signal.throwIfAborted())),
+    // Any other abandoned call leaves a guard against its repeat, which is meant to outlast a reset.
+    define('quit', (_, { signal }) => (agent.abort(), signal.throwIfAborted()), { repeatable: true }),
   ],
   transformContext: (messages) => messages,
   commit: async () => {},
