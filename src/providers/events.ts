@@ -2,7 +2,7 @@
 
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { describeWithCauses } from '../kernel/errors.ts';
-import { isObject } from '../kernel/json.ts';
+import { isObject, tryParse } from '../kernel/json.ts';
 import { ModelError, type ReplyEnd } from '../kernel/model/model.ts';
 import { chunksOf } from './chunks.ts';
 import type { DeltaForm } from './deltas.ts';
@@ -185,12 +185,8 @@ class Feed {
 }
 
 function parse(json: string): Record<string, unknown> | undefined {
-  try {
-    const value: unknown = JSON.parse(json);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value = tryParse(json);
+  return isObject(value) ? value : undefined;
 }
 
 const closedEarly = (cause: unknown): ModelError =>

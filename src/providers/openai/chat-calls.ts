@@ -1,6 +1,6 @@
 // Joins the fragments of Chat Completions tool calls. Servers disagree on what `index` and `id` mean.
 
-import { isObject, type JsonObject } from '../../kernel/json.ts';
+import { isObject, tryParse, type JsonObject } from '../../kernel/json.ts';
 import type { ReplyWriter } from '../../kernel/model/model.ts';
 import { badReply } from '../errors.ts';
 import { optionalText } from '../events.ts';
@@ -80,10 +80,5 @@ function beginsAnother({ renamed, id, json }: Call, text: string): boolean {
   if (!renamed || !text.trimStart().startsWith('{') || !json.trimEnd().endsWith('}')) return false;
   // Under one id this may be the same call sent twice, which must not run twice. Joined, it is refused as bad JSON.
   if (id && (json === text || json === '{}')) return false;
-  try {
-    JSON.parse(json);
-    return true;
-  } catch {
-    return false;
-  }
+  return tryParse(json) !== undefined;
 }
