@@ -5,12 +5,12 @@ import type { Tool, ToolContext } from '../../kernel/tools/tool.ts';
 import { childOptions, reportOfChild } from '../../nested/index.ts';
 import type { PathStep, Return } from '../subject/steps.ts';
 import { promptIn, runsAgent, type CheckedOptions, type Subject } from '../subject/subject.ts';
+import type { Onlooker } from './onlooker.ts';
 
 interface ChildReplay {
   readonly isRunning: boolean;
   readonly result: RunResult<unknown> | undefined;
-  /** A call of its own was left with an unknown outcome. */
-  readonly hasAbandoned: boolean;
+  readonly seen: Onlooker;
   take(step: PathStep): Promise<boolean>;
 }
 
@@ -52,7 +52,7 @@ export class ChildRun<Replay extends ChildReplay> {
   get outcome(): Return | undefined {
     const { replay } = this;
     if (!replay?.result || replay.isRunning) return undefined;
-    const { result, hasAbandoned } = replay;
-    return { is: 'return', value: reportOfChild(result, hasAbandoned), tokens: result.usage.total };
+    const { result, seen } = replay;
+    return { is: 'return', value: reportOfChild(result, seen.hasAbandoned), tokens: result.usage.total };
   }
 }

@@ -1,12 +1,10 @@
-// Makes a path's steps on a real Agent, and keeps what it is seen to do.
+// Makes a path's steps on a real Agent.
 
 import { setImmediate as nextTask } from 'node:timers/promises';
 import type { AnyActorRef } from 'xstate';
 import type { Effect } from '../../../machines/effects.ts';
-import type { Queue } from '../../../machines/run-context.ts';
 import { ticketsIn } from '../../../machines/tickets.ts';
 import type { Agent } from '../../kernel/handle/agent.ts';
-import { isRunRecord } from '../../kernel/handle/log-records.ts';
 import { copy, freeze } from '../../kernel/json.ts';
 import { NO_USAGE, toMessage, type ToolCall } from '../../kernel/messages/messages.ts';
 import type { AgentRecord } from '../../kernel/records/records.ts';
@@ -24,12 +22,12 @@ import type { StateView } from '../properties.ts';
 import { withStandInModels, withStandIns, type Stage } from '../subject/stand-ins.ts';
 import { INPUT_TEXT, isLoopStep, type Cue, type PathStep, type Summary } from '../subject/steps.ts';
 import type { CheckedOptions, Subject } from '../subject/subject.ts';
-import { callEventsOf, factsAfter, inputIn, wordsOf } from '../watch/call-events.ts';
-import { inputFactOf, NO_BATCH, NO_INPUT, watchBatch, watchInput, type Fact, type Finding } from '../watch/rules.ts';
+import type { Fact } from '../watch/rules.ts';
 import { queuedIn, runningIn, undecidedIn, type CallView } from '../watch/view.ts';
 import { ChildRun } from './child-run.ts';
 import { awaitable, GatedAgent, type Gate } from './gated-agent.ts';
 import { HeldEffects } from './held-effects.ts';
+import { Onlooker } from './onlooker.ts';
 import type { Testimony } from './testimony.ts';
 
 const MOST_LOOP_STEPS = 1000;
@@ -56,36 +54,30 @@ export interface ReplaySetup {
 export class Replay implements Stage, Gate {
   readonly testimony: Testimony;
   readonly usesSamples: boolean;
-  readonly findings = new Set<Finding>();
+  readonly seen: Onlooker;
   readonly effects: HeldEffects;
   /** How many pieces of work the loop has done. */
   works = 0;
-  /** A call was left with an unknown outcome. */
-  hasAbandoned = false;
   readonly #setup: ReplaySetup;
   readonly #workflow: Workflow | undefined;
   /** The user's code that is under way. */
   readonly #pending = new Pending();
-  readonly #tickets = new Map<string, Queue>();
   /** By position, for each call that runs an agent. */
   readonly #children = new Map<number, ChildRun<Replay>>();
   #gated: GatedAgent;
-  #workflowView: WorkflowView | undefined;
   #summary: Summary | undefined;
   #interrupted: RunData | undefined;
   /** Why the next run opens. */
   #opensBy: 'start' | 'prompt' | 'input' = 'start';
   #serial = 0;
-  #input = NO_INPUT;
-  #batch = NO_BATCH;
 
   constructor(setup: ReplaySetup) {
-    const { options, testimony } = setup;
+    const { options, testimony, isNested = false } = setup;
     this.#setup = setup;
     this.testimony = testimony;
     this.usesSamples = testimony.usesSamples;
     this.#workflow = resolveWorkflow(options.workflow, options.migrateWorkflow);
-    this.#workflowView = this.#workflow?.view(this.#workflow.initial(options.context));
+    this.seen = new Onlooker({ testimony, isNested, workflow: this.#workflow, context: options.context });
     this.effects = new HeldEffects({
       opened: () => {
         this.note({ type: 'opened', woken: this.#opensBy === 'input' });
@@ -153,17 +145,17 @@ export class Replay implements Stage, Gate {
       status,
       running: freeze(this.#running),
       pendingApprovals: freeze(asked),
-      queued: queuedIn(this.#input),
+      queued: queuedIn(this.seen.input),
       turn: this.turn,
       usage: data?.usage ?? NO_USAGE,
       messages,
       ...this.testimony.toolLists,
-      workflow: this.#workflowView,
+      workflow: this.seen.workflowView,
     };
   }
 
   get #running(): CallView[] {
-    return runningIn(this.#data, this.#batch).flatMap(([call, { toolCall, executedArgs }]) => {
+    return runningIn(this.#data, this.seen.batch).flatMap(([call, { toolCall, executedArgs }]) => {
       const child = this.#children.get(call)?.replay;
       const own = { name: toolCall.name, arguments: copy(executedArgs ?? toolCall.arguments) };
       return [own, ...(child ? child.#running : [])];
@@ -259,7 +251,7 @@ export class Replay implements Stage, Gate {
       case 'queue':
         return () => agent[step.queue === 'steering' ? 'steer' : 'followUp'](step.text ?? INPUT_TEXT[step.queue]);
       case 'cancel': {
-        const id = this.#input.tickets[step.ticket]?.id as string;
+        const id = this.seen.input.tickets[step.ticket]?.id as string;
         return when(id, () => {
           this.note({ type: 'cancelled', id });
           return agent.unqueue(id);
@@ -294,7 +286,7 @@ export class Replay implements Stage, Gate {
 
   #crash(data: RunData): void {
     const { records } = this.#gated;
-    const isOpen = !this.#input.ended;
+    const isOpen = !this.seen.input.ended;
     this.freeze();
     if (isOpen) this.#interrupt(data);
     else this.note({ type: 'interrupted' });
@@ -348,34 +340,15 @@ export class Replay implements Stage, Gate {
   }
 
   commit(record: AgentRecord): void {
-    if (record.type !== 'queued' && record.type !== 'workflow_event' && !isRunRecord(record)) return;
-    if (record.type === 'queued') this.#tickets.set(record.id, record.queue);
-    this.note(record);
-    for (const fact of factsAfter(record, this.#data)) this.note(fact);
-    const id = record.type === 'message' && record.ticketId;
-    if (id) this.note({ type: 'delivered', id, queue: this.#tickets.get(id) as Queue });
+    for (const fact of this.seen.factsOf(record, this.#data)) this.note(fact);
   }
 
   note(fact: Fact): void {
-    const { listener, isNested } = this.#setup;
     const data = this.#data;
-    const input = inputIn(fact);
-    if (input && !isNested) this.testimony.hear({ type: 'user', text: wordsOf(input) });
-    for (const event of data ? callEventsOf(fact, data, this.#batch) : []) this.testimony.hear(event);
-    if (fact.type === 'tool_result') {
-      this.hasAbandoned ||= fact.abandoned;
-      this.#endChild(fact.call);
-    }
-
-    const found: Finding[] = [];
-    const inputFact = inputFactOf(fact);
-    if (inputFact) this.#input = watchInput(this.#input, inputFact, found);
-    this.#batch = watchBatch(this.#batch, fact, found, this.#gated.terms);
-    for (const finding of found) this.findings.add(finding);
-
-    listener.fact?.(fact, data, this.#workflowView);
-    const state = 'workflow' in fact && fact.workflow?.state;
-    if (state) this.#workflowView = this.#workflow?.view(state);
+    const workflowBefore = this.seen.workflowView;
+    this.seen.see(fact, data, this.#gated.terms);
+    if (fact.type === 'tool_result') this.#endChild(fact.call);
+    this.#setup.listener.fact?.(fact, data, workflowBefore);
   }
 
   cue<T extends Cue['type']>(type: T, call?: number): Promise<Extract<Cue, { type: T }>> {

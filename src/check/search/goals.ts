@@ -56,7 +56,7 @@ export const finding = (found: Finding, message: string): Goal => ({
   reads: new Set(),
   finding: found,
   mayBeIn: (graph) => graph.findings.has(found),
-  shows: (replay) => (replay.findings.has(found) ? message : undefined),
+  shows: (replay) => (replay.seen.findings.has(found) ? message : undefined),
 });
 
 export const deadEnd = (): Goal => ({
