@@ -75,16 +75,23 @@ function follow(monitor: Monitor, events: readonly Recorded[]): Finding {
   return finding;
 }
 
-/** A result says that its nested agent started calls, but not which. Any of them may have broken a rule. */
-function unseenCallsIn(messages: readonly AgentMessage[]): string | undefined {
-  const index = messages.findIndex((message) => message.role === 'toolResult' && message.nestedCalls?.length);
-  if (index < 0) return undefined;
-  return `a nested agent started calls that this history does not have, at messages[${index}]`;
+/**
+ * The result at `unseenAt` says that its nested agent started calls, but not which. Any of them may have broken a rule,
+ * or be the call that a later one had to follow.
+ */
+function withUnseenCalls({ violations }: Finding, { facts }: Monitor, unseenAt: number): Finding {
+  return {
+    violations: violations.filter(({ index = 0 }) => !facts.needsEarlierCall || index <= unseenAt),
+    note: `a nested agent started calls that this history does not have, at messages[${unseenAt}]`,
+  };
 }
 
-function judge(property: Property | Monitor, events: readonly Recorded[], unseen: string | undefined): Finding {
+function judge(property: Property | Monitor, events: readonly Recorded[], unseenAt: number): Finding {
   const rule = property.kind === 'neverRuns' ? atMost(0, property.tool, { name: property.name }) : property;
-  if (rule.kind === 'monitor') return { ...(unseen && { note: unseen }), ...follow(rule, events) };
+  if (rule.kind === 'monitor') {
+    const finding = follow(rule, events);
+    return unseenAt < 0 ? finding : withUnseenCalls(finding, rule, unseenAt);
+  }
   if (NEVER_BROKEN_BY_ONE_HISTORY.has(property.kind)) return { violations: [] };
   return { violations: [], note: 'it is about runs and their states, which a history does not record' };
 }
@@ -113,8 +120,8 @@ export async function audit(
     throw new TypeError("audit() takes an array of properties after the history, such as [atMost(1, 'refund')].");
   const history = messages.map(readMessage);
   const events = eventsIn(history);
-  const unseen = unseenCallsIn(history);
-  const findings = properties.map((property) => ({ property: property.name, ...judge(property, events, unseen) }));
+  const unseenAt = history.findIndex((message) => message.role === 'toolResult' && message.nestedCalls);
+  const findings = properties.map((property) => ({ property: property.name, ...judge(property, events, unseenAt) }));
   return {
     verdict: verdictOf(findings),
     violations: findings.flatMap(({ violations }) => violations).toSorted((a, b) => (a.index ?? 0) - (b.index ?? 0)),

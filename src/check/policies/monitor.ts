@@ -34,6 +34,8 @@ export interface MonitorFacts {
   readonly reads: { readonly args: boolean; readonly result: boolean; readonly approved: boolean };
   /** Set if it tells results apart by a `when`. Undefined for an event that `when` is not asked about. */
   readonly accepts?: ((event: Observation) => boolean | undefined) | undefined;
+  /** It is broken by the lack of an earlier call. */
+  readonly needsEarlierCall?: boolean;
   /** It is made by `monitor`, so `reads` says only what it may read. */
   readonly isOwn?: boolean;
   /** The user's functions in it. */

@@ -103,7 +103,13 @@ export function precededBy<Args = CallArguments, Result = unknown>(
     type === 'result' && required.includes(called) ? Boolean(when?.(result as Result, args as Args)) : undefined;
   const rule: Rule<boolean> = {
     name,
-    facts: { hears: [...new Set([...guarded, ...required])], about: guarded, code: [when], accepts: when && accepts },
+    facts: {
+      hears: [...new Set([...guarded, ...required])],
+      about: guarded,
+      code: [when],
+      accepts: when && accepts,
+      needsEarlierCall: true,
+    },
     reads: when && { args: true, result: true },
     initial: false,
     isRelevant: (event) => isStart(event) || (event.type === 'result' && required.includes(event.name)),

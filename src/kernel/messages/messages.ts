@@ -115,7 +115,7 @@ export interface ToolResultMessage extends Partial<Stamp> {
   started?: boolean;
   /** What `execute` got, where that differs from what the model wrote. */
   executedArgs?: Json;
-  /** Digests of the calls that a nested agent started, other than `repeatable` ones. Going back guards them. */
+  /** Set if a nested agent started calls. It has digests of those that are not `repeatable`, which going back guards. */
   nestedCalls?: string[];
   /** The call started with an approval. */
   approved?: true;

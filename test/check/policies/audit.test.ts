@@ -181,3 +181,30 @@ test('a rule is left open if a nested agent started calls, which the history doe
   expect(await auditWith({ toolCalls: [call('refund')] }, 'Paid.')).toEqual(['incomplete', 'violated', 'holds']);
   expect(await auditWith('No.')).toEqual(['holds', 'violated', 'holds']);
 });
+
+describe("a nested agent's calls leave a rule open", () => {
+  const nesting = (name, tools, made, more = {}) =>
+    agentTool({ name, description: '', model: scriptedModel([{ toolCalls: [made] }, 'Done.']), tools, ...more });
+  const ask = (name) => call(name, { prompt: 'Go.' });
+  const clerkWith = (ofTool, ofClerk = {}) => nesting('clerk', [refundTool(ofTool)], call('refund'), ofClerk);
+
+  test.each([
+    ['the tool', () => clerkWith({ repeatable: true })],
+    ['the agent', () => clerkWith({}, { repeatable: true })],
+    ['each level', () => nesting('boss', [clerkWith({}, { repeatable: true })], ask('clerk'), { repeatable: true })],
+  ])('if %s is repeatable', async (_, make) => {
+    const child = make();
+    const messages = await historyOf({ tools: [child] }, [ask(child.name)]);
+    expect(messages[2].nestedCalls).toEqual([]);
+    expect(await verdictOf(messages, neverRuns('refund'))).toBe('incomplete');
+  });
+
+  test('if one may be the call that had to come first', async () => {
+    const verdictAfter = async (...batches) => {
+      const tools = [nesting('clerk', [verify], call('verify')), refundTool()];
+      return verdictOf(await historyOf({ tools }, ...batches), precededBy('refund', 'verify'));
+    };
+    expect(await verdictAfter([ask('clerk')], [call('refund')])).toBe('incomplete');
+    expect(await verdictAfter([call('refund')], [ask('clerk')])).toBe('violated');
+  });
+});
