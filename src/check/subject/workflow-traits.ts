@@ -1,10 +1,9 @@
 // What can be seen of a workflow without stepping it. The graph guesses only the answers that it could give.
 
-import { metaOf, statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
+import { metaOf, raisedBy, statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import type { Workflow } from '../../kernel/workflow/workflow.ts';
 import type { UserCode } from '../code/user-code.ts';
-import { stringsIn } from '../code/written.ts';
 
 const statesOf = (workflow: Workflow | undefined) => (workflow ? statesFrom(workflow.machine.root) : []);
 
@@ -66,19 +65,12 @@ export function codeOfGuard(workflow: Workflow, guard: unknown): unknown[] {
   return [...parts.filter(isUsersCode), ...referred];
 }
 
-function raisedBy({ machine }: Workflow): string[] {
-  return partsOf(machine.config, machine.implementations).flatMap((part) => {
-    const { type, event } = part as { type?: unknown; event: ApplicationEvent | (() => unknown) };
-    if (type !== 'xstate.raise') return [];
-    return typeof event === 'function' ? stringsIn([event]) : [event.type];
-  });
-}
-
 const NOT_OF_THE_APPLICATION = /^(?:call|result|failure|xstate)\.|^(?:user\.(?:message|\*)|history\.changed|\*)$/;
 
-/** The events that it has transitions for, that the application may send, and that are none of `events`. One that it raises is taken as its own only if `events` says what the application sends. */
+/** The events that it has transitions for, that the application may send, and that are none of `events`. */
 export function eventsMissingFrom(events: readonly ApplicationEvent[], workflow: Workflow, code: UserCode): string[] {
-  const sent = [...events.map(({ type }) => type), ...(events.length > 0 ? raisedBy(workflow) : [])];
+  const sent = events.map(({ type }) => type);
+  const raised = raisedBy(workflow.machine);
   const isSent = (awaited: string): boolean =>
     sent.some((type) => (awaited.endsWith('.*') ? `${type}.`.startsWith(awaited.slice(0, -1)) : type === awaited));
   // Behind a `*`, it is a guard or an action that names the event.
@@ -87,5 +79,7 @@ export function eventsMissingFrom(events: readonly ApplicationEvent[], workflow:
     (type) => /^[\w-]+(\.[\w-]+)*$/.test(type) && !/^(call|result|failure|user)$/.test(type),
   );
   const awaited = new Set([...statesOf(workflow).flatMap((node) => [...node.transitions.keys()]), ...named]);
-  return [...awaited].filter((event) => !NOT_OF_THE_APPLICATION.test(event) && !isSent(event));
+  return [...awaited].filter(
+    (event) => !NOT_OF_THE_APPLICATION.test(event) && !raised.includes(event) && !isSent(event),
+  );
 }

@@ -6,11 +6,13 @@ import { THINKING_LEVELS } from '../model/model.ts';
 import { toolsBelow, type Tool } from '../tools/tool.ts';
 import { conflictIn } from './conflicts.ts';
 import {
+  actionsOf,
   ancestorsOf,
   doesSomething,
   EVERY_TOOL,
   metaOf,
   nameOf,
+  referenceIn,
   statesFrom,
   toolsIn,
   toolsOfferedBy,
@@ -26,12 +28,6 @@ const wordsFor = (node: AnyStateNode): string => (node.parent ? `state "${nameOf
 
 function refuse(node: AnyStateNode, problem: string): never {
   throw new TypeError(`The workflow's ${wordsFor(node)} ${problem}`);
-}
-
-/** The name of an action or a guard that is given by name. */
-function referenceIn(given: unknown): string | undefined {
-  if (typeof given === 'string') return given;
-  return isObject(given) ? String(given.type) : undefined;
 }
 
 /** XState would take its promise for a yes, or for no change. */
@@ -146,11 +142,8 @@ export function checkMachine(machine: AnyStateMachine): void {
     if (node.invoke.length > 0) refuse(node, `has "invoke", but a workflow runs no actors. ${DO_IT_ELSEWHERE}`);
     if (node.after.length > 0)
       refuse(node, 'has "after", but a workflow keeps no timers. Keep the time yourself, and tell it with send().');
-    const transitions = transitionsOf(node).map(([transition]) => transition);
-    const initial = node.type === 'compound' ? node.initial.actions : [];
-    for (const action of [...node.entry, ...node.exit, ...initial, ...transitions.flatMap(({ actions }) => actions)])
-      checkAction(node, action);
-    for (const { guard } of transitions) if (guard) checkGuard(node, guard);
+    for (const action of actionsOf(node)) checkAction(node, action);
+    for (const [{ guard }] of transitionsOf(node)) if (guard) checkGuard(node, guard);
     for (const [event, candidates] of node.transitions)
       if (candidates.length === 0) refuse(node, `has an empty array for "${event}". To forbid the event, write {}.`);
     checkMeta(node);

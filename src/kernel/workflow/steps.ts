@@ -68,7 +68,7 @@ export class Stepper {
   }
 }
 
-const OF_THE_LOOP = /^(?:(?:call|result|failure|xstate)(?:\.|$)|user\.message$|history\.changed$)|\*/;
+export const OF_THE_LOOP = /^(?:(?:call|result|failure|xstate)(?:\.|$)|user\.message$|history\.changed$)|\*/;
 
 /** A checked copy of an event that is given to `send`. */
 export function toApplicationEvent(given: unknown): ApplicationEvent {

@@ -386,18 +386,32 @@ describe('what the examples leave out', () => {
     expect(await reallyBreaks(options, approvedFirst('wipe'), [calling('login'), calling('wipe')])).toBe(true);
   });
 
-  test('an event that the workflow raises, and the application may send too', async () => {
-    const review = { guard: ({ event }) => event.ok, target: 'open' };
-    const workflow = createMachine({
+  const reviewing = (entry) => ({
+    tools: [wipe],
+    workflow: createMachine({
       initial: 'shut',
       states: {
-        shut: { entry: raise({ type: 'review', ok: false }), on: { review } },
+        shut: { entry, on: { review: { guard: ({ event }) => event.ok, target: 'open' } } },
         open: { on: { 'call.wipe': 'open' } },
       },
-    });
-    const options = { tools: [wipe], workflow };
-    expect(await resultOf(options, neverRuns('wipe'))).toMatchObject(open('"review"'));
-    expect(await resultOf(options, neverRuns('wipe'), { events: [] })).toMatchObject({ verdict: 'holds' });
+    }),
+  });
+
+  test('an event that the workflow raises as an object cannot be sent, so it needs no example', async () => {
+    const options = reviewing(raise({ type: 'review', ok: false }));
+    const review = { type: 'review', ok: true };
+    await expect(agentOf(options, []).send(review)).rejects.toThrow('the workflow raises it itself');
+    expect(await resultOf(options, neverRuns('wipe'))).toMatchObject({ verdict: 'holds' });
+    await expect(resultOf(options, neverRuns('wipe'), { events: [review] })).rejects.toThrow('send() refuses it');
+  });
+
+  test('one that a function raises can be sent, so other events do not stand for it', async () => {
+    const options = reviewing(raise(() => ({ type: 'review', ok: false })));
+    const agent = agentOf(options, [calling('wipe')]);
+    await agent.send({ type: 'review', ok: true });
+    await agent.prompt('Go.');
+    expect(await verdictOn(agent, neverRuns('wipe'))).toBe('violated');
+    expect(await resultOf(options, neverRuns('wipe'), { events: [{ type: 'ping' }] })).toMatchObject(open('"review"'));
   });
 
   test('an invariant on arguments as the model spelt them', async () => {

@@ -96,7 +96,7 @@ test.each([
 
 test('an event that the workflow raises, or that a wildcard takes, is not missing', async () => {
   const workflow = deskWith({
-    'manager.*': { actions: [raise({ type: 'noted' }), raise(() => ({ type: 'filed' }))] },
+    'manager.*': { actions: [raise({ type: 'noted' }), raise({ type: 'filed' })] },
     noted: 'identify',
     filed: 'identify',
     'history.changed': 'identify',
