@@ -80,7 +80,10 @@ async function connect(make, handlers, tools: unknown[] = [WORK]) {
     return { agent, update: update.promise, end: end.promise };
   }
   const sent = (method) =>
-    vi.waitFor(() => seen.find((message) => message.method === method) ?? expect.fail(method), 30_000);
+    vi.waitFor(() => seen.find((message) => message.method === method) ?? expect.fail(method), {
+      interval: 1,
+      timeout: 30_000,
+    });
   return { client, start, sent, die, run: async (args?) => (await start(args)).end };
 }
 

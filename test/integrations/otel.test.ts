@@ -150,7 +150,7 @@ test('gives a summary a span, with its model and tokens', async () => {
 
 test('counts a request once, though two handles of its conversation are traced', async () => {
   const { tracer, spans } = traced([]);
-  const options = { store: memoryStore(), id: 'c', model: scriptedModel(['A']) };
+  const options = { store: memoryStore(), id: 'c', model: scriptedModel(['A']), pollMs: 5 };
   const handles = [await openConversation(options), await openConversation(options)];
   for (const handle of handles) traceAgent(handle, { tracer });
   const heard = new Promise((resolve) =>

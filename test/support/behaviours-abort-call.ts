@@ -123,6 +123,7 @@ export function abortCallBehaviours(start: Start): void {
     const { agent } = await start([calls('slow'), 'Done'], {
       tools: [spyTool('slow', { execute, timeoutMs: how === 'timeout' ? 10 : undefined })],
       limits: { toolResultChars: 300 },
+      timeouts: { abortGraceMs: 10 },
       afterToolCall,
     });
     const running = agent.prompt('Go');

@@ -60,7 +60,10 @@ export function outcomeBehaviours(start: Start): void {
       const execute = (args, context) =>
         keys.push(context.idempotencyKey) > 1 ? 'Charged' : held.execute(args, context);
       const script = [charge(5), charge('5'), 'Denied', charge(5), 'Charged', charge(5), 'Charged anew'];
-      const { agent } = await start(script, { tools: [spyTool('charge', { parameters, execute })] });
+      const { agent } = await start(script, {
+        tools: [spyTool('charge', { parameters, execute })],
+        timeouts: { abortGraceMs: 10 },
+      });
       const running = agent.prompt('Go');
       const { signal } = await held.started;
       if (how === 'throws on its signal') signal.addEventListener('abort', () => held.crash(signal.reason));
