@@ -1,7 +1,16 @@
 // What the run chart, the tool chart and their effects say to one another about a call.
 
 /** Why a chart answers a call in the tool's place. */
-export type Refusal = 'cut' | 'repeated' | 'afterAbandoned' | 'denied' | 'timeout' | 'unknown' | 'skipped' | 'aborted';
+export type Refusal =
+  | 'cut'
+  | 'toolChoice'
+  | 'repeated'
+  | 'afterAbandoned'
+  | 'denied'
+  | 'timeout'
+  | 'unknown'
+  | 'skipped'
+  | 'aborted';
 
 /**
  * What the run knows of a call. `blocked` is a running tool that waits for an approval of its own, `outside` a call that

@@ -68,6 +68,8 @@ export interface ReplyFacts {
   calls: number;
   /** `afterReply` did not let it through. */
   blocked?: boolean;
+  /** It was asked for with `toolChoice: 'none'`, which not every server enforces. */
+  mayNotCall?: boolean;
   /** One of the calls names a sequential tool. */
   sequential: boolean;
   /** For each call, how often the run had asked for it before. Only counted under a limit. */

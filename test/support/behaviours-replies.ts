@@ -23,6 +23,16 @@ export function replyBehaviours(start: Start): void {
     ]);
   });
 
+  test("a call that the first reply makes despite toolChoice 'none' is refused, and a later one runs", async () => {
+    const tool = spyTool('a', { needsApproval: ({ n }) => n === 1 });
+    const script = [1, 2].map((n) => calls({ name: 'a', id: `c${n}`, arguments: { n } }));
+    const { agent, seen } = await start([busy(), ...script, 'Done'], { tools: [tool] });
+    const result = await agent.prompt('Go', { toolChoice: 'none' });
+    await seen.until('agent_end');
+    expect([result.text, tool.runs]).toEqual(['Done', [{ n: 2 }]]);
+    expect(seen.named('tool_execution_end').map(({ refusal }) => refusal)).toEqual(['toolChoice', undefined]);
+  });
+
   test.each(['any', { name: 1 }, { name: 'missing' }, 'required'])(
     'toolChoice %j is refused without a request',
     async (toolChoice) => {

@@ -51,6 +51,7 @@ export type RefusalCause =
   | 'workflow'
   | 'denied'
   | 'cut'
+  | 'toolChoice'
   | 'repeated'
   | 'afterAbandoned'
   | 'skipped'

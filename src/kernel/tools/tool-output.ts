@@ -8,6 +8,7 @@ import { isToolResult, type ToolResult, type ToolResultFields } from './tool.ts'
 
 export const REFUSALS: Record<Refusal | 'aborted', string> = {
   cut: 'This call was not run: the reply was truncated by the output token limit, so its arguments may be incomplete. Send it again, shorter or in parts.',
+  toolChoice: 'This call was not run: you were asked to answer without tools.',
   repeated: 'This call was not run: it has been repeated too many times with the same arguments.',
   afterAbandoned: 'This call was not run: an earlier call of the same batch has an unknown outcome.',
   denied: 'This call was not run: approval was denied.',

@@ -137,7 +137,7 @@ export class Player implements Stage {
     await this.#catchUp(1);
     if (compact) return this.#agent.compact(compact);
     const output = outputSchema && (given ?? outputSchema);
-    return prompt ? this.#agent.prompt(prompt, { output, toolChoice }) : this.#agent.continue({ output });
+    return prompt ? this.#agent.prompt(prompt, { output, toolChoice }) : this.#agent.continue({ output, toolChoice });
   }
 
   #end(difference: string | undefined): undefined {
