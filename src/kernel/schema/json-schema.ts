@@ -20,6 +20,21 @@ function strictPattern(pattern: string): string {
 const isLibrarySchema = (node: SchemaNode): boolean =>
   '~standard' in node && (Object.getPrototypeOf(node) !== Object.prototype || Object.keys(node).includes('~standard'));
 
+/** These apply a schema to the very value that their own schema is applied to, and not to a part of it. */
+const IN_PLACE = ['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'];
+
+function appliedInPlace(node: SchemaNode, root: object): SchemaNode[] {
+  const target = typeof node.$ref === 'string' && follow(root, node.$ref);
+  return [target, ...IN_PLACE.flatMap((keyword) => node[keyword])].filter(isObject);
+}
+
+/** The validator would go round such a loop until the stack overflows. */
+function appliesItself(node: SchemaNode, root: object): boolean {
+  const reached = new Set(appliedInPlace(node, root));
+  for (const one of reached) for (const next of appliedInPlace(one, root)) reached.add(next);
+  return reached.has(node);
+}
+
 /** The schema in the current draft, and a copy of that for the validator, which writes into it. */
 export function checkedSchema(schema: object): { current: object; forValidator: object } {
   const current = inCurrentDraft(schema);
@@ -41,6 +56,8 @@ export function checkedSchema(schema: object): { current: object; forValidator: 
       );
     if (typeof $ref === 'string' && (!/^#(\/|$)/.test($ref) || follow(current, $ref) === undefined))
       throw new TypeError(`the reference "${$ref}" points to nothing in this schema.`);
+    if (typeof $ref === 'string' && appliesItself(node, forValidator))
+      throw new TypeError(`the reference "${$ref}" leads back to itself, with no property or item in between.`);
   }
   return { current, forValidator };
 }
