@@ -56,6 +56,29 @@ export function chatBehaviours(host): void {
     expect([chat.status, (await peek()).state.status]).toEqual(['ready', 'idle']);
   });
 
+  test('a stop that is not awaited spares the next message', async () => {
+    const methods = [];
+    const nextIsSent = deferred();
+    async function canOpen({ request }) {
+      if (request.method === 'DELETE') await nextIsSent.promise;
+      methods.push(request.method);
+      return true;
+    }
+    const { visit, history } = await start({}, { canOpen });
+    const { chat, client } = await visit();
+    await chat.sendMessage({ text: 'a' });
+    const stopped = client.stop();
+    const { fetch } = client.transport;
+    const body = JSON.stringify({ id: chat.id, messages: [...chat.messages, userMessage('u2', 'b')] });
+    const sent = fetch(API, { method: 'POST', headers: { 'content-type': 'application/json' }, body });
+    // Even a server that is slow with the stop has it first.
+    await client.history();
+    nextIsSent.resolve();
+    await Promise.all([stopped, sent.then((response) => response.text())]);
+    expect(methods.filter((method) => method !== 'GET')).toEqual(['POST', 'DELETE', 'POST']);
+    expect((await history()).slice(2)).toEqual(['user: b', 'assistant: Re b #2']);
+  });
+
   test.each([false, true])('sends, edits and regenerates, and a reload shows the same (plain: %s)', async (plain) => {
     const { visit, history, model, errors } = await start();
     const page = await visit({ plain });

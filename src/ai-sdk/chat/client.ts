@@ -37,9 +37,11 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
   let hasStarted = false;
   /** The POSTs that the server has yet to answer. A stop can overtake one, and find no run. */
   const posts = new Set<Promise<Response>>();
+  /** The calls of `stop()` that are under way. A later message waits for them, or they would stop its run. */
+  const stops = new Set<Promise<void>>();
 
   async function post(...request: Parameters<typeof fetch>): Promise<Response> {
-    const sent = send(...request);
+    const sent = stops.size > 0 ? Promise.allSettled(stops).then(() => send(...request)) : send(...request);
     posts.add(sent);
     try {
       const response = await sent;
@@ -52,6 +54,15 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
 
   async function stopRun(): Promise<void> {
     await throwIfRefused(await send(urlOf('stream'), { method: 'DELETE' }));
+  }
+
+  /** What runs now is stopped at once, and what the messages on their way start when they have arrived. */
+  async function stopAllSoFar(): Promise<void> {
+    if (posts.size === 0) return stopRun();
+    // The first stop may be waiting for the end of a run that only the second can stop.
+    const first = stopRun().catch(() => {});
+    await Promise.allSettled(posts);
+    await stopRun().finally(() => first);
   }
 
   return {
@@ -78,10 +89,10 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
       hasStarted = messages.length > 0;
       return messages;
     },
-    async stop() {
-      // What runs now is stopped at once, and what those messages start when they have arrived.
-      if (posts.size > 0) await Promise.allSettled([stopRun(), ...posts]);
-      await stopRun();
+    stop() {
+      const stopped = stopAllSoFar().finally(() => stops.delete(stopped));
+      stops.add(stopped);
+      return stopped;
     },
   };
 }
