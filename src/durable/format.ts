@@ -31,11 +31,11 @@ function storedForm(record: LogRecord): object {
   return record;
 }
 
-export function encode(records: readonly LogRecord[], logFormat = FORMAT): string {
+export function encode(records: readonly LogRecord[], logFormat = FORMAT, at = Date.now()): string {
   const stored = records.map(storedForm);
   if (logFormat < FORMAT) stored.unshift(FORMAT_MARK);
   // The nonce lets a process recognise its own write, when another could have made the very same one.
-  return JSON.stringify({ format: FORMAT, at: Date.now(), nonce: randomId().slice(0, 7), records: stored });
+  return JSON.stringify({ format: FORMAT, at, nonce: randomId().slice(0, 7), records: stored });
 }
 
 export const damaged = (id: string, seq: number, how: string, cause?: unknown): Error =>

@@ -215,7 +215,7 @@ export class Journal implements Log {
       if (this.#options.sharesLease) append.lease.outlivesProcess = true;
     }
     if (records.length === 0) return append;
-    append.data = encode(records, copy.format);
+    append.data = encode(records, copy.format, Date.now() + copy.storeLeadMs);
     const canGoAnywhere = !append.lease && writes.every((each) => each.write.anywhere || each.records.length === 0);
     if (canGoAnywhere && writes[0]?.write.wasRefused && this.#unconfirmed.size === 0)
       return { ...append, after: undefined };
@@ -263,6 +263,7 @@ export class Journal implements Log {
   async #read(): Promise<void> {
     const { copy } = this;
     const number = ++this.#readsBegun;
+    const sentAt = Date.now();
     const log = await this.health.ask(() => this.#store.read(copy.id, copy.seq), this.#queue.awaited);
     if (log?.entries.length && this.beforeEntries) await this.beforeEntries();
     if (this.endedBy) return;
@@ -270,7 +271,7 @@ export class Journal implements Log {
     this.#readsDone = number;
     let hasFoundOwn = false;
     try {
-      copy.takeHead(log);
+      copy.takeHead(log, sentAt);
       for (const entry of log?.entries ?? []) {
         const own = this.#unconfirmed.size > 0 ? this.#unconfirmed.get(entry.data) : undefined;
         this.#blindRefusals = 0;

@@ -51,10 +51,12 @@ export class LogCopy {
   heldSince: number | undefined;
   /** When another process's lease runs out, by this process's clock. */
   rivalUntil = 0;
-  /** When the open run, or the input that wakes the next, began. Undefined if it began with a write from here. */
+  /** When the open run, or the input that wakes the next, began, by this process's clock. Undefined if it began with a write from here. */
   busySince: number | undefined;
   /** The same for the oldest waking input, which may have come during a run. */
   #wakingSince: number | undefined;
+  /** How far the store's clock is ahead of this process's. Entries are dated by the store's. */
+  storeLeadMs = 0;
   #isLeaseOurs = false;
 
   constructor(id: string, owner: string) {
@@ -71,9 +73,11 @@ export class LogCopy {
   }
 
   /** Takes in what a read says of the log as a whole. */
-  takeHead(head: Omit<StoredLog, 'entries'> | undefined): void {
+  takeHead(head: Omit<StoredLog, 'entries'> | undefined, sentAt: number): void {
     if (head?.logId !== this.logId) throw new ConversationDeleted(this.id);
-    const { lease } = head;
+    const { lease, now } = head;
+    // The store read its clock at some moment since `sentAt`. So a slow read does not spoil what a quick one has shown.
+    if (now !== undefined) this.storeLeadMs = Math.min(Math.max(this.storeLeadMs, now - Date.now()), now - sentAt);
     this.#isLeaseOurs = lease?.owner === this.owner;
     this.rivalUntil = lease && !this.#isLeaseOurs ? Date.now() + lease.expiresInMs : 0;
     if (!this.#isLeaseOurs) this.heldSince = undefined;
@@ -98,7 +102,7 @@ export class LogCopy {
     this.beforeEntry?.();
     for (const record of records) {
       try {
-        this.#apply(withMessage(record, this.data.queued), 'other', at);
+        this.#apply(withMessage(record, this.data.queued), 'other', at - this.storeLeadMs);
       } catch (cause) {
         throw damaged(this.id, entry.seq, describe(cause), cause);
       }

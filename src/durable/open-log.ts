@@ -43,8 +43,10 @@ export async function openLog(copy: LogCopy, options: OpenOptions & { storeTimeo
   const context = contextAsJson(options.context);
   const messages = stampAll(resolveMessages(options.messages), { newId: randomId, now: Date.now });
 
-  const read = async (): Promise<boolean> =>
-    takeLog(copy, await patiently(id, storeTimeoutMs, () => readFromCheckpoint(store, id)));
+  async function read(): Promise<boolean> {
+    const sentAt = Date.now();
+    return takeLog(copy, await patiently(id, storeTimeoutMs, () => readFromCheckpoint(store, id)), sentAt);
+  }
   let exists = await read();
   if (!exists && create) {
     await createLog(store, id, [{ type: 'conversation', context, messages }], storeTimeoutMs);
@@ -84,7 +86,8 @@ export async function createFork(
 
 /** Reads from the latest checkpoint on, where the store knows of one. False if there is no such log. */
 export async function readInto(copy: LogCopy, store: ConversationStore): Promise<boolean> {
-  return takeLog(copy, await readFromCheckpoint(store, copy.id));
+  const sentAt = Date.now();
+  return takeLog(copy, await readFromCheckpoint(store, copy.id), sentAt);
 }
 
 async function readFromCheckpoint(store: ConversationStore, id: string): Promise<StoredLog | undefined> {
@@ -94,10 +97,10 @@ async function readFromCheckpoint(store: ConversationStore, id: string): Promise
   return head && log && log.logId !== head.logId ? store.read(id, 0) : log;
 }
 
-function takeLog(copy: LogCopy, log: StoredLog | undefined): boolean {
+function takeLog(copy: LogCopy, log: StoredLog | undefined, sentAt: number): boolean {
   if (!log) return false;
   copy.logId = log.logId;
-  copy.takeHead(log);
+  copy.takeHead(log, sentAt);
   for (const entry of log.entries) copy.takeForeign(entry);
   return true;
 }

@@ -15,6 +15,8 @@ export interface StoredLog {
   entries: StoredEntry[];
   /** The lease, expired or not. `expiresInMs` is by the store's clock. */
   lease?: { owner: string; expiresInMs: number };
+  /** The time by the store's clock, in milliseconds since the epoch. With it, machines whose clocks differ date entries alike. */
+  now?: number;
 }
 
 /** A log without its entries. */

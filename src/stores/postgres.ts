@@ -49,7 +49,7 @@ const CREATE = `
   INSERT INTO loopchart_entries SELECT id, 1, $3 FROM head`;
 
 const READ = `
-  SELECT log_id, lease_owner, ${EXPIRES_IN}, e.seq, data
+  SELECT log_id, lease_owner, ${EXPIRES_IN}, ${inMs('statement_timestamp()')}::float8 AS now, e.seq, data
   FROM loopchart_conversations c LEFT JOIN loopchart_entries e ON conversation = $1 AND e.seq > $2
   WHERE id = $1 ORDER BY e.seq`;
 
@@ -94,7 +94,11 @@ interface HeadRow {
   expires_in: number;
 }
 
-type LogRow = Pick<HeadRow, 'log_id' | 'lease_owner' | 'expires_in'> & { seq: number | null; data: string };
+type LogRow = Pick<HeadRow, 'log_id' | 'lease_owner' | 'expires_in'> & {
+  now: number;
+  seq: number | null;
+  data: string;
+};
 
 const leaseOf = ({ lease_owner: owner, expires_in: expiresInMs }: LogRow | HeadRow): Pick<StoredLog, 'lease'> =>
   owner === null ? {} : { lease: { owner, expiresInMs } };
@@ -168,7 +172,7 @@ export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions 
       const [head] = rows;
       if (!head) return undefined;
       const entries = rows.flatMap(({ seq, data }) => (seq === null ? [] : { seq, data }));
-      return { logId: head.log_id, entries, ...leaseOf(head) };
+      return { logId: head.log_id, entries, now: head.now, ...leaseOf(head) };
     },
 
     heads: async (ids) =>

@@ -1,5 +1,6 @@
 // A store that is down or silent, and handles that go away with work still to do.
 
+import { readLog } from 'loopchart/durable';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { mortal } from '../support/store-faults.ts';
 import { call, desk, gate, never, texts } from './desk.ts';
@@ -28,6 +29,27 @@ function faulty(store) {
     };
   return { line, store: { ...store, read: through('read'), append: through('append'), heads: through('heads') } };
 }
+
+/** The store as a machine sees it whose clock is `ms` behind those of the store and of the other machines. */
+function seenFromBehind(store, ms) {
+  const later = (data) => data.replace(/"at":(\d+)/, (_, at) => `"at":${Number(at) + ms}`);
+  async function read(id, after) {
+    const log = await store.read(id, after);
+    const entries = log?.entries.map(({ seq, data }) => ({
+      seq,
+      data: data.includes('"run_start"') ? later(data) : data,
+    }));
+    return log && { ...log, entries, now: Date.now() + ms };
+  }
+  return { ...store, read };
+}
+
+test("entries are dated by the store's clock", async () => {
+  const d = desk([]);
+  const agent = await d.open({ store: seenFromBehind(d.store, 60_000) });
+  await agent.note('key', 1);
+  expect((await readLog(d.store, 'chat')).at(-1).at).toBe(Date.now() + 60_000);
+});
 
 describe('an outage', () => {
   test("does not cost a finished tool's result", async () => {
@@ -63,9 +85,9 @@ describe('an outage', () => {
 
   describe.each(['abort', 'stop'])('that holds up %s()', (verb) => {
     /** One handle loses the store and calls the verb. Gives how the run ends that is open when the store is back. */
-    async function heldUp({ forMs, knowsRun, isLaterRun }) {
+    async function heldUp({ forMs, knowsRun, isLaterRun, behindMs = 0 }) {
       const d = desk([[call('pay')], [call('pay')]]);
-      const { line, store } = faulty(d.store);
+      const { line, store } = faulty(seenFromBehind(d.store, behindMs));
       let paying = gate();
       const tools = [d.tool('pay', { repeatable: true, execute: () => paying.promise })];
       const owner = await d.open({ tools, shouldStopAfterTurn: () => isLaterRun && d.runs.length === 1 });
@@ -89,7 +111,10 @@ describe('an outage', () => {
       await pass(3_000);
       return result.value;
     }
-    const cases = [500, 10_000].flatMap((forMs) => [true, false].map((knowsRun) => ({ forMs, knowsRun })));
+    const cases = [
+      ...[500, 10_000].flatMap((forMs) => [true, false].map((knowsRun) => ({ forMs, knowsRun }))),
+      ...[60_000, -60_000].map((behindMs) => ({ forMs: 500, knowsRun: false, behindMs })),
+    ];
 
     test.each(cases)('spares a run that began later: %o', async (given) => {
       expect(await heldUp({ ...given, isLaterRun: true })).toBe('completed');
