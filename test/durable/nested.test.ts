@@ -1,7 +1,7 @@
 import { Agent, agentTool, tool } from 'loopchart';
 import { memoryStore, openConversation, readLog } from 'loopchart/durable';
 import { replay, scriptedModel } from 'loopchart/testing';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { calls, deferred, never, spyTool } from '../support/script.ts';
 import { expireLease, mortal } from '../support/store-faults.ts';
 
@@ -184,4 +184,30 @@ test("a nested agent's call does not run if it cannot be stored", async () => {
   const agent = await open(store, { model: calling('large', 'clerkAgent'), tools, storeTimeoutMs: 20, onError() {} });
   await expect(agent.prompt('Go')).rejects.toMatchObject({ code: 'commit_failed' });
   expect(pay.runs).toEqual([]);
+});
+
+test('a tool that counts tokens for every chunk writes about one record a second, and leaves no timer', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const records = [];
+  const finished = deferred();
+  const think = spyTool('think', {
+    async execute(_, { addUsage }) {
+      for (let chunk = 0; chunk < 1_000; chunk++) {
+        addUsage({ output: 1 }, 'thinker');
+        await new Promise((resolve) => setTimeout(resolve, 10));
+      }
+      await finished.promise;
+      addUsage({ output: 1 }, 'thinker');
+    },
+  });
+  const commit = (record) => void records.push(record);
+  const agent = new Agent({ model: scriptedModel([calls('think'), 'Done']), tools: [think], commit });
+  const running = agent.prompt('Go');
+  await vi.advanceTimersByTimeAsync(11_000);
+  expect(records.filter(({ type }) => type === 'call_progress').length).toBeLessThan(25);
+  expect(agent.state.usage.thinker.total).toBe(1_000);
+  finished.resolve();
+  await running;
+  expect([agent.state.usage.thinker.total, vi.getTimerCount()]).toEqual([1_001, 0]);
 });

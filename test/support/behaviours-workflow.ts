@@ -5,7 +5,7 @@ import { scriptedModel } from 'loopchart/testing';
 import { expect, test } from 'vitest';
 import { assign, createMachine } from 'xstate';
 import type { Start } from './behaviours.ts';
-import { calls, fail, heldTool, lines, never, resultsIn, spyTool } from './script.ts';
+import { calls, deferred, fail, heldTool, lines, never, resultsIn, spyTool } from './script.ts';
 
 const pay = (amount: number, to = 'a') => ({ id: `pay-${amount}-${to}`, name: 'pay', arguments: { amount, to } });
 const add = (sign: number) => assign({ paid: ({ context, event }) => context.paid + sign * event.args.amount });
@@ -87,10 +87,16 @@ export function workflowBehaviours(start: Start): void {
     ['the second fails', [() => 'Paid', fail], 4_000],
   ])('gives back at most once for two repeats under one key, if %s', async (_, endings, paid) => {
     const outcomes = [() => toolResult({ content: 'No answer.', abandoned: true }), ...endings];
-    const tool = spyTool('pay', { execute: () => outcomes.shift()() });
+    const bothRun = deferred();
+    // The repeats end at the same moment, which on Temporal is in two tasks.
+    async function execute() {
+      const end = outcomes.shift();
+      if (outcomes.length === 0) bothRun.resolve();
+      if (outcomes.length < 2) await bothRun.promise;
+      return end();
+    }
     const script = [calls(pay(4_000)), calls(pay(4_000), { ...pay(4_000), id: 'twin' }), 'Done'];
-    // One after the other. On Temporal two that fail together cannot see each other, and the count then stays.
-    const options = { tools: [tool], workflow: capped, onApproval: () => true, maxConcurrentTools: 1 };
+    const options = { tools: [spyTool('pay', { execute })], workflow: capped, onApproval: () => true };
     const { agent } = await start(script, options);
     await agent.prompt('Go');
     expect([outcomes, (await agent.state).workflow.context]).toEqual([[], { paid }]);

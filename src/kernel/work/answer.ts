@@ -13,6 +13,7 @@ import type { WorkflowStep } from '../workflow/steps.ts';
 import type { Forbidden } from '../workflow/workflow.ts';
 import { liveCall, toolOf } from './call.ts';
 import type { Answer } from './handler.ts';
+import { cancelUsageWrite } from './progress.ts';
 import { writeSteps } from './workflow.ts';
 
 /** How a call ended. With neither `refusal` nor `outcome`, its tool succeeded or failed as `result` says. */
@@ -122,8 +123,8 @@ function writeAnswer(run: Run, call: number, ending: CallEnding): Promise<unknow
   const event = result.isError
     ? { type: `failure.${name}`, args: ran.args }
     : { type: `result.${name}`, args: ran.args, result: returnedValue(result, ran.returned) };
-  return writeSteps(run, workflow, (tell) => {
-    const step = result.isError && sharesItsCount(run, call) ? undefined : tell(event, call);
+  return writeSteps(run, workflow, (tell, stepper) => {
+    const step = result.isError && sharesItsCount(run, call) ? stepper.withhold(event.type) : tell(event, call);
     return answerRecords(run, call, ending, step);
   });
 }
@@ -133,6 +134,7 @@ export async function answer(run: Run, call: number, ending: CallEnding): Promis
   const data = callAt(run.data, call);
   const live = liveCall(run, call);
   const write = (): Promise<unknown> | undefined => writeAnswer(run, call, ending);
+  cancelUsageWrite(live);
   // A request that the tool has just made can only be closed once it is committed. Its progress comes first too.
   const earlier = live.commits?.none();
   if (!data.result) await (live.answering ??= earlier ? earlier.then(write) : write());

@@ -18,7 +18,7 @@ import { answer, refused, type CallEnding } from './answer.ts';
 import { isCutShort, liveCall, prepare, signalOf, timeoutOf } from './call.ts';
 import type { Answer, Handler } from './handler.ts';
 import { guardChild } from './nested-guards.ts';
-import { storeProgress, unstoredTokens } from './progress.ts';
+import { storeUsageSoon, unstoredTokens } from './progress.ts';
 import { givenUp, lastUpdateOf, refuse } from './refuse.ts';
 import { copyArgs } from './workflow.ts';
 
@@ -48,11 +48,7 @@ function toolContext(run: Run, call: number): ToolContext {
         ? askFromTool(run, call, request)
         : { approved: false, reason: 'The call has ended.' },
     addUsage(usage, model) {
-      // A tool that returns at once needs no write of its own: its result carries the tokens.
-      if (!live.usage)
-        setTimeout(() => {
-          if (isOpen(run, data, live)) void storeProgress(run, call);
-        });
+      if (isOpen(run, data, live)) storeUsageSoon(run, call);
       live.usage = addUsage(live.usage ?? NO_USAGE, usage);
       live.usageByModel = addModelUsage(live.usageByModel, typeof model === 'string' ? model : UNNAMED, usage);
     },

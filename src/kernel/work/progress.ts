@@ -4,6 +4,7 @@ import type { RunRecord } from '../records/records.ts';
 import { callAt } from '../records/run-data.ts';
 import { Pending } from '../run/pending.ts';
 import type { LiveCall, Run } from '../run/run.ts';
+import { systemClock } from '../run/timers.ts';
 import { liveCall } from './call.ts';
 
 /** Writes a record that a running tool has caused. The call's result waits for it. */
@@ -32,6 +33,27 @@ export function storeProgress(run: Run, call: number, nestedCalls?: string[]): P
   // A write that fails ends the run by itself.
   return written.then(noteWritten, noteWritten);
 }
+
+const LONGEST_USAGE_WAIT_MS = 1_000;
+const usageWaits = new WeakMap<LiveCall, { ms: number; cancel?: () => void }>();
+
+/**
+ * Each wait is twice the last, so a tool that counts every chunk writes about one record a second. One that returns at
+ * once writes none: its result carries the tokens.
+ */
+export function storeUsageSoon(run: Run, call: number): void {
+  const live = liveCall(run, call);
+  const { ms = 0, cancel } = usageWaits.get(live) ?? {};
+  if (cancel) return;
+  function store(): void {
+    usageWaits.set(live, { ms: Math.min(2 * ms || 1, LONGEST_USAGE_WAIT_MS) });
+    void storeProgress(run, call);
+  }
+  usageWaits.set(live, { ms, cancel: (run.env.clock ?? systemClock).after(ms, store) });
+}
+
+/** For a call whose result is about to be written. */
+export const cancelUsageWrite = (live: LiveCall): void => usageWaits.get(live)?.cancel?.();
 
 /** The tokens that the tool has counted, and that the run's data does not have yet. */
 export const unstoredTokens = ({ usage, tokensBeingStored = 0 }: LiveCall): number =>

@@ -53,6 +53,11 @@ export class Stepper {
     return this.#take(event.type, this.#workflow.send(this.state, event, call));
   }
 
+  /** A step for an event that the machine is not told of. Like a change, it makes a writer in a race decide again. */
+  withhold(event: string): WorkflowStep {
+    return { revision: this.#place.revision, event, state: this.state };
+  }
+
   #take(event: string, { state, transitions }: Move): WorkflowStep {
     const changed = state !== this.state;
     const step: WorkflowStep = {

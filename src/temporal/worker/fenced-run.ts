@@ -4,7 +4,7 @@
 import type { Work } from '../../../machines/effects.ts';
 import type { Author } from '../../durable/log-copy.ts';
 import { answerLeft } from '../../kernel/handle/answers.ts';
-import type { LogRecord } from '../../kernel/handle/log-records.ts';
+import type { LogRecord, RecordOf } from '../../kernel/handle/log-records.ts';
 import { randomId } from '../../kernel/json.ts';
 import { conditionFor, onlyIf, stillRunningIn, writeToolStart } from '../../durable/run-writes.ts';
 import { shield } from '../../kernel/errors.ts';
@@ -115,11 +115,18 @@ export class FencedRun {
     this.#seen = this.#look();
     // The calls of a batch each have a task, and all of them step the one workflow.
     if (author !== run && 'workflow' in record && record.workflow) applyStep(run.data.carried, record.workflow);
+    // Whether the workflow hears of a repeat's failure depends on how its twins have ended.
+    if (author !== run && record.type === 'tool_result') this.#noteResultOfSibling(record);
     if (author === run) this.mark = this.#replica.progress.mark;
     // The records that close a run are right only for the log that they were made from.
     else if (this.#seen !== seen || this.#work.type === 'end') this.interrupt('overtaken');
     else if (record.type === 'abort') run.cancel();
     else if (this.#work.type === 'execute') this.#hearWhileExecuting(record, this.#work.call);
+  }
+
+  #noteResultOfSibling({ call, result }: RecordOf<'tool_result'>): void {
+    const sibling = this.run.data.calls[call];
+    if (sibling && 'call' in this.#work && this.#work.call !== call) sibling.result = result;
   }
 
   /** What is meant for the running tool reaches it here, and not through the workflow. */
