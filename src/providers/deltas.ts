@@ -7,18 +7,14 @@
 // A pattern may match only valid JSON, and only with fields that it captures or that the wire's reader never looks at.
 // Whatever it does not match is parsed in full.
 
-export interface DeltaForm {
-  /** Sticky. It matches one event, up to and with its blank line. */
-  readonly pattern: RegExp;
-  /** The event, without the fields that are not read. */
-  event(found: RegExpExecArray): object;
-}
-
 /** The count of escapes is bounded because each takes room on the matcher's stack. */
 export const STRING = String.raw`"[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\x00-\x1f]*){0,999}"`;
 export const INTEGER = String.raw`(?:0|[1-9]\d*)`;
 
-/** `name` and `fields` are patterns, for the event's name and for what its JSON has between the outer braces. */
+/**
+ * Matches one event where `lastIndex` stands, up to and with its blank line. `name` and `fields` are patterns, for the
+ * event's name and for what its JSON has between the outer braces.
+ */
 export const eventPattern = (name: string, fields: string): RegExp =>
   new RegExp(String.raw`(?:event: ${name}\n)?data: \{${fields} *\} *\n\n`, 'y');
 

@@ -5,12 +5,14 @@ import { describeWithCauses } from '../kernel/errors.ts';
 import { isObject, tryParse } from '../kernel/json.ts';
 import { ModelError, type ReplyEnd } from '../kernel/model/model.ts';
 import { chunksOf } from './chunks.ts';
-import type { DeltaForm } from './deltas.ts';
 import { badReply, providerError } from './errors.ts';
 
 /** Turns the events of one response into writes. */
 export interface EventReader {
-  readonly deltas: DeltaForm;
+  /** Matches the commonest events: see deltas.ts. */
+  readonly deltaPattern: RegExp;
+  /** Takes such an event. False, with nothing done, if it does not plainly add to a block, and so needs `read`. */
+  readonly readDelta: (found: RegExpExecArray) => boolean;
   /** Takes one event's JSON. True if that was the final marker. */
   read(event: object): boolean;
   /** The events that a stream would have had for this whole reply. None if it is not a reply. */
@@ -33,10 +35,14 @@ export async function readEvents(response: Response, reader: EventReader, signal
   const body = chunksOf(response);
   if (!body) throw badReply('The response has no body.');
   const { close } = body;
-  signal.addEventListener('abort', close);
-  if (signal.aborted) close();
+  const feed = new Feed(reader);
+  function onAbort(): void {
+    feed.finished = true;
+    close();
+  }
+  signal.addEventListener('abort', onAbort);
+  if (signal.aborted) onAbort();
 
-  const feed = new Feed(reader, signal);
   let timer: ReturnType<typeof setTimeout> | undefined;
   let closed = false;
   let failure: unknown;
@@ -77,7 +83,7 @@ export async function readEvents(response: Response, reader: EventReader, signal
     throw badReply(`The stream holds an event of the wrong shape (${describeWithCauses(error)}).`, error);
   } finally {
     // An SDK may hold the signal until the response is collected, which this listener would prevent for good.
-    signal.removeEventListener('abort', close);
+    signal.removeEventListener('abort', onAbort);
   }
 
   function closeIn(ms: number): void {
@@ -89,12 +95,12 @@ export async function readEvents(response: Response, reader: EventReader, signal
 /** Splits a body's text into events, and gives them to the reader. */
 class Feed {
   events = 0;
+  /** The final marker has come, or the request was aborted. */
   finished = false;
   sawDone = false;
   /** The start of a body in which no event has been found. */
   excerpt = '';
   readonly #reader: EventReader;
-  readonly #signal: AbortSignal;
   readonly #parser = createParser({ onEvent: (event) => this.#parsed(event) });
   /** The parser holds no part of an event. */
   #between = true;
@@ -105,9 +111,8 @@ class Feed {
   /** The text so far, if the body is JSON and not a stream. */
   #whole: string | undefined;
 
-  constructor(reader: EventReader, signal: AbortSignal) {
+  constructor(reader: EventReader) {
     this.#reader = reader;
-    this.#signal = signal;
   }
 
   add(text: string): void {
@@ -124,14 +129,15 @@ class Feed {
     if (!this.events && this.excerpt.length < EXCERPT_CHARS) this.excerpt += text.slice(0, EXCERPT_CHARS);
     if (this.#afterReturn && text.startsWith('\n')) at = 1;
     if (text) this.#afterReturn = text.endsWith('\r');
-    const { pattern, event } = this.#reader.deltas;
-    while (at < text.length && !this.finished && !this.#signal.aborted) {
-      pattern.lastIndex = at;
-      const found = this.#between && pattern.exec(text);
-      if (found) {
-        at = pattern.lastIndex;
+    const { deltaPattern, readDelta } = this.#reader;
+    while (at < text.length && !this.finished) {
+      deltaPattern.lastIndex = at;
+      const found = this.#between && deltaPattern.exec(text);
+      // A listener may read another stream with the same pattern.
+      const end = deltaPattern.lastIndex;
+      if (found && readDelta(found)) {
+        at = end;
         this.events++;
-        this.#reader.read(event(found));
       } else at = this.#parse(text, at);
     }
     // The parser would hold the line until it saw what follows, and after the final marker nothing does.
@@ -149,7 +155,7 @@ class Feed {
     this.excerpt = text.slice(0, EXCERPT_CHARS);
     // Gemini puts an error in a list.
     const json = parse(text.startsWith('[') ? text.slice(1, -1) : text);
-    if (!json || this.#signal.aborted) return;
+    if (!json) return;
     const events = this.#reader.eventsOf(json);
     if (events.length === 0 && (json.error || json.object === 'error')) throw providerError(json);
     // MiniMax reports a failure in this field, under status 200.
@@ -170,7 +176,7 @@ class Feed {
   }
 
   #parsed({ event: name, data }: EventSourceMessage): void {
-    if (this.finished || this.#signal.aborted || !data || name === 'ping') return;
+    if (this.finished || !data || name === 'ping') return;
     this.events++;
     if (data.startsWith('[DONE]')) {
       this.finished = this.sawDone = true;
@@ -178,9 +184,9 @@ class Feed {
     }
     const event = parse(data);
     if (name === 'error' || event?.type === 'error') throw providerError(event ?? data);
-    if (event) this.finished = this.#reader.read(event);
     // The last event of a cut stream is only a stump.
-    else if (!this.#ended) throw badReply('The stream holds an event that is not a JSON object.');
+    if (!event && !this.#ended) throw badReply('The stream holds an event that is not a JSON object.');
+    if (event && this.#reader.read(event)) this.finished = true;
   }
 }
 

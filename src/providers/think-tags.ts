@@ -128,7 +128,7 @@ export function thinkTagReader(reply: ReplyWriter): ThinkTagReader {
       if (index !== FIRST_TEXT) return reply.append(index, text);
       if (place !== 'answer' && typeof text === 'string') return read(text, appendToAnswer);
       if (text) hasAnswer = true;
-      appendToAnswer(text);
+      reply.append(answer ?? answerBlock(), text);
     },
     update: (index, fields) => (index === FIRST_TEXT ? updateFirst(fields) : reply.update(index, fields)),
   };

@@ -29,7 +29,7 @@ export class Listeners<Args extends unknown[]> {
   call(report: (error: unknown) => void, ...args: Args): Promise<unknown> | undefined {
     let all: Promise<unknown> | undefined;
     for (const { listener, active } of this.#all) {
-      const promise = active ? shield(() => listener(...args), report) : undefined;
+      const promise = active ? shield(listener, report, ...args) : undefined;
       if (promise) all = all ? Promise.all([all, promise]) : promise;
     }
     return all;

@@ -8,7 +8,6 @@ import { ticketsIn } from '../../../machines/tickets.ts';
 import { RunError, resultOf, type RunResult } from '../records/result.ts';
 import { randomId } from '../json.ts';
 import type { Config, Settings } from '../options/settings.ts';
-import type { AgentEvent } from '../records/events.ts';
 import { owedBy, resumePoint } from '../records/facts.ts';
 import type { QueuedInput, RunRecord } from '../records/records.ts';
 import type { RunData } from '../records/run-data.ts';
@@ -229,7 +228,7 @@ export class LocalRunner {
     const parkedBefore = new Set(data.parked);
     // What the run's own abort parks came after its prompt, and is for the next run.
     const parked = (): QueuedInput[] => data.parked.filter((input) => !run().cancelled || parkedBefore.has(input));
-    return {
+    const environment: RunEnvironment = {
       settings,
       probes: this.probes,
       clock: { now: this.now, after: (ms, ring) => this.clock.after(ms, ring) },
@@ -243,17 +242,17 @@ export class LocalRunner {
         claim: (id) => view.inbox.claim(id),
         claimParked: () => parked().filter(({ id }) => view.inbox.claimNow(id)),
       },
-      // A run that was let go of may still apply a write that was under way.
-      sink: (event) => (run() === this.run ? this.#show(event) : undefined),
+      sink: (event) => {
+        // A run that was let go of may still apply a write that was under way.
+        if (this.#host?.run.env !== environment) return undefined;
+        if (event.type === 'agent_end') this.hasReportedEnd = true;
+        return view.show(event);
+      },
       commit: commit && ((records) => commit(records, run())),
       onApply,
       nest: (toolCallId, child) => void view.nesters.call(settings.report, child, toolCallId),
     };
-  }
-
-  #show(event: AgentEvent): Promise<unknown> | undefined {
-    if (event.type === 'agent_end') this.hasReportedEnd = true;
-    return this.#setup.view.show(event);
+    return environment;
   }
 
   #suspend(run: Run): void {

@@ -249,22 +249,22 @@ export class Run {
   }
 
   // A listener can cause events itself, by approving say. They wait until every listener has seen the current one.
-  emit(event: AgentEvent): void {
-    if (this.#emitting) return this.#hold(event);
+  readonly emit = (first: AgentEvent): void => {
+    if (this.#emitting) return this.#hold(first);
     this.#emitting = true;
-    this.#deliver(event);
-    if (this.#backlog.length > 0) {
-      for (const held of this.#backlog) this.#deliver(held);
-      this.#backlog = [];
+    let taken = 0;
+    for (let event: AgentEvent | undefined = first; event; event = this.#backlog[taken++]) {
+      const promise = this.env.sink(event);
+      if (promise) this.#waitForListeners(promise, event);
     }
+    if (taken > 1) this.#backlog = [];
     this.#emitting = false;
-  }
+  };
 
   readonly #hold = (event: AgentEvent): void => void this.#backlog.push(event);
 
-  #deliver(event: AgentEvent): void {
-    const promise = this.env.sink(event);
-    if (promise && !this.abandoned) this.listeners.add(this.named(`a listener of ${event.type}`, () => promise));
+  #waitForListeners(promise: Promise<unknown>, { type }: AgentEvent): void {
+    if (!this.abandoned) this.listeners.add(this.named(`a listener of ${type}`, () => promise));
   }
 }
 

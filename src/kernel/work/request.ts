@@ -47,7 +47,7 @@ export const request: Handler<'request'> = async (run, work) => {
   const { messages, leftOut } = withoutRefusedMedia(shaped, data.messages, model, work.mediaCut);
   const contents = contentsOf(run, messages);
 
-  const reply = (run.reply = new Reply(model, (event) => run.emit(event), idsAfter(data.messages, env.settings)));
+  const reply = (run.reply = new Reply(model, run.emit, idsAfter(data.messages, env.settings)));
   const { afterReply } = env.settings.options;
   if (afterReply) reply.hold();
   await run.write({

@@ -3,9 +3,10 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { isObject, type Json, type JsonObject } from '../../kernel/json.ts';
 import type { ReplyEnd, ReplyWriter } from '../../kernel/model/model.ts';
+import { stringOf } from '../deltas.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
-import { messagesDeltas } from './deltas.ts';
+import { MESSAGES_DELTA } from './deltas.ts';
 
 const STOP_REASONS = new Map<string, ReplyEnd['stopReason']>([
   ['end_turn', 'stop'],
@@ -32,6 +33,9 @@ interface Block {
   /** The pieces of a server call's input. */
   json: string;
 }
+
+/** Where `MESSAGES_DELTA` captures a piece of each type of block. It has no fifth capture. */
+const CAPTURE_FOR = { text: 2, tool_use: 3, thinking: 4, redacted_thinking: 5, server: 5 };
 
 type Ending = Partial<Pick<Anthropic.Message, 'stop_reason' | 'stop_details' | 'container'>>;
 
@@ -118,7 +122,15 @@ export function messagesReader(reply: ReplyWriter): EventReader {
   }
 
   return {
-    deltas: messagesDeltas,
+    deltaPattern: MESSAGES_DELTA,
+    readDelta(found) {
+      const block = blocks.get(Number(found[1]));
+      const json = block && found[CAPTURE_FOR[block.type]];
+      if (!json) return false;
+      if (json !== '""') block.input = undefined;
+      reply.append(block.index, stringOf(json));
+      return true;
+    },
     eventsOf: (message) =>
       Array.isArray(message.content) ? [{ type: 'message_start', message }, { type: 'message_stop' }] : [],
     read(json) {

@@ -25,8 +25,14 @@ interface Call {
   renamed: boolean;
 }
 
-/** Gives a function that takes each fragment, with its position in its chunk. */
-export function callJoiner(reply: ReplyWriter): (fragment: Fragment, position: number) => void {
+interface CallJoiner {
+  /** Takes each fragment, with its position in its chunk. */
+  readonly addFragment: (fragment: Fragment, position: number) => void;
+  /** Takes a fragment that has only arguments. False, with nothing done, unless it surely continues a call. */
+  readonly addArguments: (index: number, text: string) => boolean;
+}
+
+export function callJoiner(reply: ReplyWriter): CallJoiner {
   const byKey = new Map<unknown, Call>();
   const byId = new Map<string, Call>();
 
@@ -47,7 +53,21 @@ export function callJoiner(reply: ReplyWriter): (fragment: Fragment, position: n
     return call;
   }
 
-  return (fragment, position) => {
+  function extend(call: Call, text: string): void {
+    if (!text) return;
+    call.json += text;
+    call.renamed = false;
+    reply.append(call.block, text);
+  }
+
+  function addArguments(index: number, text: string): boolean {
+    const call = byKey.get(index);
+    if (!call || call.renamed) return false;
+    extend(call, text);
+    return true;
+  }
+
+  function addFragment(fragment: Fragment, position: number): void {
     if (!isObject(fragment as unknown) || !isObject(fragment.function ?? {}))
       throw badReply('The stream holds a tool call that is not an object.');
     const key = fragment.index ?? position;
@@ -68,11 +88,10 @@ export function callJoiner(reply: ReplyWriter): (fragment: Fragment, position: n
       reply.update(call.block, { id: call.id, name: call.name });
     }
     if (fragment.extra_content) reply.update(call.block, { providerData: { extra_content: fragment.extra_content } });
-    if (!text) return;
-    call.json += text;
-    call.renamed = false;
-    reply.append(call.block, text);
-  };
+    extend(call, text);
+  }
+
+  return { addFragment, addArguments };
 }
 
 /** Some servers give each call the same index and id, so only the name and a second JSON object tell them apart. */

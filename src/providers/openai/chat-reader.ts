@@ -2,10 +2,11 @@
 
 import type { Json, JsonObject } from '../../kernel/json.ts';
 import { ModelError, type ReplyEnd, type ReplyWriter } from '../../kernel/model/model.ts';
+import { stringOf } from '../deltas.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
 import { callJoiner, type Fragment } from './chat-calls.ts';
-import { chatDeltas } from './deltas.ts';
+import { CHAT_DELTA } from './deltas.ts';
 
 type Detail = Record<string, Json | undefined>;
 
@@ -56,7 +57,7 @@ const WAIT_FOR_USAGE_MS = 2_000;
 const WAIT_FOR_DONE_MS = 100;
 
 export function chatReader(reply: ReplyWriter): EventReader {
-  const addFragment = callJoiner(reply);
+  const { addFragment, addArguments } = callJoiner(reply);
   const details: Detail[] = [];
   let thinking: number | undefined;
   let field: string | undefined;
@@ -88,7 +89,7 @@ export function chatReader(reply: ReplyWriter): EventReader {
     }
   }
 
-  function readDelta(delta: Delta): void {
+  function readFields(delta: Delta): void {
     const { content, tool_calls: fragments } = delta;
     if (delta.reasoning_content) think('reasoning_content', delta.reasoning_content);
     else if (delta.reasoning) think('reasoning', delta.reasoning);
@@ -122,7 +123,14 @@ export function chatReader(reply: ReplyWriter): EventReader {
   }
 
   return {
-    deltas: chatDeltas,
+    deltaPattern: CHAT_DELTA,
+    readDelta(found) {
+      if (!began) return false;
+      if (found[1]) reply.text(stringOf(found[1]));
+      else if (found[2]) think('reasoning_content', stringOf(found[2]));
+      else return addArguments(Number(found[3]), stringOf(found[4] as string));
+      return true;
+    },
     eventsOf(completion) {
       const choice = (completion as { choices?: { message?: Delta }[] }).choices?.[0];
       if (!choice?.message) return [];
@@ -139,7 +147,7 @@ export function chatReader(reply: ReplyWriter): EventReader {
       if (choice) began = true;
       if (typeof (choice ?? {}) !== 'object' || typeof (choice?.delta ?? {}) !== 'object')
         throw badReply('The stream holds a delta that is not an object.');
-      if (choice?.delta) readDelta(choice.delta);
+      if (choice?.delta) readFields(choice.delta);
       // Some servers follow `length` with a `stop` of their own, which must not make a cut reply whole.
       if (choice?.finish_reason && (!finishReason || choice.finish_reason !== 'stop'))
         finishReason = optionalText(choice.finish_reason, 'finish_reason');

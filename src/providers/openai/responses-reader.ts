@@ -4,9 +4,10 @@ import type OpenAI from 'openai';
 import { isObject, type JsonObject } from '../../kernel/json.ts';
 import type { AssistantBlock } from '../../kernel/messages/messages.ts';
 import type { ReplyEnd, ReplyWriter } from '../../kernel/model/model.ts';
+import { stringOf } from '../deltas.ts';
 import { badReply, providerError } from '../errors.ts';
 import { count, optionalText, type EventReader } from '../events.ts';
-import { responsesDeltas } from './deltas.ts';
+import { RESPONSES_DELTA } from './deltas.ts';
 
 type BlockType = AssistantBlock['type'];
 type Outcome = OpenAI.Responses.Response;
@@ -83,12 +84,14 @@ export function responsesReader(reply: ReplyWriter): EventReader {
     return slot;
   }
 
-  function stream(event: Event, type: BlockType): void {
-    const slot = slotAt(event.output_index ?? event.item_id, type);
+  function addPiece(slot: Slot, piece: string): void {
     if (slot.item) return;
-    reply.append(slot.index, event.delta);
-    slot.streamed ||= event.delta !== '';
+    reply.append(slot.index, piece);
+    slot.streamed ||= piece !== '';
   }
+
+  const stream = (event: Event, type: BlockType): void =>
+    addPiece(slotAt(event.output_index ?? event.item_id, type), event.delta);
 
   /** A keep-alive has a type outside the family, or says once more what was said of the same part. */
   function isProgress(event: Event): boolean {
@@ -166,7 +169,13 @@ export function responsesReader(reply: ReplyWriter): EventReader {
   }
 
   return {
-    deltas: responsesDeltas,
+    deltaPattern: RESPONSES_DELTA,
+    readDelta(found) {
+      const slot = slots.get(Number(found[3] ?? found[6]));
+      if (slot?.type !== (found[1] ? 'text' : found[2] ? 'toolCall' : 'thinking')) return false;
+      addPiece(slot, stringOf(found[4] ?? (found[5] as string)));
+      return true;
+    },
     eventsOf: (response) => (Array.isArray(response.output) ? [{ type: 'response.completed', response }] : []),
     read(json) {
       const event = json as Event;
