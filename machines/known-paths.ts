@@ -142,17 +142,24 @@ export function withKnownPaths<Chart extends AnyStateMachine>(chart: Chart): Cha
   function pathsFrom(from: AnyMachineSnapshot | undefined): Map<string, Path> {
     const value: unknown = from?.value ?? '';
     const state = typeof value === 'string' ? value : JSON.stringify(value);
-    if (!paths.has(state)) paths.set(state, new Map());
-    return paths.get(state) as Map<string, Path>;
+    let known = paths.get(state);
+    if (!known) paths.set(state, (known = new Map<string, Path>()));
+    return known;
   }
 
-  function take(from: AnyMachineSnapshot | undefined, kind: string, begin: () => Passage): AnyMachineSnapshot {
+  function take(
+    from: AnyMachineSnapshot | undefined,
+    kind: string,
+    event: AnyEventObject,
+    context: object,
+    scope: AnyActorScope,
+  ): AnyMachineSnapshot {
     const known = pathsFrom(from);
-    let passage = begin();
+    let passage: Passage = { chart, scope, self: scope.self, event, context, effects: [], orders: [] };
     let end = follow(known.get(kind), passage);
     if (!end) {
       // Nothing outside the passage has changed yet, so it can start over.
-      passage = begin();
+      passage = { ...passage, context, effects: [], orders: [] };
       const trail = findTrail(from, passage);
       known.set(kind, withTrail(known.get(kind), trail));
       end = trail.end;
@@ -160,27 +167,17 @@ export function withKnownPaths<Chart extends AnyStateMachine>(chart: Chart): Cha
     return arrive(end, passage, from?.children ?? {});
   }
 
-  const passageOf = (scope: AnyActorScope, event: AnyEventObject, context: object): Passage => ({
-    chart,
-    scope,
-    self: scope.self,
-    event,
-    context,
-    effects: [],
-    orders: [],
-  });
-
   function getInitialSnapshot(scope: AnyActorScope, input: unknown): AnyMachineSnapshot {
     if (!takesKnownPaths(scope)) return chart.getInitialSnapshot(scope, input) as AnyMachineSnapshot;
     const context = (chart.config.context as (args: object) => object)({ input });
-    return take(undefined, 'start', () => passageOf(scope, { type: 'xstate.init', input }, context));
+    return take(undefined, 'start', { type: 'xstate.init', input }, context, scope);
   }
 
   function transition(from: AnyMachineSnapshot, event: AnyEventObject, scope: AnyActorScope): AnyMachineSnapshot {
     const kind = kindOf(event);
     if (!takesKnownPaths(scope) || !kind || from.status !== 'active')
       return chart.transition(from, event, scope) as AnyMachineSnapshot;
-    return take(from, kind, () => passageOf(scope, event, from.context as object));
+    return take(from, kind, event, from.context as object, scope);
   }
 
   return Object.assign(Object.create(chart) as Chart, { getInitialSnapshot, transition });

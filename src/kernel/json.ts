@@ -27,7 +27,7 @@ export function copy<T>(value: T, mapText?: (text: string) => string): T {
 
 export function freeze<T>(value: T): T {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
-  for (const item of Object.values(value)) freeze(item);
+  for (const item of Object.values(value)) if (typeof item === 'object') freeze(item);
   return Object.freeze(value);
 }
 

@@ -2,6 +2,7 @@
 
 import { isObject } from '../kernel/json.ts';
 import { isSealed, type Message } from '../kernel/messages/messages.ts';
+import { holds } from '../kernel/messages/per-history.ts';
 import type { ModelRequest, ToolDefinition } from '../kernel/model/model.ts';
 import { endOfExchange, exchangeOf, type Author, type Exchange } from './exchanges.ts';
 import type { Takes } from './files.ts';
@@ -29,6 +30,13 @@ export interface BodySettings<Piece> {
   readonly encode: (json: string) => Piece;
 }
 
+interface EncodedExchange<Piece> {
+  readonly messages: readonly Message[];
+  readonly plain: Piece;
+  /** With its last entry marked. Only a wide exchange keeps it, as the next request is likely to mark it again. */
+  marked: Piece | undefined;
+}
+
 /** Claude looks 20 blocks back from a marker for what it has cached. An exchange this wide may hide the last request's. */
 const WIDE_EXCHANGE = 8;
 
@@ -38,7 +46,8 @@ export function bodyWriter<Piece>(
   { author, takes, hostedTools, encode }: BodySettings<Piece>,
 ): (head: Fields, request: ModelRequest) => Piece[] {
   const keptTools = new WeakMap<object, Piece>();
-  const keptExchanges = new WeakMap<Message, { messages: readonly Message[]; piece: Piece }>();
+  const keptExchanges = new WeakMap<Message, EncodedExchange<Piece>>();
+  const nothing = encode('');
   const closing = encode(']}');
 
   function toolsPiece(tools: ModelRequest['tools']): Piece {
@@ -52,23 +61,27 @@ export function bodyWriter<Piece>(
   }
 
   /** Each entry comes after a comma, unless it opens the history. */
-  function encodeExchange(messages: readonly Message[], opens: boolean, mark?: BodyFormat['mark']): Piece {
+  function encodeExchange(messages: readonly Message[], opens: boolean, withMark: boolean): EncodedExchange<Piece> {
     const entries = format.entries(exchangeOf(messages, author, takes));
-    if (entries.length === 0) return encode('');
-    if (mark) entries.push(mark(entries.pop() as object));
-    return encode((opens ? '' : ',') + JSON.stringify(entries).slice(1, -1));
+    const last = entries.pop();
+    if (!last) return { messages, plain: nothing, marked: nothing };
+    const before = (opens ? '' : ',') + (entries.length > 0 ? `${JSON.stringify(entries).slice(1, -1)},` : '');
+    const marked = withMark && format.mark ? encode(before + JSON.stringify(format.mark(last))) : undefined;
+    return { messages, plain: encode(before + JSON.stringify(last)), marked };
   }
 
-  function keptExchange(history: readonly Message[], start: number, end: number): Piece {
+  function exchangePiece(history: readonly Message[], start: number, end: number, withMark: boolean): Piece {
     const first = history[start] as Message;
-    const kept = keptExchanges.get(first);
-    if (kept?.messages.length === end - start && kept.messages.every((message, at) => message === history[start + at]))
-      return kept.piece;
-    const messages = history.slice(start, end);
-    const piece = encodeExchange(messages, start === 0);
-    // Only the exchange that opens the history has no reply, so a kept piece always has the comma that it needs.
-    const keepsItsPlace = (start === 0) === (first.role !== 'assistant');
-    if (keepsItsPlace && messages.every(isSealed)) keptExchanges.set(first, { messages, piece });
+    let encoded = keptExchanges.get(first);
+    const fits = encoded?.messages.length === end - start && holds(history, encoded.messages, start);
+    if (!encoded || !fits || (withMark && encoded.marked === undefined)) {
+      encoded = encodeExchange(history.slice(start, end), start === 0, withMark);
+      // Only the exchange that opens the history has no reply, so a kept piece always has the comma that it needs.
+      const keepsItsPlace = (start === 0) === (first.role !== 'assistant');
+      if (keepsItsPlace && encoded.messages.every(isSealed)) keptExchanges.set(first, encoded);
+    }
+    const piece = withMark ? (encoded.marked as Piece) : encoded.plain;
+    if (!withMark || end - start <= WIDE_EXCHANGE) encoded.marked = undefined;
     return piece;
   }
 
@@ -82,8 +95,7 @@ export function bodyWriter<Piece>(
     const marked = format.mark ? endsToMark(messages) : [];
     for (let start = 0, end; start < messages.length; start = end) {
       end = endOfExchange(messages, start);
-      if (marked.includes(end)) pieces.push(encodeExchange(messages.slice(start, end), start === 0, format.mark));
-      else pieces.push(keptExchange(messages, start, end));
+      pieces.push(exchangePiece(messages, start, end, marked.includes(end)));
     }
     pieces.push(closing);
     return pieces;

@@ -59,12 +59,9 @@ const CONTINUE: UserMessage = seal({ role: 'user', content: [textBlock('Continue
 
 /** Leaves out the replies that hold nothing to send, such as thinking alone, and gives the model its turn. */
 export function historyFor(author: Author, given: readonly Message[]): readonly Message[] {
-  const isSilent = (message: Message): boolean => {
-    if (message.role !== 'assistant') return false;
-    for (const { type } of message.content)
-      if (type === 'provider' ? wrote(author, message) : type !== 'thinking') return false;
-    return true;
-  };
+  const isSilent = (message: Message): boolean =>
+    message.role === 'assistant' &&
+    message.content.every(({ type }) => (type === 'provider' ? !wrote(author, message) : type === 'thinking'));
   const messages = given.some(isSilent) ? given.filter((message) => !isSilent(message)) : given;
   // Only the model that paused a reply can resume it. To any other it is a prefill, which many refuse.
   const last = messages.at(-1);

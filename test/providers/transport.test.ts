@@ -71,8 +71,8 @@ describe.each(WIRES)('requests to %s', (wire) => {
       const stringify = vi.spyOn(JSON, 'stringify');
       onTestFinished(() => void vi.restoreAllMocks());
       await agent.prompt('The one prompt');
-      const arrays = stringify.mock.results.filter(({ value }) => /^\[.*The one prompt/.test(value));
-      expect(arrays).toHaveLength(wire === 'anthropic' ? 2 : 1);
+      const encodings = stringify.mock.results.filter(({ value }) => /^\[?\{"role".*The one prompt/.test(value));
+      expect(encodings).toHaveLength(wire === 'anthropic' ? 2 : 1);
     },
   );
 

@@ -110,7 +110,8 @@ export function withoutRefusedMedia(
     message.role === 'assistant' && message.model === model.id && message.provider === model.provider;
   const refused = new Set<string>();
   for (const message of history)
-    if (isOwn(message) && message.mediaLeftOut) for (const key of message.mediaLeftOut) refused.add(key);
+    if (message.role === 'assistant' && message.mediaLeftOut && isOwn(message))
+      for (const key of message.mediaLeftOut) refused.add(key);
   if (!cut && refused.size === 0) return { messages, leftOut: [] };
 
   const media = mediaOf(messages);

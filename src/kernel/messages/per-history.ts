@@ -12,3 +12,9 @@ export class PerHistory<T> {
     this.#byOwner.set(owner, (this.#byOwner.get(owner) ?? new WeakMap<object, T>()).set(first, value));
   }
 }
+
+/** These very messages stand in `history`, from `start` on. */
+export function holds(history: readonly object[], messages: readonly object[], start = 0): boolean {
+  for (let at = 0; at < messages.length; at++) if (messages[at] !== history[start + at]) return false;
+  return true;
+}

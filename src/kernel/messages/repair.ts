@@ -4,19 +4,22 @@ import { uniqueId } from './call-ids.ts';
 import { copy } from '../json.ts';
 import { callsOf, isModelMessage, isUnfinished, seal, textBlock } from './messages.ts';
 import type { AgentMessage, AssistantMessage, Message, ToolCall, ToolResultMessage } from './messages.ts';
-import { PerHistory } from './per-history.ts';
+import { holds, PerHistory } from './per-history.ts';
 import { REFUSALS } from '../tools/tool-output.ts';
 import { TOOL_NAME } from '../tools/tool.ts';
 
 const CONTINUE: Message = seal({ role: 'user', content: [textBlock('Continue.')] });
 const NO_OUTPUT = [textBlock('(no output)')];
 
-const isIllFormed = (value: unknown): boolean =>
-  typeof value === 'string'
-    ? !value.isWellFormed()
-    : typeof value === 'object' &&
-      value !== null &&
-      Object.keys(value).some((key) => !key.isWellFormed() || isIllFormed(Reflect.get(value, key)));
+function isIllFormed(value: object): boolean {
+  for (const key of Object.keys(value)) {
+    const item: unknown = (value as Record<string, unknown>)[key];
+    if (!key.isWellFormed()) return true;
+    if (typeof item === 'string' ? !item.isWellFormed() : typeof item === 'object' && item && isIllFormed(item))
+      return true;
+  }
+  return false;
+}
 
 const legalName = (name: string): string => name.replaceAll(/[^\w-]/g, '_').slice(0, 64) || 'unnamed';
 
@@ -28,8 +31,9 @@ const cleaned = new WeakMap<Message, Message>();
 
 /** The faults that one message has by itself. A sealed message cannot change, so each is looked at once. */
 function clean<M extends Message>(message: M): M {
-  let result = cleaned.get(message) ?? message;
-  if (cleaned.has(message)) return result as M;
+  const known = cleaned.get(message);
+  if (known) return known as M;
+  let result: Message = message;
   if (message.id !== undefined || message.timestamp !== undefined) {
     const { id: _id, timestamp: _timestamp, ...unstamped } = result;
     result = unstamped;
@@ -124,7 +128,7 @@ export function repairHistory(history: readonly AgentMessage[], owner: object, d
   let repair = dropThinking ? new Repair(Infinity) : repairs.get(owner, first);
   const canGoOn = ({ source, thinkingFrom }: Repair): boolean =>
     history[source.length]?.role === 'assistant' &&
-    source.every((message, at) => message === history[at]) &&
+    holds(history, source) &&
     history
       .slice(source.length)
       .every((message, at) => !resetsThinking(message) || source.length + at === thinkingFrom) &&

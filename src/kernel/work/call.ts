@@ -55,7 +55,14 @@ export type Prepared =
 const invalidArguments = (problem: string): Prepared => ({ problem, refusal: 'invalidArguments' });
 
 /** Looks the tool up and validates the arguments, once in each process. */
-export async function prepare(run: Run, call: number): Promise<Prepared> {
+export function prepare(run: Run, call: number): Prepared | Promise<Prepared> {
+  const data = callAt(run.data, call);
+  const tool = toolOf(run, data);
+  const known = run.live[call]?.args;
+  return tool && known && !data.approvalId ? { tool, args: known.value } : validate(run, call);
+}
+
+async function validate(run: Run, call: number): Promise<Prepared> {
   const data = callAt(run.data, call);
   const { name, arguments: given, invalid } = askedCall(data);
   const tool = toolOf(run, data);
@@ -71,8 +78,7 @@ export async function prepare(run: Run, call: number): Promise<Prepared> {
   if (invalid) return invalidArguments(`Invalid arguments for "${name}": ${invalid}. Send the call again.`);
   try {
     // A hook may have kept the arguments, and changed them since they were approved.
-    if (live.args && (!data.approvalId || sameJson(toJson(live.args.value), data.bound)))
-      return { tool, args: live.args.value };
+    if (live.args && sameJson(toJson(live.args.value), data.bound)) return { tool, args: live.args.value };
     const schema = schemaOf(tool);
     let result = await schema.validate(given);
     // In another process a default may come out differently. Only what was approved may run.

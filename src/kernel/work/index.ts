@@ -41,13 +41,12 @@ const HANDLERS: { [T in Work['type']]: Handler<T> } = {
 };
 
 /** Never rejects. An error that ends the run is answered with `failed`, which is meant for the run chart. */
-export async function doWork(run: Run, work: Work): Promise<Answer> {
-  try {
-    return await (HANDLERS[work.type] as (run: Run, work: Work) => Promise<Answer>)(run, work);
-  } catch (error) {
+export function doWork(run: Run, work: Work): Promise<Answer> {
+  const handler = HANDLERS[work.type] as (run: Run, work: Work) => Promise<Answer>;
+  return handler(run, work).catch((error: unknown) => {
     // A hook that rejects because its signal fired has not failed.
     if (run.closed || run.cancelled) return undefined;
     run.noteFatal(error);
     return { type: 'failed' };
-  }
+  });
 }

@@ -50,7 +50,8 @@ export function messagesReader(reply: ReplyWriter): EventReader {
   function open(at: number, content: unknown): void {
     if (blocks.has(at)) throw badReply('The stream opened one block twice.');
     if (!isObject(content) || typeof content.type !== 'string') throw badReply('The stream opened a block of no type.');
-    const { type, ...fields } = content as Data;
+    const fields = content as Data;
+    const { type } = fields;
     const add = (kind: Block['type'], index: number, data: Data, input?: Json): Block => {
       const block = { type: kind, index, data, input, json: '' };
       blocks.set(at, block);

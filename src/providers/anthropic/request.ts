@@ -1,8 +1,9 @@
 // A request to the Messages API.
 
 import type Anthropic from '@anthropic-ai/sdk';
+import type { Json } from '../../kernel/json.ts';
 import { isTextFile } from '../../kernel/messages/media.ts';
-import type { AssistantBlock, ContentBlock } from '../../kernel/messages/messages.ts';
+import type { AssistantBlock, AssistantMessage, ContentBlock, Message } from '../../kernel/messages/messages.ts';
 import type { ModelRequest, ToolChoice } from '../../kernel/model/model.ts';
 import type { BodyFormat, Fields } from '../body.ts';
 import { cacheMarker, markLastBlock, type Cache } from '../cache.ts';
@@ -22,21 +23,31 @@ export interface Settings {
   onCloud: boolean;
 }
 
+/** The reply that opened the tool loop that is under way, and the container of the code that the server runs for it. */
+function openTurnOf(messages: readonly Message[], author: Author): { opener?: AssistantMessage; container?: Json } {
+  let opener: AssistantMessage | undefined;
+  let container: Json | undefined;
+  for (let at = messages.length - 1; at >= 0; at--) {
+    const message = messages[at] as Message;
+    if (message.role === 'user') break;
+    if (message.role !== 'assistant') continue;
+    opener = message;
+    if (message.providerData && wrote(author, message)) container ||= message.providerData.container;
+  }
+  if (opener) return { opener, container };
+  // Steering comes after a batch's results and does not end its tool loop.
+  const lastReply = messages.findLast((message) => message.role === 'assistant');
+  return lastReply?.content.some(({ type }) => type === 'toolCall') ? { opener: lastReply } : {};
+}
+
 export function messagesFields(
   { messages, systemPrompt, thinkingLevel }: ModelRequest,
   settings: Settings,
   rules: Rules,
 ): Fields {
   const { author, cache, maxTokens = defaultMaxTokens(author.id) } = settings;
-  const openTurn = messages
-    .slice(messages.findLastIndex(({ role }) => role === 'user') + 1)
-    .filter((message) => message.role === 'assistant');
-  // Steering comes after a batch's results and does not end its tool loop.
-  const lastReply = messages.findLast((message) => message.role === 'assistant');
-  const opener = openTurn[0] ?? (lastReply?.content.some(({ type }) => type === 'toolCall') ? lastReply : undefined);
+  const { opener, container } = openTurnOf(messages, author);
   const canThink = !opener || (wrote(author, opener) && opener.content.some((block) => signed(block) !== undefined));
-  // Code that the server is running for this turn lives in a container.
-  const container = openTurn.findLast((reply) => wrote(author, reply) && reply.providerData?.container);
 
   // A marker on the system prompt lets other conversations share the tools and that prompt.
   const marker = cacheMarker(cache, rules);
@@ -44,7 +55,7 @@ export function messagesFields(
     max_tokens: maxTokens,
     ...(systemPrompt.trim() && { system: [{ type: 'text', text: systemPrompt, ...marker }] }),
     ...(thinkingLevel && thinkingFields(author.id, thinkingLevel, maxTokens, canThink)),
-    ...(container && { container: container.providerData?.container }),
+    ...(container && { container }),
   };
 }
 

@@ -6,10 +6,10 @@ import { wrote, type Author } from '../exchanges.ts';
 
 /** Leaves out the halves that an abort, a cut reply, a switch of model or a trimmed history left alone. */
 export function pairServerTools(messages: readonly Message[], author: Author): readonly Message[] {
+  if (!messages.some(usesServerTool)) return messages;
   const called = new Set<unknown>();
   const whole = new Set<unknown>();
   const lastInput = messages.findLastIndex(({ role }) => role === 'user');
-  let found = false;
   for (const [at, message] of messages.entries()) {
     if (message.role !== 'assistant' || !wrote(author, message)) continue;
     // The server still owes the result of a call in the open turn.
@@ -17,13 +17,11 @@ export function pairServerTools(messages: readonly Message[], author: Author): r
     for (const block of message.content) {
       const id = serverCallOf(block);
       if (id === undefined) continue;
-      found = true;
       const isCall = block.type === 'provider' && block.providerData.id === id;
       if (isCall) called.add(id);
       if (isCall ? open : block.type === 'provider' && called.has(id)) whole.add(id);
     }
   }
-  if (!found) return messages;
 
   const isStray = (block: AssistantBlock): boolean => {
     const id = serverCallOf(block);
@@ -38,6 +36,11 @@ export function pairServerTools(messages: readonly Message[], author: Author): r
     return { ...message, content };
   });
 }
+
+const concernsServerCall = (block: AssistantBlock): boolean => serverCallOf(block) !== undefined;
+
+const usesServerTool = (message: Message): boolean =>
+  message.role === 'assistant' && message.content.some(concernsServerCall);
 
 /** The id of the server call that a block is, answers, or was made by. */
 function serverCallOf({ type, providerData: data }: AssistantBlock): unknown {
