@@ -68,9 +68,11 @@ describe.each(WIRES)('requests to %s', (wire) => {
     async (modelOptions) => {
       const turns = Array.from({ length: 6 }, () => ({ calls: [call()] }));
       const { agent } = await start(wire, [...turns, 'Done.'], { modelOptions });
+      // The prompt is copied at once, through JSON, and that is no encoding.
+      const run = agent.prompt('The one prompt');
       const stringify = vi.spyOn(JSON, 'stringify');
       onTestFinished(() => void vi.restoreAllMocks());
-      await agent.prompt('The one prompt');
+      await run;
       const encodings = stringify.mock.results.filter(({ value }) => /^\[?\{"role".*The one prompt/.test(value));
       expect(encodings).toHaveLength(wire === 'anthropic' ? 2 : 1);
     },
