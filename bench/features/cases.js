@@ -148,10 +148,13 @@ export const CASES = {
     100,
     repeating((agent, id) => completed(agent.prompt('Go', { id }))),
   ),
-  '`regenerate` and `branches`: branches': steps(
-    50,
-    repeating(async (agent) => ok((await agent.regenerate()) && (await agent.branches())), { messages: history(20) }),
-  ),
+  '`regenerate`, then `branches`: branches': steps(50, (times) => async (open) => {
+    const agent = await open({ model: modelWith(), messages: history(20) });
+    return async () => {
+      await inTurn(list(times, String), () => completed(agent.regenerate()));
+      equal((await agent.branches()).length, times + 1);
+    };
+  }),
   '`note`: keys': steps(
     200,
     repeating((agent, key) => agent.note(key, true)),

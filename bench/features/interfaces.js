@@ -116,6 +116,6 @@ export const INTERFACES = {
     // In memory, so that the figure is the CPU and not the disk.
     start: () => ({ open: (options) => openStored(sqliteStore(new DatabaseSync(':memory:')), options) }),
   },
-  Postgres: { samples: 1, needsServices: true, start: startPostgres },
+  Postgres: { samples: 1, needsServices: true, fewerSteps: 2, start: startPostgres },
   Temporal: { samples: 1, needsServices: true, fewerSteps: 25, start: startTemporal },
 };
