@@ -6,7 +6,8 @@ import { isRunRecord, type LogRecord } from '../kernel/handle/log-records.ts';
 import { checkKeys } from '../kernel/options/settings.ts';
 import { waitsForPerson } from '../kernel/records/interventions.ts';
 import { apply } from '../kernel/records/apply.ts';
-import { pendingApprovals } from '../kernel/records/run-data.ts';
+import { nothingCarried } from '../kernel/records/carried.ts';
+import { pendingApprovals, type ApprovalData, type RunData } from '../kernel/records/run-data.ts';
 import { decode } from './format.ts';
 import type { ConversationInfo, ConversationStatus, ConversationStore, ListOptions, LogSummary } from './store.ts';
 
@@ -39,7 +40,8 @@ export function summaryAfter(data: ConversationData, records: readonly LogRecord
   }
   let status: LogSummary['status'] = isOpen ? 'running' : 'idle';
   if (isOpen && !isAborted && waiting > 0) status = ofTools.size > 0 ? 'tool-waiting' : 'waiting';
-  if (isOpen && !isAborted && data.run && dependsOnCalls(data, records)) status = statusByCalls(data, records);
+  if (isOpen && !isAborted && data.run && dependsOnCalls(data, records))
+    status = statusByCalls(batchAfter(data.run, records));
   return typeof title === 'string' ? { status, title: title.slice(0, MAX_TITLE_LENGTH) } : { status };
 }
 
@@ -51,9 +53,25 @@ function dependsOnCalls({ run, awaitedCalls, abortedCalls }: ConversationData, r
   return hasHadAny && run?.calls.some(({ awaited, aborted }) => awaited ?? aborted) === true;
 }
 
-function statusByCalls(data: ConversationData, records: readonly LogRecord[]): LogSummary['status'] {
-  const run = data.copyRunData();
-  for (const record of records) if (isRunRecord(record)) apply(run, record);
+/** A run's calls and approvals as `records` will leave them. Of a wide batch, only what they change is copied. */
+function batchAfter(run: RunData, records: readonly LogRecord[]): RunData {
+  const calls = run.calls.slice();
+  const after: RunData = { ...run, messages: [], carried: nothingCarried(), calls, approvals: {} };
+  for (const call of calls)
+    for (const id of call.undecided ?? []) after.approvals[id] = { ...(run.approvals[id] as ApprovalData) };
+  for (const record of records) {
+    // It would change any call, and no status.
+    if (!isRunRecord(record) || record.type === 'tool_adrift') continue;
+    const position =
+      'approvalId' in record ? after.approvals[record.approvalId]?.call : 'call' in record ? record.call : undefined;
+    const call = after.calls[position ?? -1];
+    if (call) after.calls[position as number] = { ...call };
+    apply(after, record);
+  }
+  return after;
+}
+
+function statusByCalls(run: RunData): LogSummary['status'] {
   if (waitsForPerson(run)) return 'waiting';
   return pendingApprovals(run).some(({ fromTool }) => fromTool) ? 'tool-waiting' : 'running';
 }
