@@ -215,11 +215,16 @@ export class Journal implements Log {
       if (this.#options.sharesLease) append.lease.outlivesProcess = true;
     }
     if (records.length === 0) return append;
-    append.data = encode(records, copy.format, Date.now() + copy.storeLeadMs);
+    const checkpoint = records[0]?.type === 'reset' ? copy.checkpoint() : undefined;
+    append.data = encode(
+      checkpoint ? records.with(0, checkpoint) : records,
+      copy.format,
+      Date.now() + copy.storeLeadMs,
+    );
     const canGoAnywhere = !append.lease && writes.every((each) => each.write.anywhere || each.records.length === 0);
     if (canGoAnywhere && writes[0]?.write.wasRefused && this.#unconfirmed.size === 0)
       return { ...append, after: undefined };
-    if (records[0]?.type === 'reset') append.checkpoint = true;
+    if (checkpoint) append.checkpoint = true;
     return { ...append, summary: summaryAfter(copy.data, records) };
   }
 
@@ -249,7 +254,10 @@ export class Journal implements Log {
   #takeOwn(attempt: Attempt): void {
     const authorOf = ({ isOver, run }: Waiting): Author => (isOver ? 'other' : (run ?? 'handle'));
     if (attempt.append.data !== undefined)
-      this.copy.takeOwn(attempt.writes.map(({ write, records }) => ({ records, author: authorOf(write) })));
+      this.copy.takeOwn(
+        attempt.writes.map(({ write, records }) => ({ records, author: authorOf(write) })),
+        attempt.append,
+      );
     this.#finish(attempt);
   }
 

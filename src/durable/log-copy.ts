@@ -3,6 +3,7 @@
 import { describe } from '../kernel/errors.ts';
 import { ConversationData } from '../kernel/handle/conversation-data.ts';
 import type { LogRecord } from '../kernel/handle/log-records.ts';
+import { carriedPastReset, copyCarried } from '../kernel/records/carried.ts';
 import type { AgentEvent } from '../kernel/records/events.ts';
 import type { Run } from '../kernel/run/run.ts';
 import { ConversationDeleted } from './errors.ts';
@@ -26,6 +27,9 @@ const MOVES_WAIT = new Set<LogRecord['type']>([
   'tool_start',
   'tool_result',
 ]);
+
+/** A checkpoint up to this size is always worth writing again. */
+const SMALL_CHECKPOINT_CHARS = 16_000;
 
 export class LogCopy {
   readonly id: string;
@@ -58,6 +62,8 @@ export class LogCopy {
   /** How far the store's clock is ahead of this process's. Entries are dated by the store's. */
   storeLeadMs = 0;
   #isLeaseOurs = false;
+  #checkpointChars = 0;
+  #charsSinceCheckpoint = 0;
 
   constructor(id: string, owner: string) {
     this.id = id;
@@ -95,6 +101,21 @@ export class LogCopy {
     if (this.#isLeaseOurs) this.takeLease(lease, sentAt);
   }
 
+  /**
+   * The form of a reset that opening can start from. It repeats all guards and notes, so once those are many it is
+   * undefined until as much else has been written. Otherwise the log would grow by the square of its resets.
+   */
+  checkpoint(): LogRecord | undefined {
+    if (this.#checkpointChars > Math.max(SMALL_CHECKPOINT_CHARS, this.#charsSinceCheckpoint)) return undefined;
+    const { context, carried, notes, usage } = this.data;
+    return { type: 'reset', kept: { context, carried: carriedPastReset(copyCarried(carried)), notes, usage } };
+  }
+
+  #countEntry(chars: number, isCheckpoint: boolean): void {
+    if (isCheckpoint) this.#checkpointChars = chars;
+    this.#charsSinceCheckpoint = isCheckpoint ? 0 : this.#charsSinceCheckpoint + chars;
+  }
+
   takeForeign(entry: StoredEntry): void {
     const { format, at, records } = decode(this.id, entry);
     // The first one that is read may be a checkpoint.
@@ -107,13 +128,18 @@ export class LogCopy {
         throw damaged(this.id, entry.seq, describe(cause), cause);
       }
     }
+    this.#countEntry(entry.data.length, records[0]?.type === 'reset' && records[0].kept !== undefined);
     this.format = Math.max(this.format, format);
     this.seq = entry.seq;
   }
 
   /** Takes in an entry of this process, from the very objects that it was made of. */
-  takeOwn(writes: readonly { records: readonly LogRecord[]; author: Author }[]): void {
+  takeOwn(
+    writes: readonly { records: readonly LogRecord[]; author: Author }[],
+    { data = '', checkpoint = false }: Append,
+  ): void {
     for (const { records, author } of writes) for (const record of records) this.#apply(record, author);
+    this.#countEntry(data.length, checkpoint);
     this.format = FORMAT;
     this.seq++;
   }

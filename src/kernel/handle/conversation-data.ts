@@ -5,10 +5,10 @@ import type { Ending } from '../../../machines/run-context.ts';
 import { copy, freeze, type Json } from '../json.ts';
 import { NO_USAGE, seal, type AgentMessage, type AssistantMessage } from '../messages/messages.ts';
 import { minus, type UsageByModel } from '../messages/usage.ts';
-import { carriedPastReset, copyCarried, nothingCarried, type Carried } from '../records/carried.ts';
+import { carriedForRun, carriedPastReset, copyCarried, nothingCarried, type Carried } from '../records/carried.ts';
 import type { AgentEvent, ApprovalRequest } from '../records/events.ts';
 import { isIntervention, isOpenTo, waitsForPerson, type Intervention } from '../records/interventions.ts';
-import type { GivenAnswer, KeptByReset, QueuedInput, RunRecord } from '../records/records.ts';
+import type { GivenAnswer, QueuedInput, RunRecord } from '../records/records.ts';
 import { apply, applyStep } from '../records/apply.ts';
 import { awaitsResult, newRunData, type RunData } from '../records/run-data.ts';
 import { LeftBranchCalls } from './left-branch-calls.ts';
@@ -135,7 +135,7 @@ export class ConversationData {
 
   /** What a new run starts from. It is the run's own, to grow. */
   copyNewRunData(): RunData {
-    return newRunData(this.messages.slice(), copyCarried(this.carried));
+    return newRunData(this.messages.slice(), carriedForRun(this.carried));
   }
 
   /** The same for going on with the open run, if there is one. */
@@ -211,9 +211,14 @@ export class ConversationData {
   }
 
   #reset({ kept }: RecordOf<'reset'>): void {
-    const { context, carried, notes, usage } = kept ?? this.keptByReset();
-    this.#begin({ type: 'conversation', context, messages: [], carried, notes });
-    this.usage = freeze(usage);
+    if (kept) {
+      this.#begin({ ...kept, type: 'conversation', messages: [] });
+      this.usage = freeze(kept.usage);
+    } else {
+      this.tree = new MessageTree([], {});
+      this.carried = carriedPastReset(this.carried);
+      this.#leftBranchCalls = new LeftBranchCalls();
+    }
     this.latestRun = undefined;
     for (const ids of [this.queued, this.waking, this.#unparked, this.#takenBy]) ids.clear();
     for (const ids of [this.decided, this.awaitedCalls, this.abortedCalls, this.corrections, this.leftRequests.waiting])
@@ -241,11 +246,6 @@ export class ConversationData {
     const noteChanges = this.tree.noteChangesUpTo(end);
     const corrections = messages.flatMap(({ id }) => (this.corrections.has(id) ? [id as string] : []));
     return { type: 'conversation', context, messages, carried, notes, noteChanges, corrections };
-  }
-
-  keptByReset(): KeptByReset {
-    const { context, notes, usage } = this;
-    return { context, carried: copyCarried(carriedPastReset(this.carried)), notes, usage };
   }
 
   #note({ key, value }: RecordOf<'app_note'>): void {

@@ -119,7 +119,7 @@ export class Handle<Context = unknown> {
 
   /** Empties the history and both queues. A store's log keeps what they held. */
   reset(): void | Promise<void> {
-    const done = writeBetweenRuns(this.#parts, 'reset', (data) => [{ type: 'reset', kept: data.keptByReset() }]);
+    const done = writeBetweenRuns(this.#parts, 'reset', () => [{ type: 'reset' }]);
     // A plain Agent's callers have nothing to await.
     if (!this.#parts.log.isShared) done.catch(this.#parts.report);
     return done;

@@ -2,7 +2,7 @@
 // an identical one needs approval.
 
 import { callsOf, type AgentMessage, type ToolCall } from '../messages/messages.ts';
-import { addRepeatGuard, signaturesOf, type Carried } from '../records/carried.ts';
+import { addRepeatGuard, guardOn, removeRepeatGuard, signaturesOf, type Carried } from '../records/carried.ts';
 import type { CallData } from '../records/run-data.ts';
 
 /** The signatures of each call in `messages` that started, with those of nested agents. */
@@ -32,7 +32,7 @@ export class LeftBranchCalls {
   /** The calls that a fork inherits guards on ran outside its tree, so nothing brings them back into its history. */
   constructor({ repeatGuards = {} }: Pick<Carried, 'repeatGuards'> = {}) {
     for (const [signature, guard] of Object.entries(repeatGuards))
-      if (guard.idempotencyKey === undefined) this.#counts.set(signature, 1);
+      if (guard && guard.idempotencyKey === undefined) this.#counts.set(signature, 1);
   }
 
   /** Guards the calls of messages that leave the history, and those of a `batch` that a fork leaves while it runs. */
@@ -41,16 +41,16 @@ export class LeftBranchCalls {
       for (const signature of signatures) {
         this.#counts.set(signature, (this.#counts.get(signature) ?? 0) + 1);
         // The guard on an unknown outcome says more: it has the key that a repeat must keep.
-        if (!carried.repeatGuards?.[signature]) addRepeatGuard(carried, { signatures: [signature] });
+        if (!guardOn(carried, signature)) addRepeatGuard(carried, { signatures: [signature] });
       }
   }
 
   /** Lifts the guards of calls that are back in the history, where the model sees them. */
-  enter({ repeatGuards = {} }: Carried, messages: readonly AgentMessage[]): void {
+  enter(carried: Carried, messages: readonly AgentMessage[]): void {
     for (const signature of startedCallsIn(messages).flat()) {
       const count = (this.#counts.get(signature) ?? 0) - 1;
       this.#counts.set(signature, count);
-      if (count === 0 && repeatGuards[signature]?.idempotencyKey === undefined) delete repeatGuards[signature];
+      if (count === 0) removeRepeatGuard(carried, { signatures: [signature] });
     }
   }
 }

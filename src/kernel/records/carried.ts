@@ -38,8 +38,10 @@ export interface RepeatGuard {
 export interface Carried {
   /** The hooks' notes. */
   notes: Notes;
-  /** By each of their signatures. Changed in place, and absent until there has been one. */
-  repeatGuards?: Record<string, RepeatGuard>;
+  /** By each of their signatures. Changed in place, and absent until there has been one. False lifts one of those below. */
+  repeatGuards?: Record<string, RepeatGuard | false>;
+  /** These pile up for as long as the conversation lives. So runs share them, and only a reset changes them. */
+  guardsBeforeReset?: Record<string, RepeatGuard>;
   /** Absent without a workflow, and until its first step. */
   workflow?: WorkflowPlace;
 }
@@ -47,22 +49,30 @@ export interface Carried {
 export const nothingCarried = (): Carried => ({ notes: {} });
 
 /** A copy that a run can change without changing the original. */
-export function copyCarried(carried: Carried): Carried {
+export function carriedForRun(carried: Carried): Carried {
   return carried.repeatGuards ? { ...carried, repeatGuards: { ...carried.repeatGuards } } : { ...carried };
 }
 
-/** A reset empties the conversation, but undoes nothing that its calls may have done. */
-export function carriedPastReset({ repeatGuards = {}, workflow }: Carried): Carried {
-  const carried = nothingCarried();
-  for (const [signature, guard] of Object.entries(repeatGuards)) {
-    // One without a key is about a branch that was left, and after a reset there are none.
-    if (guard.idempotencyKey === undefined) continue;
-    carried.repeatGuards ??= {};
-    carried.repeatGuards[signature] = { ...guard, beforeReset: true };
-  }
-  if (workflow) carried.workflow = { revision: workflow.revision + 1 };
-  return carried;
+/** A copy that can also be reset. */
+export function copyCarried(carried: Carried): Carried {
+  const copied = carriedForRun(carried);
+  copied.guardsBeforeReset &&= { ...copied.guardsBeforeReset };
+  return copied;
 }
+
+/** A reset empties the conversation, but undoes nothing that its calls may have done. It uses its argument up. */
+export function carriedPastReset({ repeatGuards = {}, guardsBeforeReset, workflow }: Carried): Carried {
+  for (const [signature, guard] of Object.entries(repeatGuards)) {
+    guardsBeforeReset ??= {};
+    // One without a key is about a branch that was left, and after a reset there are none.
+    if (guard && guard.idempotencyKey !== undefined) guardsBeforeReset[signature] = { ...guard, beforeReset: true };
+    else delete guardsBeforeReset[signature];
+  }
+  return { notes: {}, guardsBeforeReset, workflow: workflow && { revision: workflow.revision + 1 } };
+}
+
+export const guardOn = ({ repeatGuards, guardsBeforeReset }: Carried, signature: string): RepeatGuard | undefined =>
+  (repeatGuards?.[signature] ?? guardsBeforeReset?.[signature]) || undefined;
 
 /** A repeat under this guard is the same call again, which the workflow and any monitor have counted. */
 export const isCounted = (guard: RepeatGuard | undefined): boolean =>
@@ -88,7 +98,10 @@ export function addRepeatGuard(carried: Carried, guard: RepeatGuard): void {
 }
 
 /** Leaves a guard that a later call has put in its place. */
-export function removeRepeatGuard({ repeatGuards = {} }: Carried, { signatures, idempotencyKey }: RepeatGuard): void {
-  for (const signature of signatures)
-    if (repeatGuards[signature]?.idempotencyKey === idempotencyKey) delete repeatGuards[signature];
+export function removeRepeatGuard(carried: Carried, { signatures, idempotencyKey }: RepeatGuard): void {
+  for (const signature of signatures) {
+    if (guardOn(carried, signature)?.idempotencyKey !== idempotencyKey) continue;
+    if (carried.guardsBeforeReset?.[signature]) (carried.repeatGuards ??= {})[signature] = false;
+    else delete carried.repeatGuards?.[signature];
+  }
 }

@@ -139,7 +139,7 @@ export type AgentRecord =
   | { type: 'app_note'; key: string; value?: Json }
   | { type: 'reset'; kept?: KeptByReset };
 
-/** All that outlasts a reset. The record holds it, so that opening a log need not read what came before. */
+/** All that outlasts a reset. A stored record may hold it, so that opening the log need not read what came before. */
 export interface KeptByReset {
   context?: Json;
   carried: Carried;

@@ -3,7 +3,7 @@
 import { describe } from '../errors.ts';
 import { sameJson, toJson, type Json } from '../json.ts';
 import type { ToolCall } from '../messages/messages.ts';
-import { digestOfSignature, signaturesOf, type RepeatGuard } from '../records/carried.ts';
+import { digestOfSignature, guardOn, signaturesOf, type RepeatGuard } from '../records/carried.ts';
 import { askedCall, callAt, type CallData } from '../records/run-data.ts';
 import type { LiveCall, Run } from '../run/run.ts';
 import { schemaOf, type Tool } from '../tools/tool.ts';
@@ -40,11 +40,11 @@ export function changedArgs(toolCall: ToolCall, args: unknown): Json | undefined
 
 /** The guard that an earlier, identical call has left. */
 export function repeatGuardOn(run: Run, data: CallData, args: unknown): RepeatGuard | undefined {
-  const { repeatGuards } = run.data.carried;
-  if (!repeatGuards || toolOf(run, data)?.repeatable) return undefined;
+  const { carried } = run.data;
+  if (!(carried.repeatGuards ?? carried.guardsBeforeReset) || toolOf(run, data)?.repeatable) return undefined;
   const asked = askedCall(data);
   const signatures = signaturesOf(asked, changedArgs(asked, args));
-  const guards = [...signatures, ...signatures.map(digestOfSignature)].map((signature) => repeatGuards[signature]);
+  const guards = [...signatures, ...signatures.map(digestOfSignature)].map((one) => guardOn(carried, one));
   return guards.find((guard) => guard?.idempotencyKey) ?? guards.find(Boolean);
 }
 

@@ -23,7 +23,7 @@ export function guardChild(run: Run, call: number, child: object): void {
   // A call that is itself a repeat has been approved as a whole.
   if (!data.repeats && !tool.repeatable) {
     for (const guard of Object.values(run.data.carried.repeatGuards ?? {}))
-      if (guard.idempotencyKey === undefined) addRepeatGuard(parts.log.data.carried, guard);
+      if (guard && guard.idempotencyKey === undefined) addRepeatGuard(parts.log.data.carried, guard);
     parts.log.data.revision++;
   }
 

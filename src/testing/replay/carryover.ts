@@ -4,7 +4,7 @@
 import { summaryFor, type Summary } from '../../compaction/view.ts';
 import { LeftBranchCalls } from '../../kernel/handle/left-branch-calls.ts';
 import type { AgentMessage, ToolCall, ToolResultMessage } from '../../kernel/messages/messages.ts';
-import { addRepeatGuard, carriedPastReset, signaturesOf, type Carried } from '../../kernel/records/carried.ts';
+import { addRepeatGuard, carriedPastReset, guardOn, signaturesOf, type Carried } from '../../kernel/records/carried.ts';
 import type { WorkflowState } from '../../kernel/workflow/types.ts';
 
 export class Carryover {
@@ -24,7 +24,7 @@ export class Carryover {
   abandon(call: ToolCall, { executedArgs }: ToolResultMessage): void {
     const signatures = signaturesOf(call, executedArgs);
     this.#changes.push((carried) => {
-      if (!signatures.some((one) => carried.repeatGuards?.[one]))
+      if (!signatures.some((one) => guardOn(carried, one)))
         addRepeatGuard(carried, { signatures, idempotencyKey: call.id });
     });
   }
