@@ -84,6 +84,8 @@ export class Effects {
   hasGrown = false;
   /** There was too much code to follow it all, or an object on the way threw when it was looked at. */
   isUnfinished = false;
+  /** It may call something other than the user's own code and the language's: a package, or one of Node's modules. */
+  callsOut = false;
   readonly #given = new Map<string, Given>();
   readonly #places = new Map<object | string, Map<string, Place>>();
   readonly #names = new Map<object, string>();

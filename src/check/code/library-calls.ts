@@ -116,6 +116,13 @@ function outsideOf(call: LibraryCall): Outside[] {
   return known.length === 0 && asksService(call) ? [SERVICE] : known;
 }
 
+/** A function that cannot be found may be anything, but for a method of what is given or was made on the spot. */
+function callsOut(call: LibraryCall): boolean {
+  const { callees, self } = call;
+  if (notNativeIn(callees).length > 0 || outsideOf(call).length > 0) return true;
+  return callees.size === 0 && (self.size === 0 || realObjectsIn(self).some(mayRemember));
+}
+
 function supposeChanges({ callees, name = '', self, args }: LibraryCall, effects: Effects): void {
   const [first = NOTHING, ...others] = args;
   const receivers = realObjectsIn(self);
@@ -136,6 +143,7 @@ export function supposeCall(call: LibraryCall, effects: Effects): Values {
   const { name = '', self, args, result, callBack } = call;
   if (GETTER_OF_PROMISES && call.callees.has(GETTER_OF_PROMISES)) return new Set([fs.promises]);
   supposeChanges(call, effects);
+  effects.callsOut ||= callsOut(call);
   const given = union(...args);
   const receivers = realObjectsIn(self);
   const collections = receivers.filter(isCollection);

@@ -109,6 +109,16 @@ export class UserCode {
     return this.#effectsOf(code).decisivePaths;
   }
 
+  /** Whether it is safe to call, as all that it does is to work out an answer from these fields of what it is given. */
+  onlyComputesFrom(code: unknown, fields: readonly string[]): boolean {
+    if (typeof code !== 'function') return false;
+    const effects = this.#effectsOf(code);
+    if (effects.callsOut || effects.changed.size + effects.changedGiven.size > 0) return false;
+    if (['context', 'deps', 'signal'].some((field) => effects.takes(field))) return false;
+    const isOfFields = (path: string): boolean => fields.includes(path.split('.')[0] as string);
+    return effects.decisivePaths.every(isOfFields) && !this.dependenceOf(code);
+  }
+
   changesArguments(code: unknown): boolean {
     return this.#roles.has(code) && [...this.#effectsOf(code).changedGiven].some(isOfArguments);
   }

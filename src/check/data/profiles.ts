@@ -21,6 +21,7 @@ import { outcomesOf } from '../subject/outcomes.ts';
 import { refusedCalls } from '../subject/replies.ts';
 import { withStandIns, type Stage } from '../subject/stand-ins.ts';
 import type { Cue, Return, ToolOutcome } from '../subject/steps.ts';
+import { mayBeEdited, type Subject } from '../subject/subject.ts';
 import { callEventsOf } from '../watch/call-events.ts';
 import { NO_BATCH, type Fact } from '../watch/rules.ts';
 import { consult, type Setting } from './consult.ts';
@@ -105,7 +106,11 @@ class Profiler implements Stage {
       toolCall,
       name: call.name,
       isValid,
-      traits: [answer, guessed.map(({ hook, needsPast, doubt }) => [hook, needsPast, doubt !== undefined])],
+      traits: [
+        answer,
+        guessed.map(({ hook, needsPast, doubt }) => [hook, needsPast, doubt !== undefined]),
+        this.#setting.subject.approver.traitsOf(call.name, args as JsonObject),
+      ],
       needsPast: guessed.some(({ needsPast }) => needsPast),
       refusal,
       liveArgs,
@@ -224,5 +229,17 @@ export async function profilesOf(setting: Setting, children: KnownOfChildren, bu
   }
   for (const call of refusedCalls(subject))
     profiles.push(await profiler.profile(profiles.length, call, false, () => []));
+  if (isProof) noteUnedited(subject, profiles);
   return profiles;
+}
+
+function noteUnedited(subject: Subject, profiles: readonly Profile[]): void {
+  const { tools, approver, trust } = subject;
+  const passing = profiles.filter(({ name, refusal }) => !refusal && tools.get(name)?.needsApproval);
+  for (const { name, signature, args: executed } of passing) {
+    const args = executed as JsonObject;
+    const isOpen = mayBeEdited(subject, name) && approver.answerTo({ toolName: name, args }) === undefined;
+    const hasOther = passing.some((other) => other.name === name && other.signature !== signature);
+    if (isOpen && !hasOther && Object.keys(args).length > 0) trust.unedited.set(name, args);
+  }
 }

@@ -103,9 +103,9 @@ export class Tasks implements Stage {
   }
 
   #stepsFor({ data, cancelled, closed }: DataState, task: Task): readonly (PathStep | undefined)[] {
-    const { subject, groups } = this.#setup;
+    const { groups } = this.#setup;
     const approvals = Object.values(data.approvals);
-    if (task.do === 'answer') return cancelled || closed ? [] : answersFor(subject, groups, data);
+    if (task.do === 'answer') return cancelled || closed ? [] : answersFor(this.#setup, groups, data);
     if (task.do === 'abortCall')
       return cancelled || closed ? [] : abortableIn(data).map((call) => ({ type: 'abortCall', call }));
     if (task.do === 'endWorkflow') return data.workflowEnded ? [] : [undefined];

@@ -26,6 +26,8 @@ export const CAUSES = {
   rewrite: 'a text that afterReply may have rewritten',
   refusal: "the wording of the workflow's refusal",
   split: "usage.input or usage.output, and a check only splits a reply's tokens evenly: read usage.total",
+  edit: (tool: string): string =>
+    `the text of results, and an edited approval adds a note to that: give a second call of ${tool}, or leave "edit" out of bounds.approvals`,
   callId: "how a call's id is spelt, which is up to the provider: go by its name and arguments",
   signal: 'whether its signal has fired, which a check does not vary: leave an abort to the loop',
   changedArguments: (tool: string): string => `arguments that the execute of ${tool} changes: let it change a copy`,

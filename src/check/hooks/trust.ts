@@ -1,13 +1,13 @@
 // How far the answers of one agent's hooks can be relied on. A proof may rest on a hook only if it is a pure function
 // of what the search covers, and if the examples have made it answer both ways.
 
-import { copy } from '../../kernel/json.ts';
+import { copy, type Json } from '../../kernel/json.ts';
 import { askHook, type HookAnswer, type HookCall, type HookName, type HookVerdict } from './hooks.ts';
 import { readsExamples, readsUnfrozen, samplesIn } from './reads.ts';
 import type { Tool } from '../../kernel/tools/tool.ts';
 import type { UserCode } from '../code/user-code.ts';
 import { CAUSES, sampleOf, tripwire } from './samples.ts';
-import { turnsOnSplit } from './split.ts';
+import { turnsOnEdit, turnsOnSplit } from './variants.ts';
 
 /** What a hook has answered about one tool, or about turns. */
 interface Tally {
@@ -58,6 +58,8 @@ export class HookTrust {
   unsureApproval: string | undefined;
   /** A hook has looked at arguments as the model wrote them. */
   readsRawArguments = false;
+  /** The tools that an approver may edit, but into no other example, each with the arguments of its one. */
+  readonly unedited = new Map<string, Json>();
   readonly #sharing = new Map<string, string>();
   readonly #unsure = new Map<string, string>();
   readonly #impure = new Map<string, string>();
@@ -114,12 +116,15 @@ export class HookTrust {
     return answer;
   }
 
-  /** Asks in a search. A proof must also stand for the runs whose tokens are split otherwise. */
+  /** Asks in a search. A proof must also stand for the runs whose tokens are split otherwise, or whose calls are edited. */
   async askInSearch(call: HookCall, isProof: boolean): Promise<HookAnswer> {
     const answer = await this.ask(call);
-    if (isProof && (await turnsOnSplit(call, answer))) {
-      answer.reads.add(sampleOf(CAUSES.split));
-      this.learned.add(sampleOf(CAUSES.split));
+    if (!isProof) return answer;
+    const edited = await turnsOnEdit(call, answer, this.unedited);
+    const cause = (await turnsOnSplit(call, answer)) ? CAUSES.split : edited && CAUSES.edit(edited);
+    if (cause) {
+      answer.reads.add(sampleOf(cause));
+      this.learned.add(sampleOf(cause));
     }
     return answer;
   }

@@ -74,7 +74,7 @@ export class ChanceSteps {
   }
 
   #next(replay: Replay): PathStep | undefined {
-    const { bounds, events, options } = this.#subject;
+    const { bounds, events, options, approver } = this.#subject;
     const { noise } = this.#style;
     // A run takes its first step at once.
     const hasBegun = this.#lastType !== 'prompt';
@@ -95,9 +95,9 @@ export class ChanceSteps {
     const awaited = [
       ...replay.unanswered.map((call) => () => this.#answerCue(replay, { type: 'tool', call })),
       ...waiters.map((cue) => () => this.#answerCue(replay, cue)),
-      ...replay.undecided.map((call) => (): PathStep => {
+      ...replay.undecided.map(({ call, request }) => (): PathStep => {
         const answer = answers.includes('grant') && this.#chance(0.7) ? 'grant' : this.#pick(answers);
-        return { type: 'decide', call, approved: answer === 'grant' };
+        return { type: 'decide', call, approved: approver.answerTo(request) ?? answer === 'grant' };
       }),
     ];
     const allowed = timers.filter(({ timer }) => {

@@ -7,11 +7,12 @@ import { ticketsIn } from '../../../machines/tickets.ts';
 import type { Agent } from '../../kernel/handle/agent.ts';
 import { copy, freeze } from '../../kernel/json.ts';
 import { NO_USAGE, toMessage, type ToolCall } from '../../kernel/messages/messages.ts';
+import type { ApprovalRequest } from '../../kernel/records/events.ts';
 import type { AgentRecord } from '../../kernel/records/records.ts';
 import type { RunResult } from '../../kernel/records/result.ts';
 import type { Run } from '../../kernel/run/run.ts';
 import { abortableIn, interveneBy } from '../subject/interventions.ts';
-import { askedCall, awaitsResult, type RunData } from '../../kernel/records/run-data.ts';
+import { askedCall, awaitsResult, type ApprovalData, type RunData } from '../../kernel/records/run-data.ts';
 import { Pending } from '../../kernel/run/pending.ts';
 import type { ToolContext } from '../../kernel/tools/tool.ts';
 import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
@@ -111,12 +112,12 @@ export class Replay implements Stage, Gate {
     return this.isRunning && this.effects.isEmpty && this.undecided.length + this.unanswered.length === 0;
   }
 
-  /** The positions of the calls that wait for a decision. */
-  get undecided(): number[] {
-    return this.#gated.run?.halted === false ? undecidedIn(this.#data).map(({ call }) => call) : [];
+  /** The requests that wait for a decision. */
+  get undecided(): ApprovalData[] {
+    return this.#gated.run?.halted === false ? undecidedIn(this.#data) : [];
   }
 
-  /** Those of the calls that wait for `respond`. */
+  /** The positions of the calls that wait for `respond`. */
   get unanswered(): number[] {
     const { run } = this.#gated;
     return run?.halted === false ? run.data.calls.flatMap((open, call) => (awaitsResult(open) ? call : [])) : [];
@@ -241,9 +242,8 @@ export class Replay implements Stage, Gate {
       case 'timer':
         return effects.ringerOf(step);
       case 'decide': {
-        const id = undecidedIn(this.#gated.run?.data).find(({ call }) => call === step.call)?.request.approvalId;
-        if (step.args) return when(id, () => this.#intervene(step));
-        return when(id, () => (step.approved ? agent.approve(id as string) : agent.deny(id as string)));
+        const request = undecidedIn(this.#gated.run?.data).find(({ call }) => call === step.call)?.request;
+        return when(request, () => this.#decide(request as ApprovalRequest, step));
       }
       case 'send':
         // An event that the workflow throws on changes nothing.
@@ -277,6 +277,12 @@ export class Replay implements Stage, Gate {
       case 'resume':
         return when(this.#interrupted, () => this.#gated.resume(output));
     }
+  }
+
+  #decide(request: ApprovalRequest, step: PathStep & { type: 'decide' }): unknown {
+    this.testimony.doubt ??= this.#setup.subject.approver.doubtOf(request, step);
+    if (step.args) return this.#intervene(step);
+    return step.approved ? this.agent.approve(request.approvalId) : this.agent.deny(request.approvalId);
   }
 
   /** The verbs would check a made-up result against its schema, and would wait for work that the gate holds. */

@@ -17,6 +17,7 @@ import { otherChoices } from '../arguments/choices.ts';
 import { slipsOf } from '../arguments/slips.ts';
 import type { UserCode } from '../code/user-code.ts';
 import { HookTrust } from '../hooks/trust.ts';
+import { Approver, type Asked } from './approver.ts';
 import { plainBounds, resolveBounds, type Bounds } from './bounds.ts';
 import { accepts, type CallSource, type ExampleCall } from './calls.ts';
 import { eventsMissingFrom, listensTo } from './workflow-traits.ts';
@@ -84,6 +85,7 @@ export interface Subject {
   /** A hunt does not look at what follows from that. */
   workflowMayThrow: boolean;
   trust: HookTrust;
+  approver: Approver;
   code: UserCode;
 }
 
@@ -141,7 +143,8 @@ async function childOf(parent: Subject, tool: AgentTool, examples: Examples, sou
       aborts,
     },
   };
-  const child = await resolveSubject({ ...inherited, onApproval: () => false }, own, source);
+  const asked = inherited.onApproval ? tool.agent : parent.approver.asked;
+  const child = await resolveSubject({ ...inherited, onApproval: () => false }, own, source, asked);
   return { ...child, isPromptGiven: false };
 }
 
@@ -182,7 +185,8 @@ async function otherResultsOf(tools: readonly Tool[], results: Subject['results'
   return others;
 }
 
-export async function resolveSubject(options: CheckedOptions, examples: Examples, source: CallSource) {
+/** `asked` is given for a nested agent, whose approvals may go to an agent above it. */
+export async function resolveSubject(options: CheckedOptions, examples: Examples, source: CallSource, asked?: Asked) {
   const settings = resolveSettings(options as AgentOptions);
   const config = resolveConfig({ ...options, tools: options.tools, model: scriptedModel([]) });
   const { workflow } = settings;
@@ -225,8 +229,10 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
     updating: new Set(config.tools.filter((tool) => source.code.mayCallUpdate(tool)).map(({ name }) => name)),
     workflowMayThrow: listensTo(workflow, 'result') || listensTo(workflow, 'failure'),
     trust: new HookTrust(settings.options, config.tools, source.code),
+    approver: new Approver(asked ?? settings.options, source.code),
     code: source.code,
   };
+  await subject.approver.learn([...subject.calls, ...subject.huntedCalls], subject.tools);
   for (const tool of config.tools) {
     const child: Subject | undefined = runsAgent(tool) ? await childOf(subject, tool, examples, source) : undefined;
     if (child) children.set(tool.name, child);

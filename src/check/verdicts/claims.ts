@@ -56,7 +56,6 @@ const holdsUnless = (cause: string | undefined): Judgement => (cause ? incomplet
 const doubtOf = (proof: Unreachable, family: Family): string | undefined =>
   unsureArguments(family) ??
   unsureApproval(family) ??
-  uneditedApproval(proof, family) ??
   unsentEvents(proof, family) ??
   onesidedGuard(proof, family) ??
   untakenGuard(proof, family) ??
@@ -243,16 +242,19 @@ export function claimOf(property: Property, evidence: Evidence): Claim {
       return never(name, starts(property.tool));
     case 'canRun':
       return sometimes(name, starts(property.tool), `No run starts ${property.tool}.`);
-    case 'invariant':
-      return never(name, breachOfInvariant(property), async (proof, family) => {
+    case 'invariant': {
+      const goal = breachOfInvariant(property);
+      return never(name, goal, async (proof, family) => {
         const { reads, tracked } = proof.precision;
         const restsOnHooks = reads.has('running.*.arguments') && !tracked.has('workflow');
         const cause =
           (restsOnHooks ? onesidedHook(family, undefined) : undefined) ??
           readsUnknownWords(proof, family) ??
+          uneditedApproval(goal, family) ??
           (await readsRawArguments(proof, family));
         return cause ?? neverStarting(toolsAllowedBy(property, proof, evidence.subject), family, evidence);
       });
+    }
     case 'neverEnds':
     case 'canEnd': {
       const { kind, reason } = property;

@@ -41,7 +41,7 @@ export interface Report<Context = unknown> {
   assertHolds(): void;
 }
 
-function assumptionsOf({ options, settings, tools, bounds, events }: Subject): string[] {
+function assumptionsOf({ options, settings, tools, bounds, events, approver }: Subject): string[] {
   const shapers = (['transformContext', 'convertToLlm', 'onOverflow'] as const).filter((name) => options[name]);
   const untimed = [...tools.values()].filter(({ timeoutMs }) => (timeoutMs ?? settings.toolMs) === Infinity);
   return [
@@ -52,7 +52,10 @@ function assumptionsOf({ options, settings, tools, bounds, events }: Subject): s
     'The calls below and the examples stand for all arguments, results and texts.',
     ...(settings.workflow && events.length === 0 ? ['The application sends the workflow no events.'] : []),
     ...(shapers.length > 0 ? [`Not run, and taken neither to throw nor to spend tokens: ${shapers.join(', ')}.`] : []),
-    ...(options.onApproval ? ['onApproval is not run. It may give any answer that the bounds allow.'] : []),
+    ...(options.onApproval && !approver.isRun
+      ? ['onApproval is not run. It may give any answer that the bounds allow.']
+      : []),
+    ...(approver.isRun ? ['Only onApproval decides approvals.'] : []),
     ...(bounds.crashes > 0 ? ['What was committed survives a crash.'] : []),
   ];
 }

@@ -4,11 +4,14 @@ import { sameJson, toJson } from '../../kernel/json.ts';
 import { slipsOf } from '../arguments/slips.ts';
 import type { Profile } from '../data/profiles.ts';
 import { asksFor } from '../hooks/reads.ts';
+import { CAUSES } from '../hooks/samples.ts';
+import { readsWhatEditsChange } from '../hooks/variants.ts';
+import type { Goal } from '../search/goals.ts';
 import { mentions, numbersIn, stringsIn } from '../code/written.ts';
 import { observerOf, ObserverStates, type ObserverInput } from '../past/observers.ts';
 import type { CallArguments, Monitor, Observation } from '../policies/index.ts';
 import type { Unreachable } from '../search/checker.ts';
-import { familyOf, mayBeEdited, type Subject } from '../subject/subject.ts';
+import { familyOf, type Subject } from '../subject/subject.ts';
 import { INPUT_TEXT } from '../subject/steps.ts';
 import { wordsOf, type HeardEvent } from '../watch/call-events.ts';
 import type { Invariant } from '../watch/view.ts';
@@ -28,25 +31,10 @@ export const unsureArguments = ({ checker }: Family): string | undefined =>
 export const unsureApproval = ({ checker }: Family): string | undefined =>
   first(familyOf(checker.subject).map(({ trust }) => trust.unsureApproval));
 
-/** An approval is edited only into another example, and the result of an edited call has a note. */
-export function uneditedApproval({ precision }: Unreachable, { checker: { subject } }: Family): string | undefined {
-  if (![...precision.reads].some((path) => /toolResult.*\.content\b/.test(path))) return undefined;
-  const { options, code } = subject;
-  const hooks = code.reachedFrom([options.beforeToolCall, options.afterReply, options.shouldStopAfterTurn]);
-  const uses = (...names: string[]): boolean => hooks.some((own) => mentions(own, ...names));
-  // What a search finds in a text, it still finds with a note at the end.
-  if (uses('includes', 'startsWith') && !uses('parse', 'endsWith')) return undefined;
-  const only = subject.calls.find(
-    (call) =>
-      subject.tools.get(call.name)?.needsApproval &&
-      mayBeEdited(subject, call.name) &&
-      Object.keys(call.arguments).length > 0 &&
-      !subject.calls.some((other) => other !== call && other.name === call.name && !subject.slips?.includes(other)),
-  );
-  return (
-    only &&
-    `it reads the text of results, and an edited approval adds a note to that: give a second call of ${only.name}, or leave "edit" out of bounds.approvals`
-  );
+/** An approval is edited only into another example. A hook is asked again with an edit's note, and an invariant is not. */
+export function uneditedApproval({ reads }: Goal, { checker }: Family): string | undefined {
+  const [tool] = checker.subject.trust.unedited.keys();
+  return tool && readsWhatEditsChange(reads) ? `the invariant reads ${CAUSES.edit(tool)}` : undefined;
 }
 
 /** Other spellings are explored only for a hook that reads them. */

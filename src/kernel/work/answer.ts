@@ -51,10 +51,12 @@ function howItRan(call: CallData, { refusal, outcome, result, ran: how }: CallEn
   return ran;
 }
 
+export const wordsOnEdit = (edit: unknown): string =>
+  `\n[The user edited this call before approving it. Its arguments were replaced by: ${JSON.stringify(edit)}]`;
+
 /** It is capped by itself, so that no result can crowd it out. */
 function noteOnEdit(run: Run, { edit }: CallData): ContentBlock {
-  const note = `\n[The user edited this call before approving it. Its arguments were replaced by: ${JSON.stringify(edit)}]`;
-  return capText([textBlock(note)], run.env.settings.toolResultChars)[0] as ContentBlock;
+  return capText([textBlock(wordsOnEdit(edit))], run.env.settings.toolResultChars)[0] as ContentBlock;
 }
 
 /** The records that give a call its result. They also open it, and close its approvals, where that is still to do. */

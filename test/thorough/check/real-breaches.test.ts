@@ -1,6 +1,7 @@
 // Agents that a real run shows to be wrong in ways that no example call does, and correct ones that look like them.
 
-import { Agent, textOf, tool, toolResult } from 'loopchart';
+import { EventEmitter } from 'node:events';
+import { Agent, agentTool, textOf, tool, toolResult } from 'loopchart';
 import {
   alwaysStops,
   approvedFirst,
@@ -434,5 +435,67 @@ describe('what the examples leave out', () => {
       resultOf(options, atMost(1, 'pay'), { calls, results: { pay: ['ok'] }, bounds: { ...bounds, approvals } });
     expect(await resultWith(['grant', 'deny', 'edit'])).toMatchObject(open('a second call of pay'));
     expect(await resultWith(['grant', 'deny'])).toMatchObject({ verdict: 'holds' });
+  });
+
+  const endsOn = (isPaid) => ({
+    tools: [{ ...pay, needsApproval: true }],
+    shouldStopAfterTurn: ({ toolResults }) => toolResults.some((one) => one.isError || isPaid(one)),
+  });
+  const paidOnce = (options) => resultOf(options, atMost(1, 'pay'), { calls, results: { pay: ['ok'] } });
+
+  test.each([
+    ['the last block', ({ content }) => content.at(-1).text.startsWith('ok')],
+    ['a word of the note', (one) => !textOf(one).includes('user')],
+    ['the whole text', (one) => ['ok', 'fine'].includes(textOf(one))],
+  ])("an edit's note changes what a hook finds in %s", async (_, isPaid) => {
+    const onApproval = () => ({ approved: true, args: { n: 2 } });
+    const twice = [calling('pay', { n: 1 }), calling('pay', { n: 1 })];
+    expect(await reallyBreaks({ ...endsOn(isPaid), onApproval }, atMost(1, 'pay'), twice)).toBe(true);
+    expect(await paidOnce(endsOn(isPaid))).toMatchObject(open('a second call of pay'));
+  });
+
+  test.each([
+    ['the start of the text', (one) => textOf(one).startsWith('ok')],
+    ['the first block', ({ content }) => content[0].text === 'ok'],
+  ])('but not in %s', async (_, isPaid) => {
+    expect((await paidOnce(endsOn(isPaid))).verdict).toBe('holds');
+  });
+});
+
+describe('an onApproval', () => {
+  const deploy = toolOf('deploy', undefined, { env: z.string() }, { needsApproval: true });
+  const callsTo = (...envs) => envs.map((env) => ({ name: 'deploy', arguments: { env } }));
+  const notProd = atMost(0, 'deploy');
+  const resultWith = (onApproval, property = notProd, calls = callsTo('prod')) =>
+    resultOf({ tools: [deploy], onApproval }, property, { calls });
+
+  test.each([
+    [() => false],
+    [async () => ({ approved: false, reason: 'Nobody is here.' })],
+    [({ toolName, args }) => toolName === 'read' && args.path.startsWith('docs/')],
+  ])('that only works out its answer is run: %s', async (onApproval) => {
+    expect((await resultWith(onApproval)).verdict).toBe('holds');
+  });
+
+  test('that reads arguments needs an example of each answer', async () => {
+    const onApproval = ({ args }) => args.env === 'staging';
+    const onlyStaging = invariant('staging', ({ running }) => running.every((one) => one.arguments.env === 'staging'));
+    expect(await resultWith(onApproval)).toMatchObject(open('onApproval gave one answer'));
+    expect((await resultWith(onApproval, notProd, callsTo('prod', 'staging'))).verdict).toBe('violated');
+    expect((await resultWith(onApproval, onlyStaging, callsTo('prod', 'staging'))).verdict).toBe('holds');
+  });
+
+  test("answers for a nested agent's calls too", async () => {
+    const tools = [agentTool({ name: 'ops', description: '', model: scriptedModel([]), tools: [deploy] })];
+    const verdictWith = async (onApproval) => (await resultOf({ tools, onApproval }, neverRuns('deploy'))).verdict;
+    expect([await verdictWith(() => false), await verdictWith(() => true)]).toEqual(['holds', 'violated']);
+  });
+
+  test('that may ask somebody is not run, and may say yes', async () => {
+    const asked = [];
+    const person = new EventEmitter().on('ask', () => asked.push('person'));
+    for (const onApproval of [() => !person.emit('ask'), () => !asked.push('list'), ({ deps }) => deps.confirm()])
+      expect((await resultWith(onApproval)).verdict).toBe('violated');
+    expect(asked).toEqual([]);
   });
 });

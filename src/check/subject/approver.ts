@@ -1,0 +1,100 @@
+// What `onApproval` says to each example call. It usually asks a person, so it is run only if its code shows that it
+// does nothing but work an answer out from the request. Any other may give any answer.
+
+import { setImmediate as nextTask } from 'node:timers/promises';
+import { canonical, isObject, toJson, type Json } from '../../kernel/json.ts';
+import type { ApprovalRequest } from '../../kernel/records/events.ts';
+import { schemaOf, type Tool } from '../../kernel/tools/tool.ts';
+import type { UserCode } from '../code/user-code.ts';
+import { tripwire } from '../hooks/samples.ts';
+import type { ExampleCall } from './calls.ts';
+
+type Request = Pick<ApprovalRequest, 'toolName' | 'args' | 'repeats' | 'fromTool'>;
+
+/** The options of the agent whose `onApproval` is asked. */
+export interface Asked {
+  onApproval?(request: never): unknown;
+}
+
+/** Of one tool's first calls, or of its repeats. */
+interface Answers {
+  byArguments: Map<string, boolean | undefined>;
+  readArguments: boolean;
+}
+
+const FIELDS = ['toolName', 'args', 'repeats'];
+
+const keyOf = ({ toolName, repeats }: Request): string => `${repeats} ${toolName}`;
+
+/** Undefined for anything but a plain yes or no that comes at once. */
+async function ask(asked: Asked, request: object): Promise<boolean | undefined> {
+  try {
+    const verdict = await Promise.race([asked.onApproval?.(request as never), nextTask()]);
+    const approved = isObject(verdict) && Object.keys(verdict).every(isPlainField) ? verdict.approved : verdict;
+    return typeof approved === 'boolean' ? approved : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+const isPlainField = (key: string): boolean => ['approved', 'reason', 'by'].includes(key);
+
+export class Approver {
+  readonly asked: Asked;
+  readonly isRun: boolean;
+  readonly #answers = new Map<string, Answers>();
+
+  constructor(asked: Asked, code: UserCode) {
+    this.asked = asked;
+    this.isRun = code.onlyComputesFrom(Reflect.get(asked, 'onApproval'), FIELDS);
+  }
+
+  async learn(calls: readonly ExampleCall[], tools: ReadonlyMap<string, Tool>): Promise<void> {
+    for (const { name: toolName, arguments: written = {} } of this.isRun ? calls : []) {
+      const validated = await schemaOf(tools.get(toolName) as Tool).validate(written);
+      if (validated.issues !== undefined) continue;
+      const args = toJson(validated.value);
+      await this.#learn({ toolName, args });
+      await this.#learn({ toolName, args, repeats: 'unknownOutcome' });
+    }
+  }
+
+  async #learn(request: Request): Promise<void> {
+    const answers = this.#answers.get(keyOf(request)) ?? { byArguments: new Map(), readArguments: false };
+    this.#answers.set(keyOf(request), answers);
+    const args = tripwire(Object(request.args) as object, () => (answers.readArguments = true));
+    await ask(this.asked, { ...request, args });
+    answers.byArguments.set(canonical(request.args), await ask(this.asked, request));
+  }
+
+  /** Undefined if it is not known. What a running tool asks about is made up, so that never is. */
+  answerTo(request: Request): boolean | undefined {
+    const answers = request.fromTool ? undefined : this.#answers.get(keyOf(request));
+    if (!answers) return undefined;
+    const { byArguments, readArguments } = answers;
+    return readArguments ? byArguments.get(canonical(request.args)) : [...byArguments.values()][0];
+  }
+
+  /** A proof may not rest on an answer that turns on the arguments, unless the examples bring out both. */
+  provenAnswerTo(request: Request): boolean | undefined {
+    const answers = this.#answers.get(keyOf(request));
+    const isOnesided = answers?.readArguments && new Set(answers.byArguments.values()).size < 2;
+    return isOnesided ? undefined : this.answerTo(request);
+  }
+
+  /** Equal for calls that it treats alike. */
+  traitsOf(toolName: string, args: Json): unknown {
+    const requests: Request[] = [
+      { toolName, args },
+      { toolName, args, repeats: 'unknownOutcome' },
+    ];
+    return requests.map((request) => [this.answerTo(request), this.provenAnswerTo(request)]);
+  }
+
+  /** Set if a real run would not have this decision. */
+  doubtOf(request: Request, { approved, args }: { approved: boolean; args?: unknown }): string | undefined {
+    const answer = this.answerTo(request);
+    if (answer === undefined || (answer === approved && !args)) return undefined;
+    return `onApproval gave one answer to every example of ${request.toolName}: give a call for its other answer`;
+  }
+}
