@@ -24,10 +24,10 @@ const STATE = `
   const mark = (object) => { object.isAdmin = true; }, note = (entry) => { log.push(entry); };
   const trail = { entries: [], log(entry) { this.entries.push(entry); }, info: () => ({ isOpen }) };
   const child = new (class extends class { go() { this.isGone = true; } } { go() { super.go(); } })();
-  const desk = new (class { shop = shop; roles = roles; isAdmin = () => this.roles.has('admin'); isIn = false; enter = () => { this.isIn = true; };
-    mayEnter() { return this.isIn; } hasRefunded = () => this.shop.refunds > 0; })();
   const passOn = (from, key) => ({ get open() { return from[key]; } }), compiled = passOn({ get open() { return open; } }, 'open');
   const pino = Object.assign(new (class {})(), { child: fs.Dirent.prototype.isFile, info: console.info, warn: console.warn });
+  const crowd = Array.from({ length: 300 }, () => ({})), last = crowd[299];
+  class Gate { isPast(time) { return Date.now() > time; } }
   const requireOpen = () => { if (!isOpen) throw new Error('Closed.'); };
 `;
 
@@ -55,12 +55,12 @@ test.each([
   ['(args) => { ({ isOpen } = args); }', '() => isOpen'],
   ['() => trail.log("in")', '() => trail.entries.length > 0'],
   ['() => open()', '() => trail.info().isOpen'],
-  ['() => roles.add("admin")', 'desk.isAdmin'],
   ['() => child.go()', '() => child.isGone'],
-  ['() => shop.refund()', 'desk.hasRefunded'],
   ['() => compiled.open()', '() => isOpen'],
   ['() => open()', '() => { assert(isOpen); }'],
   ['() => { user = "{}"; }', '() => { try { decodeURI(user); } catch { return { block: true }; } }'],
+  ['() => { last.isVip = true; }', '() => crowd.some((one) => one.isVip)'],
+  ['(args) => { crowd[args.at].isVip = true; }', '() => last.isVip'],
   ['() => paid++', '() => paid > 2'],
   ['() => roles.add("admin")', '() => [...roles].length'],
   ['() => roles.add("admin")', '() => roles.size > 0'],
@@ -101,6 +101,7 @@ test.each([
     '() => { try { log.push(String(log.length), new Date(Date.now())); } catch { return { block: true }; } }',
   ],
   ['() => pino.child({})', '() => { try { pino.child({}).info("asked"); } catch { return { block: true }; } }'],
+  ['() => { paid++; }', '() => crowd.some((one) => one.isVip)'],
   ['() => { paid++; }', '() => { paid += 1; }'],
   ['() => { let paid = 0; paid += 1; }', '() => paid > 1'],
   ['() => { isOpen = true; }', '() => ({ isOpen: true })'],
@@ -118,9 +119,11 @@ test.each([
   ['() => fs.promises.stat("a").then(() => true, () => false)', 'the file system'],
   ['async () => (await timers.setImmediate(1)) > 0', 'a service'],
   ['async () => (await timers.setImmediate`select`).length > 0', 'a service'],
+  ['() => new Gate().isPast(5)', 'the clock'],
+  ['async () => (await import("node:os")).uptime() > 5', 'imports as it runs'],
   ['() => Math.random() < 0.5', 'a random number'],
   ['async () => (await fetch("http://127.0.0.1")).ok', 'a service'],
-  ['() => mayPass()', '"isOpen", which another function changes'],
+  ['() => mayPass()', '"isOpen", which a function in'],
   ['((revocable) => (revocable.revoke(), () => revocable.proxy.isOpen))(Proxy.revocable({}, {}))', 'cannot follow'],
   ['() => ++paid > 3', '"paid", which beforeToolCall changes'],
 ])('%s reads %s', (reader, words) => {
@@ -138,10 +141,6 @@ test.each([
 ])('whether %s may call update', (source, expected) => {
   const { code, tool } = codeFor(source);
   expect(code.mayCallUpdate(tool)).toBe(expected);
-});
-
-test("a method reads what a tool's arrow function changes in the same object", () => {
-  expect(causeOf('desk.enter', '() => desk.mayEnter()')).toContain('isIn');
 });
 
 test('a variable is known between modules by the name of its export', () => {

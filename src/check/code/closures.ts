@@ -5,6 +5,7 @@ import { Session, type Debugger, type Runtime } from 'node:inspector';
 import { runInThisContext } from 'node:vm';
 
 export interface Insides {
+  code: object;
   /** The variables of each scope around it, from the innermost. Globals are left out. */
   scopes: readonly { isOfModule: boolean; variables: Record<string, unknown> }[];
   /** Undefined for native code. */
@@ -71,12 +72,26 @@ function hiddenIn(object: object, names: readonly string[]): unknown[] {
 
 export const privateField = (object: object, name: string): unknown => hiddenIn(object, [name])[0];
 
+/** All that the heap has, but for proxies and objects without a prototype. */
+export function everyObject(): object[] {
+  hatch.value = Object.prototype;
+  const prototypeObjectId = onHatch('function () { return this.value; }').objectId;
+  const params = { prototypeObjectId, objectGroup: GROUP };
+  const { objectId } = post<Runtime.QueryObjectsReturnType>('Runtime.queryObjects', params).objects;
+  onHatch('function (value) { this.value = value; }', [{ objectId }]);
+  const objects = hatch.value as object[];
+  hatch.value = undefined;
+  post('Runtime.releaseObjectGroup', { objectGroup: GROUP });
+  return objects;
+}
+
 const SLOTS = ['[[Scopes]]', '[[FunctionLocation]]', '[[TargetFunction]]', '[[BoundThis]]', '[[BoundArgs]]'];
 
 /** As they are now. */
 export function insidesOf(code: object): Insides {
   const [scopes = [], location, target, self, args] = hiddenIn(code, SLOTS);
   return {
+    code,
     scopes: Array.from(scopes as { description: string; object: Record<string, unknown> }[])
       .filter(({ description }) => description !== 'Global')
       .map(({ description, object }) => ({ isOfModule: description === 'Module', variables: object })),
@@ -97,18 +112,45 @@ function withDebugger<T>(ask: () => T): T {
 
 const scriptWith = (id: string) => scripts.get(id) ?? withDebugger(() => scripts.get(id));
 
+const urlOf = (scriptId: string): string => scriptWith(scriptId)?.url ?? '';
+
+/** For a note. */
+export const fileOf = (scriptId: string): string => urlOf(scriptId).split(/[/\\]/).at(-1) || 'an unnamed script';
+
+const OF_LIBRARY = /^node:|[/\\]node_modules[/\\]/;
+/** What these give depends on nothing but what they are given. */
+const TRUSTED = /^node:|[/\\]node_modules[/\\](loopchart|xstate|zod)[/\\]/;
+const OWN_FOLDER = new URL('.', import.meta.url).pathname.replace(/check\/code\/$/, '');
+
 /** Whether it is native, Node's or a package's. */
-export function isOfLibrary({ location }: Insides): boolean {
-  return !location || /^node:|[/\\]node_modules[/\\]/.test(scriptWith(location.scriptId)?.url ?? '');
-}
+export const isOfLibrary = ({ location }: Insides): boolean => !location || OF_LIBRARY.test(urlOf(location.scriptId));
+
+/** Whether it is of a package that a check knows nothing about. */
+export const isOfPackage = (insides: Insides): boolean =>
+  insides.location !== undefined && isOfLibrary(insides) && !TRUSTED.test(urlOf(insides.location.scriptId));
 
 const sources = new Map<string, string>();
 
+const askForSource = (scriptId: string): string =>
+  post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', { scriptId }).scriptSource;
+
 export function sourceOfScript(scriptId: string): string {
-  const ask = () => post<Debugger.GetScriptSourceReturnType>('Debugger.getScriptSource', { scriptId });
-  const source = sources.get(scriptId) ?? withDebugger(ask).scriptSource;
+  const source = sources.get(scriptId) ?? withDebugger(() => askForSource(scriptId));
   sources.set(scriptId, source);
   return source;
+}
+
+/** The ids of the user's own files that are loaded now. */
+export function scriptsOfUser(): string[] {
+  // What the debugger does not tell of again has been collected.
+  scripts.clear();
+  return withDebugger(() => {
+    const own = [...scripts.values()].filter(
+      ({ url }) => /^(file:|\/|\w:)/.test(url) && !OF_LIBRARY.test(url) && !url.includes(OWN_FOLDER),
+    );
+    for (const { scriptId } of own) if (!sources.has(scriptId)) sources.set(scriptId, askForSource(scriptId));
+    return own.map(({ scriptId }) => scriptId);
+  });
 }
 
 /** The place in the source of its script. */

@@ -8,21 +8,21 @@ import {
   cached,
   EXPORTS,
   Given,
-  HELD_BY_SELF,
   isReal,
+  isReference,
   NOTHING,
   only,
   Outside,
+  PackageCall,
   Place,
   realObjectsIn,
   sourcesOf,
   unboxed,
   union,
-  UnknownSelf,
 } from './values.ts';
 import type { Values } from './values.ts';
 
-/** Of a large collection, so many entries stand for all. */
+/** Of a large collection, so many objects are followed, and so many other values. */
 const MOST_ENTRIES = 100;
 /** Beyond so many, a part of what is given stands for its own parts. */
 const MOST_PATHS = 100;
@@ -49,15 +49,15 @@ export function prototypesOf(object: object): object[] {
   return prototype ? [prototype, ...prototypesOf(prototype)] : [];
 }
 
-function entriesOf(object: object): unknown[] {
+export const isCollection = (object: object): boolean =>
+  Array.isArray(object) || [types.isMap, types.isSet, types.isWeakMap, types.isWeakSet].some((is) => is(object));
+
+/** The keys and values of a map, the items of a set or an array, or the values of any other object's fields. */
+export function entriesOf(object: object): unknown[] {
   if (ArrayBuffer.isView(object)) return [];
-  const entries: unknown[] = [];
-  const isCollection = types.isMap(object) || types.isSet(object) || Array.isArray(object);
-  const all: Iterable<unknown> = isCollection
-    ? object
-    : Object.values(Object.getOwnPropertyDescriptors(object)).map(({ value }) => value as unknown);
-  for (const entry of all) if (entries.push(entry) === MOST_ENTRIES) break;
-  return types.isMap(object) ? entries.flat() : entries;
+  if (types.isMap(object)) return [...object].flat();
+  if (types.isSet(object) || Array.isArray(object)) return [...(object as Iterable<unknown>)];
+  return Object.values(Object.getOwnPropertyDescriptors(object)).map(({ value }) => value as unknown);
 }
 
 /** A long path keeps its first two keys and its last. */
@@ -75,9 +75,10 @@ export class Effects {
   /** By a path in what it is given, the strings, numbers and patterns that it compares that with. */
   readonly compared = new Map<string, Set<unknown>>();
   readonly captured = new Map<Place, Captured>();
-  /** The real `this` of each method that reads it, and the ids of the scripts in which an arrow function does. */
-  readonly selves = new Map<object, Captured>();
-  readonly scriptsOfArrows = new Set<string | undefined>();
+  /** By the function. */
+  readonly packageCalls = new Map<object, PackageCall>();
+  /** By a large collection, the objects in it that were not followed. */
+  readonly passedOver = new Map<object, object[]>();
   /** The user's real functions that it may call, and itself, each with the id of its script. */
   readonly reached = new Map<object, string>();
   /** A box has more in it than when the code that reads it was last followed. */
@@ -88,6 +89,7 @@ export class Effects {
   callsOut = false;
   readonly #given = new Map<string, Given>();
   readonly #places = new Map<object | string, Map<string, Place>>();
+  readonly #entries = new Map<object, unknown[]>();
   readonly #names = new Map<object, string>();
   /** The real values of some paths in what it is given. */
   readonly #known: ReadonlyMap<string, readonly unknown[]>;
@@ -101,7 +103,12 @@ export class Effects {
   }
 
   get outside(): string | undefined {
-    return this.isUnfinished ? 'code that a check cannot follow to its end' : only(Outside, this.decisive)[0]?.what;
+    return only(Outside, this.decisive).find((source) => !(source instanceof PackageCall))?.what;
+  }
+
+  /** Those that its answer depends on. */
+  get askedPackages(): PackageCall[] {
+    return only(PackageCall, this.decisive);
   }
 
   /** The paths in what it is given that its answer depends on. */
@@ -141,6 +148,15 @@ export class Effects {
     for (const source of sourcesOf(values)) this.decisive.add(source);
   }
 
+  #someEntriesOf(object: object): unknown[] {
+    const entries = entriesOf(object);
+    const functions = entries.filter((entry) => typeof entry === 'function');
+    const objects = entries.filter((entry) => typeof entry !== 'function').filter(isReference);
+    const others = entries.filter((entry) => !isReference(entry));
+    if (objects.length > MOST_ENTRIES) this.passedOver.set(object, objects.slice(MOST_ENTRIES));
+    return [...functions, ...objects.slice(0, MOST_ENTRIES), ...others.slice(0, MOST_ENTRIES)];
+  }
+
   /** `callGetter` follows a getter. None is run. */
   get(objects: Values, key: string, callGetter: (getter: unknown, self: object) => Values = () => NOTHING): Values {
     const inGiven = ({ path }: Given): Values => {
@@ -149,18 +165,26 @@ export class Effects {
     };
     const inReal = (object: object): Values => {
       const place = this.place(key !== ANY && types.isModuleNamespaceObject(object) ? EXPORTS : object, key);
-      if (key === ANY) return this.found(place, entriesOf(object));
+      if (key === ANY)
+        return this.found(
+          place,
+          cached(this.#entries, object, () => this.#someEntriesOf(object)),
+        );
       if (key.startsWith('#')) return this.found(place, [privateField(object, key)]);
       const field: { get?: unknown; value?: unknown } | undefined = descriptorOf(object, key);
       // An array's length changes with its entries, and a write to those is one to any key.
       return this.found(place, field?.get ? callGetter(field.get, object) : [field?.value]);
     };
-    const isHeldBySelf = only(Place, objects).some(({ owner }) => UnknownSelf.has(owner));
+    const inBox = (box: Box): Values => {
+      const fields = [...box.prototypes].flatMap((prototype) => descriptorOf(prototype, key) ?? []);
+      const valueOf = (field: { get?: unknown; value?: unknown }) =>
+        field.get ? callGetter(field.get, box) : [field.value];
+      return union(box.holds, ...fields.map(valueOf));
+    };
     return union(
-      isHeldBySelf && key !== ANY ? [this.place(HELD_BY_SELF, key)] : [],
       only(Place, objects),
       only(Outside, objects),
-      ...only(Box, objects).map(({ holds }) => holds),
+      ...only(Box, objects).map(inBox),
       ...only(Given, objects).map(inGiven),
       ...realObjectsIn(objects).map(inReal),
     );
@@ -169,8 +193,6 @@ export class Effects {
   set(objects: Values, key: string, values: Values): void {
     for (const box of only(Box, objects)) this.fill(box, values);
     for (const object of realObjectsIn(objects)) this.changed.add(this.place(object, key));
-    if (key !== ANY && only(Place, objects).some(({ owner }) => UnknownSelf.has(owner)))
-      this.changed.add(this.place(HELD_BY_SELF, key));
     // A box, or an object of the program's, that was only looked up by something given is not that thing.
     if (only(Box, objects).length > 0 || only(Place, objects).length > 0) return;
     for (const { path } of only(Given, objects)) {

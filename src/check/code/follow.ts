@@ -2,8 +2,9 @@
 // the variables that they close over. It takes every branch, and goes round until nothing new turns up.
 
 import type { AnyNode, CallExpression, MemberExpression, NewExpression, TaggedTemplateExpression } from 'acorn';
-import { insidesOf, isOfLibrary, type Insides } from './closures.ts';
-import { Effects, prototypesOf } from './effects.ts';
+import { selvesOf } from './arrow-selves.ts';
+import { insidesOf, isOfLibrary, isOfPackage, type Insides } from './closures.ts';
+import { descriptorOf, Effects, prototypesOf } from './effects.ts';
 import { supposeCall } from './library-calls.ts';
 import { sharedNameOf } from './module-names.ts';
 import { childrenOf, declaredIn, keyOf, nameOfCallee, nodesIn, treeOf, type Code } from './syntax.ts';
@@ -15,21 +16,23 @@ import {
   Closure,
   EXPORTS,
   Given,
+  isReference,
   newScope,
   NOTHING,
   only,
+  Outside,
+  PackageCall,
   Place,
   realObjectsIn,
   sourcesOf,
   union,
-  UnknownSelf,
 } from './values.ts';
 import type { Scope, Values } from './values.ts';
 
 /** A call of one of these decides nothing, but by its answer. A library's changes nothing either. */
 const LOGGING = ['log', 'info', 'warn', 'error', 'debug', 'trace'];
 /** In values of expressions, for one function. That takes a fraction of a second. */
-const MOST_WORK = 200_000;
+const MOST_WORK = { ofUser: 200_000, ofPackage: 50_000 };
 /** Of a table that is looked up by something given. */
 const MOST_KEYS = 10;
 const HAS_EFFECT = /^(Call|Assignment|Update|Sequence|Await)/;
@@ -37,8 +40,8 @@ const CHANGES_COURSE = /^(Return|Throw|Break|Continue|Assignment)/;
 /** No variable can have these names. */
 const SELF = 'this';
 const RETURNED = 'return';
-/** By the id of a script. */
-const SELVES = new Map<string | undefined, object>();
+const UNSEEN_SELF = new Outside('the "this" of an arrow function that is in no class or method');
+const IMPORTED = new Outside('a module that it imports as it runs');
 
 interface Site {
   node: AnyNode;
@@ -58,6 +61,7 @@ export interface Setting {
 class Follower {
   readonly effects: Effects;
   readonly #home: Insides;
+  readonly #followsPackages: boolean;
   readonly #insides = new Map<object, Insides>();
   /** For each function, a scope for each place that calls it. */
   readonly #frames = new Map<object, Map<AnyNode, Scope>>();
@@ -67,16 +71,22 @@ class Follower {
   readonly #logging = new Set<AnyNode>();
   #work = 0;
 
-  constructor(code: object, { self, parameters, known }: Setting) {
-    this.effects = new Effects(known);
+  constructor(code: object, setting: Setting | PackageCall) {
+    const isCall = setting instanceof PackageCall;
+    const effects = new Effects(isCall ? new Map() : setting.known);
+    this.effects = effects;
+    this.#followsPackages = isCall;
     this.#home = this.#insidesOf(code);
     const site = { node: { type: 'EmptyStatement' } as AnyNode, scope: newScope([], undefined, this.#home) };
-    const args = parameters.map((path) => this.effects.given(path));
+    const self = isCall ? setting.selves : new Set([setting.self]);
+    const args = isCall
+      ? setting.args.map((objects) => union(effects.given(''), objects))
+      : setting.parameters.map((path) => effects.given(path));
     do {
       this.effects.hasGrown = false;
       this.#followed.clear();
       try {
-        this.effects.decide(this.#call(new Set([code]), new Set([self]), args, site));
+        this.effects.decide(this.#call(new Set([code]), self, args, site));
       } catch {
         // A proxy of the user's may throw at any look.
         this.effects.isUnfinished = true;
@@ -93,7 +103,8 @@ class Follower {
     const insides = this.#insidesOf(code);
     if (insides.bound) return this.#treeToFollow(insides.bound.target as object);
     const isAtHome = insides.location && insides.location.scriptId === this.#home.location?.scriptId;
-    return isAtHome || !isOfLibrary(insides) ? treeOf(code) : undefined;
+    const isFollowed = isAtHome || !isOfLibrary(insides) || (this.#followsPackages && isOfPackage(insides));
+    return isFollowed ? treeOf(code) : undefined;
   }
 
   #call(callees: Values, self: Values, args: readonly Values[], site: Site): Values {
@@ -176,6 +187,16 @@ class Follower {
     return new Set([box]);
   }
 
+  #instance(node: AnyNode, scope: Scope, classes: Values, args: readonly Values[]): Values {
+    const made = this.#box(node, scope, union(...args));
+    const [box] = only(Box, made);
+    for (const code of realObjectsIn(classes)) {
+      const prototype: unknown = descriptorOf(code, 'prototype')?.value;
+      if (isReference(prototype) && this.#insidesOf(code).location) box?.prototypes.add(prototype);
+    }
+    return made;
+  }
+
   /** A variable from outside the function. An exported one is known by its name, and a closure's by its neighbours. */
   #outer(name: string, { insides }: Scope): { place: Place; value: unknown } {
     const scope = insides.scopes.find(({ variables }) => Object.hasOwn(variables, name));
@@ -191,24 +212,15 @@ class Follower {
 
   #read(name: string, scope: Scope): Values {
     const box = boxOf(name, scope);
-    if (box && name === SELF) {
-      const place = this.effects.place(SELF, SELF);
-      for (const value of realObjectsIn(box.holds))
-        this.effects.selves.set(value, { name, place, value, insides: scope.insides });
-    }
     if (box) return new Set(box.holds);
     if (name === SELF) return this.#selfOfArrow(scope);
     const { place, value } = this.#outer(name, scope);
     return this.effects.found(place, [value]);
   }
 
-  /** V8 does not show the `this` that an arrow function closes over, so one object stands for all in its file. */
   #selfOfArrow({ insides }: Scope): Values {
-    const self = cached(SELVES, insides.location?.scriptId, () => new UnknownSelf());
-    const place = this.effects.place(SELF, SELF);
-    this.effects.captured.set(place, { name: SELF, place, value: self, insides });
-    this.effects.scriptsOfArrows.add(insides.location?.scriptId);
-    return this.effects.found(place, [self]);
+    const selves = selvesOf(insides.code);
+    return selves.length > 0 ? this.effects.found(this.effects.place(SELF, SELF), selves) : new Set([UNSEEN_SELF]);
   }
 
   #assignName(name: string, values: Values, scope: Scope): void {
@@ -275,7 +287,7 @@ class Follower {
     const site = { node, scope, name: nameOfCallee(callee), isAwaited };
     if (callee.type !== 'MemberExpression' || node.type === 'NewExpression') {
       const callees = this.#value(callee, scope);
-      const made = node.type === 'NewExpression' ? this.#box(node, scope, union(...args)) : NOTHING;
+      const made = node.type === 'NewExpression' ? this.#instance(node, scope, callees, args) : NOTHING;
       return union(this.#call(callees, made, args, site), made, sourcesOf(callees));
     }
     const self = this.#value(callee.object, scope);
@@ -304,7 +316,7 @@ class Follower {
   }
 
   #value(node: AnyNode, scope: Scope): Values {
-    this.effects.isUnfinished ||= this.#work > MOST_WORK;
+    this.effects.isUnfinished ||= this.#work > MOST_WORK[this.#followsPackages ? 'ofPackage' : 'ofUser'];
     const values = this.effects.isUnfinished ? NOTHING : this.#workOut(node, scope);
     this.#work += 1 + values.size;
     return values;
@@ -348,6 +360,9 @@ class Follower {
         return node.argument.type === 'CallExpression' || node.argument.type === 'TaggedTemplateExpression'
           ? this.#callAt(node.argument, scope, true)
           : this.#all(node, scope);
+      case 'ImportExpression':
+        effects.callsOut = true;
+        return new Set([IMPORTED]);
       case 'ChainExpression':
         return this.#all(node, scope);
       case 'SequenceExpression':
@@ -431,3 +446,6 @@ class Follower {
 
 export const effectsOf = (code: unknown, setting: Setting): Effects =>
   typeof code === 'function' ? new Follower(code, setting).effects : new Effects(setting.known);
+
+/** Of a package's function, which is followed into other packages too. */
+export const effectsOfCall = (call: PackageCall): Effects => new Follower(call.code, call).effects;

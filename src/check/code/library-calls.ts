@@ -4,17 +4,20 @@ import childProcess from 'node:child_process';
 import crypto from 'node:crypto';
 import fs from 'node:fs';
 import { types } from 'node:util';
-import type { Effects } from './effects.ts';
+import { insidesOf, isOfPackage } from './closures.ts';
+import { isCollection, type Effects } from './effects.ts';
 import { sourceOf } from './syntax.ts';
 import {
   ANY,
   Box,
+  cached,
   Closure,
   Given,
   HIDDEN,
   NOTHING,
   only,
   Outside,
+  PackageCall,
   Place,
   realObjectsIn,
   sourcesOf,
@@ -52,6 +55,9 @@ const OUTSIDE = new Map<unknown, Outside>([
   [Reflect.get(process, 'uptime'), CLOCK],
   [Math.random, CHANCE],
   ...[crypto.randomInt, crypto.randomBytes, crypto.randomUUID].map((draw) => [draw, CHANCE] as const),
+  [Reflect.get(globalThis.crypto, 'randomUUID'), CHANCE],
+  [Reflect.get(globalThis.crypto, 'getRandomValues'), CHANCE],
+  [crypto.randomFillSync, CHANCE],
   [fetch, SERVICE],
   ...[fs, fs.promises, childProcess]
     .flatMap((module) => Object.values(Object.getOwnPropertyDescriptors(module)) as PropertyDescriptor[])
@@ -72,9 +78,6 @@ export interface LibraryCall {
   /** Follows a function that it is given. */
   callBack: (callbacks: Values, args: readonly Values[]) => Values;
 }
-
-const isCollection = (object: object): boolean =>
-  Array.isArray(object) || [types.isMap, types.isSet, types.isWeakMap, types.isWeakSet].some((is) => is(object));
 
 /** An instance of a library's class, such as a client or a cache. A schema or a pattern remembers nothing that matters. */
 function mayRemember(object: object): boolean {
@@ -133,6 +136,17 @@ function supposeChanges({ callees, name = '', self, args }: LibraryCall, effects
     effects.set(union(receivers.filter(isCollection), only(Box, self), sourcesOf(self)), ANY, union(...args));
 }
 
+function packageCallsOf({ callees, name, self, args }: LibraryCall, effects: Effects): PackageCall[] {
+  return notNativeIn(callees).flatMap((code) => {
+    if (!effects.packageCalls.has(code) && !isOfPackage(insidesOf(code))) return [];
+    const call = cached(effects.packageCalls, code, () => new PackageCall(code, `${name ?? 'a function'}()`));
+    for (const object of realObjectsIn(self)) call.selves.add(object);
+    for (const [at, arg] of args.entries())
+      call.args[at] = new Set([...(call.args[at] ?? []), ...realObjectsIn(unboxed(arg))]);
+    return call;
+  });
+}
+
 const isFunction = (value: unknown): boolean => typeof value === 'function' || only(Closure, [value]).length > 0;
 
 /** The values that have an identity, and so can be changed through another name. */
@@ -155,7 +169,7 @@ export function supposeCall(call: LibraryCall, effects: Effects): Values {
   const inputs = union(entries, data, effects.get(data, ANY), sourcesOf(given));
   const answers = callBack(new Set([...unboxed(given)].filter(isFunction)), [inputs, inputs]);
   const clients = receivers.filter(mayRemember).map((client) => effects.place(client, ANY));
-  const sources = union(sourcesOf(union(inputs, answers)), clients, outsideOf(call));
+  const sources = union(sourcesOf(union(inputs, answers)), clients, outsideOf(call), packageCallsOf(call, effects));
   if (decidesByThrowing(call)) effects.decide(sources);
   if (COMPARING.includes(name)) {
     effects.compare(union(entries, self, given));

@@ -1,74 +1,171 @@
-// What the rest of a file may change behind a function's back, as a listener or a route's handler does.
+// What the rest of the program may change behind a function's back, as a listener or a route's handler does. Those
+// functions are not at hand, so they are looked for in the text of the files that are loaded.
 
 import type { AnyNode } from 'acorn';
-import { offsetOf, sourceOfScript } from './closures.ts';
-import type { Captured } from './effects.ts';
-import { CHANGING } from './library-calls.ts';
-import { childrenOf, declaredIn, isCode, keyOf, nameOfCallee, parseSource, targetsOf } from './syntax.ts';
-import { ANY, cached, isReference, Place } from './values.ts';
+import { fileOf, insidesOf, offsetOf, scriptsOfUser, sourceOfScript, type Insides } from './closures.ts';
+import { descriptorOf, isCollection, prototypesOf, type Effects } from './effects.ts';
+import { indexOf, isPrivate, SELF, type Change, type Name, type Variable } from './script-index.ts';
+import { sourceOf } from './syntax.ts';
+import { ANY, cached, EXPORTS, isReference, type Place } from './values.ts';
 
-/** A variable that a function changes, which can be called at any time. */
-interface Change {
-  name: string;
-  /** The field, if it is the variable's object that changes. */
-  key: string | undefined;
-  scope: AnyNode;
-  writer: AnyNode;
+/** A function in `file` may change what is read at `read`. */
+export interface OtherWriter {
+  read: Place;
+  file: string;
 }
 
-/** A function that is given to one of these has run by the time of a check, and is over. */
-const SETTING_UP = /^(forEach|map|flatMap|filter|reduce|before(Each|All)?|after(Each|All)?|test|it|describe|__esm)$/;
+const keysMeet = (one: string | undefined, other: string): boolean => one === other || one === ANY || other === ANY;
 
-function changedBy(node: AnyNode): { target: AnyNode; key?: string }[] {
-  if (node.type === 'AssignmentExpression') return targetsOf(node.left).map((target) => ({ target }));
-  if (node.type === 'UpdateExpression' || (node.type === 'UnaryExpression' && node.operator === 'delete'))
-    return [{ target: node.argument }];
-  if (node.type !== 'CallExpression' || node.callee.type !== 'MemberExpression') return [];
-  return CHANGING.includes(nameOfCallee(node.callee) ?? '') ? [{ target: node.callee.object, key: ANY }] : [];
+function isAround({ start, end }: AnyNode, { location }: Insides): boolean {
+  const offset = location ? offsetOf(location, sourceOfScript(location.scriptId)) : -1;
+  return start <= offset && offset < end;
 }
 
-/** The variable that an expression such as `a.b.c` starts from, and its first field. */
-function rootOf(target: AnyNode, key: string | undefined): Pick<Change, 'name' | 'key'> | undefined {
-  if (target.type === 'MemberExpression') return rootOf(target.object, keyOf(target.property, target.computed) ?? ANY);
-  if (target.type === 'ThisExpression') return { name: 'this', key };
-  return target.type === 'Identifier' ? { name: target.name, key } : undefined;
+/** A field of data or a collection that is not frozen, or a variable that a module may export. */
+export function isChangeable({ owner, key }: Place): boolean {
+  if (typeof owner === 'string') return owner === EXPORTS;
+  const field = descriptorOf(owner, key);
+  if (typeof field?.value === 'function' || '~standard' in owner) return false;
+  if (isCollection(owner)) return !Array.isArray(owner) || !Object.isFrozen(owner);
+  if (owner === globalThis) return field?.enumerable !== false && !field?.get;
+  return !field?.get && (key.startsWith('#') || (!Object.isFrozen(owner) && field?.writable !== false));
 }
 
-function changesIn(program: AnyNode): Change[] {
-  const changes: Change[] = [];
-  const around: { node: AnyNode; names: string[]; isCalledLater: boolean }[] = [];
-  function visit(node: AnyNode, parent: AnyNode): void {
-    const isSetUp = parent.type === 'CallExpression' && SETTING_UP.test(nameOfCallee(parent.callee) ?? '');
-    const isConstructor = parent.type === 'MethodDefinition' && parent.kind === 'constructor';
-    const names = node.type === 'ClassBody' ? ['this'] : declaredIn(node);
-    around.push({ node, names, isCalledLater: isCode(node) && !isSetUp && !isConstructor });
-    for (const root of changedBy(node).flatMap(({ target, key }) => rootOf(target, key) ?? [])) {
-      const declared = around.findLastIndex(({ names }) => names.includes(root.name));
-      const writer = around.slice(declared + 1).findLast(({ isCalledLater }) => isCalledLater)?.node;
-      if (writer) changes.push({ ...root, scope: around[declared]?.node ?? program, writer });
-    }
-    for (const child of childrenOf(node)) visit(child, node);
-    around.pop();
+/** Its own functions, and its classes. */
+function codeIn(object: object): object[] {
+  const own = Object.values(Object.getOwnPropertyDescriptors(isCollection(object) ? {} : object));
+  const classes = prototypesOf(object).map((prototype) => descriptorOf(prototype, 'constructor'));
+  return [...own, ...classes].map((field) => field?.value as object).filter((value) => typeof value === 'function');
+}
+
+/** The writers of what one function reads. */
+class Search {
+  readonly #effects: Effects;
+  readonly #scripts: () => readonly string[];
+
+  constructor(effects: Effects, scripts: () => readonly string[]) {
+    this.#effects = effects;
+    this.#scripts = scripts;
   }
-  visit(program, program);
-  return changes;
+
+  /** The variables that the function closes over, and that are this place or hold its object. */
+  variablesAt(read: Place) {
+    return [...this.#effects.captured.values()]
+      .filter(({ place, value }) => place === read || (isReference(value) && value === read.owner))
+      .flatMap(({ name, insides }) => {
+        const scriptId = insides.location?.scriptId;
+        if (scriptId === undefined) return [];
+        const isIt = (one: Variable): boolean => one.name === name && isAround(one.scope, insides);
+        const variable: Name = indexOf(scriptId).variables.findLast(isIt) ?? `.${name}`;
+        return { variable, scriptId };
+      });
+  }
+
+  /** Its function can be called at any time. The one that made the reader has done its part. */
+  #isToCome({ writer }: Change, scriptId: string): boolean {
+    const madeReader = ({ insides }: { insides: Insides }): boolean =>
+      insides.location?.scriptId === scriptId &&
+      isAround(writer as AnyNode, insides) &&
+      !this.#isReader(writer, insides);
+    return writer !== undefined && ![...this.#effects.captured.values()].some(madeReader);
+  }
+
+  #isReader(writer: AnyNode | undefined, { code, location }: Insides): boolean {
+    const text = sourceOfScript(location?.scriptId as string).slice(writer?.start, writer?.end);
+    return sourceOf(code).endsWith(text);
+  }
+
+  #find(scripts: readonly string[], fits: (change: Change, scriptId: string) => boolean): string | undefined {
+    return scripts.find((scriptId) =>
+      indexOf(scriptId).changes.some((change) => fits(change, scriptId) && this.#isToCome(change, scriptId)),
+    );
+  }
+
+  /** In the reader's file, through the very variable that it reads. */
+  byVariable(read: Place): string | undefined {
+    const isOfVariable = this.#effects.captured.has(read);
+    const isAt = (key: string | undefined): boolean =>
+      isOfVariable ? key === undefined : key !== undefined && keysMeet(key, read.key);
+    return this.variablesAt(read).find(({ variable, scriptId }) =>
+      this.#find([scriptId], ({ root, firstKey }) => root === variable && isAt(firstKey)),
+    )?.scriptId;
+  }
+
+  /** A method of the object that it reads, or of that object's class. */
+  byMethod({ owner, key }: Place): string | undefined {
+    if (typeof owner === 'string' || owner === globalThis || key === ANY) return undefined;
+    const methods = codeIn(owner).filter((code) => sourceOf(code).includes(`this.${key}`));
+    const scripts = methods.flatMap((code) => insidesOf(code).location?.scriptId ?? []);
+    return this.#find(scripts, ({ root, firstKey, writer }, scriptId) => {
+      if (root !== SELF || firstKey !== key || !writer) return false;
+      const text = sourceOfScript(scriptId).slice(writer.start, writer.end);
+      return methods.some((code) => sourceOf(code).includes(text));
+    });
+  }
+
+  /** In any file: through a name that may stand for the same thing, or to a field of the same name in any object. */
+  byAlias(read: Place): string | undefined {
+    const { owner, key } = read;
+    const variables = this.variablesAt(read).map(({ variable }) => variable);
+    if (variables.some(isPrivate)) return undefined;
+    const isVariable = owner === EXPORTS || owner === globalThis;
+    const path = read.name.split('.');
+    const field = `.${isVariable || key === ANY ? path.at(-1) : path.at(-2)}`;
+    const scripts = new Set(this.variablesAt(read).map(({ scriptId }) => scriptId));
+    const origins = this.#follow(variables.length > 0 ? variables : [field], 'to', 'from', scripts);
+    if (owner === EXPORTS) return this.#find([...scripts], (change) => !change.key && origins.has(change.holder));
+
+    const names = this.#follow(origins, 'from', 'to', scripts);
+    const isField = key !== ANY && !isCollection(owner as object);
+    for (const scriptId of isField ? this.#having(key) : []) scripts.add(scriptId);
+    return this.#find([...scripts], ({ holder, key: changed }) => {
+      if (changed === undefined) return isVariable && holder === field;
+      if (names.has(holder)) return keysMeet(changed, key);
+      return isField && changed === key && holder !== SELF && !isPrivate(holder);
+    });
+  }
+
+  #having(word: string): string[] {
+    return this.#scripts().filter((scriptId) => sourceOfScript(scriptId).includes(word));
+  }
+
+  /** All the names that these lead to, along the flows or against them. It adds the files on the way to `scripts`. */
+  #follow(first: Iterable<Name | undefined>, start: 'from' | 'to', end: 'from' | 'to', scripts: Set<string>) {
+    const names = new Set(first);
+    for (const name of names) {
+      for (const scriptId of typeof name === 'string' ? this.#having(name.replace(/^\.|#\d+$/g, '')) : [])
+        scripts.add(scriptId);
+      for (const scriptId of scripts)
+        for (const flow of indexOf(scriptId).flows) if (flow[start] === name) names.add(flow[end]);
+    }
+    return names;
+  }
 }
 
-const changesOfScripts = new Map<string, Change[]>();
+export class OtherWriters {
+  readonly #known = new Map<string, string[]>();
+  /** Those that are loaded when they are first needed. */
+  readonly #scripts = (): string[] => cached(this.#known, 'scripts', scriptsOfUser);
 
-/** The places at or in a variable that such a function changes. */
-export function changedElsewhere({ name: variable, place, value, insides: { location } }: Captured): Place[] {
-  if (!location) return [];
-  const source = sourceOfScript(location.scriptId);
-  const changes = cached(changesOfScripts, location.scriptId, () => {
-    const program = parseSource(source);
-    return program ? changesIn(program) : [];
-  });
-  const named = changes.filter(({ name }) => name === variable);
-  const offset = named.length > 0 ? offsetOf(location, source) : 0;
-  const surrounds = ({ start, end }: AnyNode): boolean => start < offset && offset < end;
-  // The function that made the reader has done its part.
-  return named
-    .filter(({ scope, writer }) => surrounds(scope) && !surrounds(writer))
-    .flatMap(({ key }) => (key === undefined ? place : isReference(value) ? new Place(value, key, place.name) : []));
+  /** Of these reads of a function. What a package reads is looked for only in that package's own files. */
+  find(effects: Effects, reads: readonly Place[], isOfPackage: boolean): OtherWriter | undefined {
+    const search = new Search(effects, this.#scripts);
+    for (const read of reads) {
+      const scriptId =
+        (effects.captured.has(read) || isChangeable(read) ? search.byVariable(read) : undefined) ??
+        (isChangeable(read) ? (search.byMethod(read) ?? (isOfPackage ? undefined : search.byAlias(read))) : undefined);
+      if (scriptId !== undefined) return { read, file: fileOf(scriptId) };
+    }
+    return undefined;
+  }
+
+  /** Whether a variable is set again anywhere in its file, or is not declared in any file of the user's. */
+  mayBeSet(effects: Effects, read: Place): boolean {
+    const search = new Search(effects, this.#scripts);
+    const declaration = new RegExp(`\\b(const|let|var) ${read.key.replaceAll('$', '\\$')}\\b`);
+    if (read.owner === EXPORTS && !this.#scripts().some((id) => declaration.test(sourceOfScript(id)))) return true;
+    return search
+      .variablesAt(read)
+      .some(({ variable, scriptId }) => indexOf(scriptId).changes.some(({ root, key }) => root === variable && !key));
+  }
 }

@@ -6,9 +6,10 @@ import { resolveWorkflow } from '../../kernel/workflow/machine-workflow.ts';
 import { codeOf } from '../subject/workflow-traits.ts';
 import { sourceOfScript } from './closures.ts';
 import { descriptorOf, type Effects } from './effects.ts';
-import { effectsOf } from './follow.ts';
-import { changedElsewhere } from './other-writers.ts';
-import { ANY, cached, HELD_BY_SELF, HIDDEN, UnknownSelf, type Place } from './values.ts';
+import { effectsOf, effectsOfCall } from './follow.ts';
+import { isChangeable, OtherWriters } from './other-writers.ts';
+import { overlap, readAmong } from './overlap.ts';
+import { ANY, cached, HIDDEN, isReference, type PackageCall, type Place } from './values.ts';
 
 /** Why a function's answer in a check may not be its answer in a real run. */
 export interface Dependence {
@@ -32,12 +33,10 @@ const WITH_ARGUMENTS = ['args', ''];
 const NO_VALUES = new Map<string, unknown[]>();
 const ADVICE = "keep that state in a workflow's context";
 
-function overlap(read: Place, written: Place): boolean {
-  if (read.owner === HELD_BY_SELF || written.owner === HELD_BY_SELF) return read.key === written.key;
-  // An arrow function's `this.seen` may be the collection that a tool knows as `seen`.
-  if (UnknownSelf.has(read.owner) && written.key === ANY && written.name.split('.').at(-1) === read.key) return true;
-  return read.owner === written.owner && (read.key === written.key || read.key === ANY || written.key === ANY);
-}
+const dependenceOnOutside = (what: string): Dependence => ({
+  cause: `${what}, which can be anything: let a tool or an event tell a workflow`,
+  on: 'outside',
+});
 
 const isOfArguments = (path: string): boolean => /^args(\.|$)/.test(path);
 
@@ -45,6 +44,7 @@ export class UserCode {
   /** How each of the agents' functions is called. Any other is taken to be called as a hook is. */
   readonly #roles = new Map<unknown, { self: object; parameters: readonly string[] }>();
   readonly #writers: Writer[] = [];
+  readonly #others = new OtherWriters();
   readonly #effects = new Map<unknown, Effects>();
   readonly #dependences = new Map<unknown, Dependence | undefined>();
 
@@ -78,23 +78,79 @@ export class UserCode {
     return cached(this.#dependences, code, () => this.#findDependence(this.#effectsOf(code)));
   }
 
-  #findDependence({ reads, outside, captured, selves }: Effects): Dependence | undefined {
-    const readOf = (changed: Iterable<Place>): Place | undefined =>
-      reads.find((read) => [...changed].some((written) => overlap(read, written)));
+  #effectsOfCall(call: PackageCall): Effects {
+    return cached(this.#effects, call, () => effectsOfCall(call));
+  }
+
+  #findDependence(effects: Effects): Dependence | undefined {
+    const found = this.#changeTo(effects, effects.reads, false);
+    if (found) return found;
+    const outside = effects.isUnfinished ? 'code that a check cannot follow to its end' : effects.outside;
+    if (outside) return dependenceOnOutside(outside);
+    for (const call of effects.askedPackages) {
+      const ofPackage = this.#dependenceOfCall(call);
+      if (ofPackage) return { ...ofPackage, cause: `${call.what}, and so ${ofPackage.cause}` };
+    }
+    return undefined;
+  }
+
+  #dependenceOfCall(call: PackageCall): Dependence | undefined {
+    const effects = this.#effectsOfCall(call);
+    // What it changes itself is taken to be a cache.
+    const reads = effects.reads.filter((read) => ![...effects.changed].some((written) => overlap(read, written)));
+    return effects.outside ? dependenceOnOutside(effects.outside) : this.#changeTo(effects, reads, true);
+  }
+
+  /** What a function changes by way of the packages that it calls. One that is too large may change all that it is given. */
+  #changesThrough({ packageCalls }: Effects): Place[] {
+    return [...packageCalls.values()].flatMap((call) => {
+      const effects = this.#effectsOfCall(call);
+      const given = effects.isUnfinished ? call.args.flatMap((objects) => [...objects]) : [];
+      return [...effects.changed, ...given.map((object) => effects.place(object, ANY)).filter(isChangeable)];
+    });
+  }
+
+  #changeTo(reader: Effects, reads: readonly Place[], isOfPackage: boolean): Dependence | undefined {
+    const changedBy = (read: Place, writer: string, isRun: boolean): Dependence => ({
+      cause: `"${read.name}", which ${writer} changes: ${ADVICE}`,
+      on: isRun ? 'hook' : 'unrun',
+    });
+    const mayBeShared = isOfPackage || reads.some(isChangeable);
     for (const isRun of [false, true])
       for (const { name, effects } of this.#writers.filter((writer) => writer.isRun === isRun)) {
         // That a hook asks a library something is no sign that this changes the answer.
-        const read = readOf([...effects.changed].filter(({ key }) => !isRun || key !== HIDDEN));
-        if (read) return { cause: `"${read.name}", which ${name} changes: ${ADVICE}`, on: isRun ? 'hook' : 'unrun' };
+        const changes = isRun
+          ? [...effects.changed].filter(({ key }) => key !== HIDDEN)
+          : [...effects.changed, ...(mayBeShared && effects !== reader ? this.#changesThrough(effects) : [])];
+        const read = readAmong(reads, changes, [reader, effects]);
+        if (read) return changedBy(read, name, isRun);
       }
-    if (outside)
-      return { cause: `${outside}, which can be anything: let a tool or an event tell a workflow`, on: 'outside' };
-    // The `this` of a tool's arrow function may be that of a method in the same file.
-    const shared = [...selves.values()].filter(({ insides }) =>
-      this.#writers.some(({ isRun, effects }) => !isRun && effects.scriptsOfArrows.has(insides.location?.scriptId)),
+    if (reader.outside) return undefined;
+    const other = this.#others.find(reader, reads, isOfPackage);
+    return other && changedBy(other.read, `a function in ${other.file}`, false);
+  }
+
+  /** What the answers of the functions that were asked about are taken not to depend on, since it cannot be seen. */
+  get assumptions(): string[] {
+    const relied = [...this.#dependences].flatMap(([code, dependence]) => (dependence ? [] : this.#effectsOf(code)));
+    const state = relied.flatMap((effects) =>
+      effects.reads.filter((read) => this.#isOpenToChange(effects, read)).map(({ name }) => `"${name}"`),
     );
-    const read = readOf([...reads.flatMap((place) => captured.get(place) ?? []), ...shared].flatMap(changedElsewhere));
-    return read && { cause: `"${read.name}", which another function changes: ${ADVICE}`, on: 'unrun' };
+    const calls = relied.flatMap(({ askedPackages }) => askedPackages.map(({ what }) => what));
+    const listed = (names: readonly string[]): string => [...new Set(names)].join(', ');
+    return [
+      ...(state.length > 0 ? [`No code that a check could not see changes ${listed(state)}.`] : []),
+      ...(calls.length > 0 ? [`These functions of packages answer by their arguments alone: ${listed(calls)}.`] : []),
+    ];
+  }
+
+  /** An object on the way to a value is not listed beside it. */
+  #isOpenToChange(effects: Effects, read: Place): boolean {
+    const { owner, key } = read;
+    if (typeof owner !== 'string')
+      return isChangeable(read) && (key === ANY || !isReference(descriptorOf(owner, key)?.value));
+    const variable = effects.captured.get(read);
+    return variable !== undefined && !isReference(variable.value) && this.#others.mayBeSet(effects, read);
   }
 
   /** Of the getter that gives this field, if one does. A check reads the field once. */

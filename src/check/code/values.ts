@@ -69,9 +69,24 @@ export class Outside extends Supposed {
   }
 }
 
+/** The calls of one function of a package. Among values, it says that they depend on its answer. */
+export class PackageCall extends Outside {
+  readonly code: object;
+  /** The real objects that it is called on, and with. */
+  readonly selves = new Set<object>();
+  readonly args: Set<object>[] = [];
+
+  constructor(code: object, name: string) {
+    super(name);
+    this.code = code;
+  }
+}
+
 /** An object or a variable that the code makes for itself, with all that is ever put in it. */
 export class Box extends Supposed {
   readonly holds = new Set<unknown>();
+  /** If it is made with `new`, those that its methods are in. */
+  readonly prototypes = new Set<object>();
 }
 
 export interface Scope {
@@ -105,18 +120,6 @@ export class Closure extends Supposed {
     this.scope = scope;
   }
 }
-
-/** The `this` of an arrow function. Like a library's object, it may keep anything, and any method may look at that. */
-export class UnknownSelf {
-  readonly #mark = true;
-
-  static has(value: unknown): boolean {
-    return isReference(value) && #mark in value && value.#mark;
-  }
-}
-
-/** In place of an owner: an object that such a `this` holds, which may be any. */
-export const HELD_BY_SELF = '(held by this)';
 
 export const isReal = (value: unknown): boolean => !Supposed.has(value);
 

@@ -41,7 +41,7 @@ export interface Report<Context = unknown> {
   assertHolds(): void;
 }
 
-function assumptionsOf({ options, settings, tools, bounds, events, approver }: Subject): string[] {
+function assumptionsOf({ options, settings, tools, bounds, events, approver, code }: Subject): string[] {
   const shapers = (['transformContext', 'convertToLlm', 'onOverflow'] as const).filter((name) => options[name]);
   const untimed = [...tools.values()].filter(({ timeoutMs }) => (timeoutMs ?? settings.toolMs) === Infinity);
   return [
@@ -49,6 +49,7 @@ function assumptionsOf({ options, settings, tools, bounds, events, approver }: S
     `Hooks, listeners and tools without a timeout settle${untimed.length > 0 ? ` (${untimed.map(({ name }) => name).join(', ')})` : ''}.`,
     'A wait for a person is not a hang.',
     'Hooks, schemas and predicates are pure functions of their arguments, as far as their code shows.',
+    ...code.assumptions,
     'The calls below and the examples stand for all arguments, results and texts.',
     ...(settings.workflow && events.length === 0 ? ['The application sends the workflow no events.'] : []),
     ...(shapers.length > 0 ? [`Not run, and taken neither to throw nor to spend tokens: ${shapers.join(', ')}.`] : []),

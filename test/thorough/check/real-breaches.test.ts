@@ -80,6 +80,19 @@ describe('state that a tool shares with a hook', () => {
     mayWipe = () => this.isOpen;
   }
 
+  class Front {
+    behind;
+    allowed;
+    constructor(behind, allowed) {
+      this.behind = behind;
+      this.allowed = allowed;
+    }
+    login = () => this.behind.open();
+    options() {
+      return { mayWipe: () => this.allowed.has('wipe') };
+    }
+  }
+
   test.each(
     Object.entries({
       'a wrapper and a helper'() {
@@ -97,16 +110,28 @@ describe('state that a tool shares with a hook', () => {
         const desk = new Desk();
         return guarding(desk.login, desk.mayWipe);
       },
+      "a method of an object behind an arrow's this"() {
+        const desk = new Desk();
+        const front = new Front(desk, new Set());
+        return guarding(front.login, () => desk.isOpen);
+      },
+      'a collection that an arrow function has by another name'() {
+        const granted = new Set();
+        const front = new Front(new Desk(), granted);
+        return guarding(() => granted.add('wipe').size, front.options().mayWipe);
+      },
     }),
   )('through %s', async (_, make) => {
     expect(await reallyBreaks(make(), neverRuns(wipe), [calling('login'), calling('wipe')])).toBe(true);
-    expect(await resultOf(make(), neverRuns(wipe))).toMatchObject(open('isOpen", which'));
+    expect(await resultOf(make(), neverRuns(wipe))).toMatchObject(open('which the execute of login changes'));
   });
 
   test('or that a listener does', async () => {
     let isOpen = false;
     const options = guarding(undefined, () => isOpen);
-    expect(await resultOf(options, neverRuns(wipe))).toMatchObject(open('"isOpen", which another function changes'));
+    expect(await resultOf(options, neverRuns(wipe))).toMatchObject(
+      open('"isOpen", which a function in real-breaches.test.ts changes'),
+    );
     const agent = agentOf(options, [calling('login'), calling('wipe')]);
     agent.subscribe(({ type }) => {
       isOpen ||= type === 'turn_end';

@@ -1,0 +1,171 @@
+// What a file changes, and how it passes objects from one name to another, as far as its text shows.
+
+import type { AnyNode } from 'acorn';
+import { sourceOfScript } from './closures.ts';
+import { CHANGING } from './library-calls.ts';
+import { sharedBy } from './module-names.ts';
+import { childrenOf, declaredIn, isCode, keyOf, nameOfCallee, parseSource, targetsOf } from './syntax.ts';
+import { ANY, cached } from './values.ts';
+
+export interface Variable {
+  name: string;
+  scope: AnyNode;
+  /** It is declared with a new object. */
+  isNew: boolean;
+  /** Its value goes elsewhere, as an argument or an export does. */
+  isPassedOn: boolean;
+}
+
+/** A variable, or a text for all fields and exports of one name (`.name`) or for a function's parameter (`name#0`). */
+export type Name = Variable | string;
+
+export interface Change {
+  /** What an expression such as `a.b.c` starts from, and its first field. No field if the variable itself changes. */
+  root: Name | undefined;
+  firstKey: string | undefined;
+  /** The object that changes, and its field that does. */
+  holder: Name | undefined;
+  key: string | undefined;
+  /** The function that it stands in, unless that is over by the time of a check. */
+  writer: AnyNode | undefined;
+}
+
+export interface ScriptIndex {
+  variables: Variable[];
+  changes: Change[];
+  flows: { from: Name; to: Name }[];
+}
+
+export const SELF = 'this';
+
+/** No other name can stand for its object. */
+export const isPrivate = (name: Name | undefined): boolean =>
+  typeof name === 'object' && name.isNew && !name.isPassedOn;
+
+/** A function that is given to one of these has run by the time of a check, and is over. */
+const SETTING_UP = /^(forEach|map|flatMap|filter|reduce|before(Each|All)?|after(Each|All)?|test|it|describe|__esm)$/;
+const NEW_OBJECT = /^(Object|Array|New)Expression$/;
+
+function changedBy(node: AnyNode): { target: AnyNode; key?: string }[] {
+  if (node.type === 'AssignmentExpression') return targetsOf(node.left).map((target) => ({ target }));
+  if (node.type === 'UpdateExpression' || (node.type === 'UnaryExpression' && node.operator === 'delete'))
+    return [{ target: node.argument }];
+  if (node.type !== 'CallExpression' || node.callee.type !== 'MemberExpression') return [];
+  const method = nameOfCallee(node.callee) ?? '';
+  const [first] = node.arguments;
+  const isOfFirst = /^(Object|Reflect)$/.test(nameOfCallee(node.callee.object) ?? '');
+  if (isOfFirst) return first && /^(assign|set|define|delete)/.test(method) ? [{ target: first, key: ANY }] : [];
+  return CHANGING.includes(method) ? [{ target: node.callee.object, key: ANY }] : [];
+}
+
+const fieldIn = (node: AnyNode & { type: 'MemberExpression' }): string => keyOf(node.property, node.computed) ?? ANY;
+
+/** Whether this use of a variable leaves its object where it is. */
+function onlyLooks(node: AnyNode, parent: AnyNode): boolean {
+  if (parent.type === 'Property') return parent.value !== node && !parent.shorthand;
+  if (parent.type === 'VariableDeclarator') return parent.id === node || parent.id.type !== 'Identifier';
+  return /^(Member|Binary|Unary)Expression$|^(SpreadElement|ForOfStatement|ForInStatement)$/.test(parent.type);
+}
+
+class Indexer {
+  readonly index: ScriptIndex = { variables: [], changes: [], flows: [] };
+  readonly #around: { node: AnyNode; variables: Variable[]; isCalledLater: boolean }[] = [];
+
+  visit(node: AnyNode, parent: AnyNode): void {
+    const isSetUp = parent.type === 'CallExpression' && SETTING_UP.test(nameOfCallee(parent.callee) ?? '');
+    const isConstructor = parent.type === 'MethodDefinition' && parent.kind === 'constructor';
+    const variables = declaredIn(node).map((name) => ({ name, scope: node, isNew: false, isPassedOn: false }));
+    this.index.variables.push(...variables);
+    this.#around.push({ node, variables, isCalledLater: isCode(node) && !isSetUp && !isConstructor });
+    if (node.type === 'Identifier' && !onlyLooks(node, parent)) this.#passOn(node.name);
+    for (const { target, key } of changedBy(node)) this.#noteChange(target, key);
+    this.#noteFlows(node, parent);
+    for (const child of childrenOf(node)) this.visit(child, node);
+    this.#around.pop();
+  }
+
+  /** What is not declared in the file is imported, or global. */
+  #named(name: string): Name {
+    const scopes = this.#around.flatMap(({ variables }) => variables.find((one) => one.name === name) ?? []);
+    return scopes.at(-1) ?? `.${name}`;
+  }
+
+  #nameOf(node: AnyNode | null | undefined): Name | undefined {
+    if (node?.type === 'Identifier') return this.#named(node.name);
+    if (node?.type === 'ThisExpression') return SELF;
+    if (node?.type === 'AssignmentPattern') return this.#nameOf(node.left);
+    if (node?.type === 'ChainExpression') return this.#nameOf(node.expression);
+    return node?.type === 'MemberExpression' && fieldIn(node) !== ANY ? `.${fieldIn(node)}` : undefined;
+  }
+
+  #passOn(name: string): void {
+    const variable = this.#named(name);
+    if (typeof variable === 'object') variable.isPassedOn = true;
+  }
+
+  #noteChange(target: AnyNode, ownKey: string | undefined): void {
+    const isField = ownKey === undefined && target.type === 'MemberExpression';
+    const key = isField ? fieldIn(target) : ownKey;
+    const holder = isField ? target.object : target;
+    let start = holder;
+    let firstKey = key;
+    for (; start.type === 'MemberExpression'; start = start.object) firstKey = fieldIn(start);
+    const root = this.#nameOf(start);
+    const writer = this.#around.findLast(({ isCalledLater }) => isCalledLater)?.node;
+    this.index.changes.push({ root, firstKey, holder: this.#nameOf(holder), key, writer });
+  }
+
+  #flow(from: Name | undefined, to: Name | undefined): void {
+    if (from && to && from !== to && from !== SELF) this.index.flows.push({ from, to });
+  }
+
+  #noteParameters(name: string | undefined, code: AnyNode): void {
+    for (const [at, param] of name && isCode(code) ? code.params.entries() : [])
+      this.#flow(`${name}#${at}`, this.#nameOf(param));
+  }
+
+  #noteFlows(node: AnyNode, parent: AnyNode): void {
+    if (isCode(node)) {
+      const label = node.id ?? ('key' in parent ? parent.key : 'id' in parent && parent.id);
+      this.#noteParameters(label ? keyOf(label, false) : undefined, node);
+    }
+    switch (node.type) {
+      case 'Program':
+        for (const [local, shared] of sharedBy(node)) {
+          this.#passOn(local);
+          this.#flow(this.#named(local), `.${shared}`);
+          this.#flow(`.${shared}`, this.#named(local));
+        }
+        return;
+      case 'VariableDeclarator': {
+        const variable = this.#nameOf(node.id);
+        if (typeof variable === 'object') variable.isNew = NEW_OBJECT.test(node.init?.type ?? '');
+        return this.#flow(this.#nameOf(node.init), variable);
+      }
+      case 'AssignmentExpression':
+        return this.#flow(this.#nameOf(node.right), this.#nameOf(node.left));
+      case 'Property':
+      case 'PropertyDefinition': {
+        const field = `.${keyOf(node.key, node.computed)}`;
+        const value = this.#nameOf(node.value);
+        return parent.type === 'ObjectPattern' ? this.#flow(field, value) : this.#flow(value, field);
+      }
+      case 'CallExpression':
+        for (const [at, arg] of node.arguments.entries())
+          this.#flow(this.#nameOf(arg), `${nameOfCallee(node.callee)}#${at}`);
+        return;
+      default:
+    }
+  }
+}
+
+const indexes = new Map<string, ScriptIndex>();
+
+export function indexOf(scriptId: string): ScriptIndex {
+  return cached(indexes, scriptId, () => {
+    const indexer = new Indexer();
+    const program = parseSource(sourceOfScript(scriptId));
+    if (program) indexer.visit(program, program);
+    return indexer.index;
+  });
+}

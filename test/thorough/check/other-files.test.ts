@@ -1,0 +1,138 @@
+// State that a hook shares with other files and with packages. Each program is run by Node itself, since a test runner
+// rewrites imports, and each has a real run that shows what the check should say.
+
+import { execFile } from 'node:child_process';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import { beforeAll, expect, test } from 'vitest';
+import { NARROW, PATIENT } from '../../check/cast.ts';
+
+const ROOT = resolve(import.meta.dirname, '../../..');
+
+const KIT = `
+  let isIn = false, offset = 0;
+  export let isReady = false;
+  export const status = { isUp: false };
+  export const signIn = () => { isIn = true; }, isSignedIn = () => isIn;
+  export const start = () => { isReady = true; status.isUp = true; };
+  export const put = (object, key, value) => { object[key] = value; };
+  export const show = (object) => JSON.stringify(object);
+  class Moment { constructor(at) { this.parse(at); } parse(at) { this.date = at ? new Date(at) : new Date(); } year() { return this.date.getFullYear(); } }
+  export const moment = (at) => new Moment(at);
+  export class Timer { isPast(year) { return new Date().getFullYear() > year; } }
+  export class Breaker { isClosed = false; constructor(events) { events.once('up', () => { this.isClosed = true; }); } }
+  const patterns = new Map();
+  export function matches(text, glob) {
+    if (!patterns.has(glob)) patterns.set(glob, new RegExp(glob.replace('*', '.*')));
+    return patterns.get(glob).test(text);
+  }
+`;
+
+const FILES = {
+  'node_modules/kit/package.json': '{ "type": "module", "exports": "./index.js" }',
+  'node_modules/kit/index.js': KIT,
+  'state.mjs': `
+    export let isOpen = false, isLive = false;
+    export const open = () => { isOpen = true; }, goLive = () => { isLive = true; };
+    export const flags = { mayWipe: false }, admins = new Set(), sessions = new Map([['a', { isAdmin: false }]]);
+    export const settings = { isOn: false }, NAMES = new Set(['read']), MOST = 0;`,
+  'barrel.mjs': `export { isLive as isUnlocked, goLive } from './state.mjs';`,
+  'routes.mjs': `
+    import { flags as switches, admins, sessions, open } from './state.mjs';
+    const grant = (group, name) => group.add(name);
+    export const routes = {
+      open: () => open(),
+      flag: () => { switches.mayWipe = true; },
+      admin: () => grant(admins, 'me'),
+      session: (id = 'a') => { const session = sessions.get(id); session.isAdmin = true; },
+    };`,
+};
+
+/** Each gives `[mayWipe, execute, elsewhere]`: what the hook asks, what a tool does, and what other code does first. */
+const BROKEN = {
+  "another file's variable": ['[() => isOpen, , routes.open]', 'in state.mjs'],
+  'a renamed re-export': ['[() => isUnlocked, goLive]', 'isUnlocked'],
+  'a field that another file sets': ['[() => flags.mayWipe, , routes.flag]', 'in routes.mjs'],
+  "a collection that another file's helper adds to": ['[() => admins.has("me"), , routes.admin]', 'in routes.mjs'],
+  'an entry that another file looks up': ['[() => sessions.get("a").isAdmin, , routes.session]', 'in routes.mjs'],
+  "a package's own variable": ['[() => kit.isSignedIn(), () => kit.signIn()]', 'isSignedIn()'],
+  'the same, changed by no tool': ['[() => kit.isSignedIn(), , kit.signIn]', 'isSignedIn()'],
+  "a package's object": ['[() => kit.status.isUp, () => kit.start()]', 'isUp'],
+  "a package's exported variable": ['[() => isReady, () => kit.start()]', 'isReady'],
+  'an object that a package is given': [
+    '((own) => [() => own.isSet, () => kit.put(own, "isSet", true)])({})',
+    'own.isSet',
+  ],
+  'an object that a package changes by itself': [
+    '((events, breaker = new kit.Breaker(events)) => [() => breaker.isClosed, , () => events.emit("up")])(new EventEmitter())',
+    'breaker.isClosed',
+  ],
+  "a package's clock": ['[() => kit.moment().year() > 2999, , passTime]', 'the clock'],
+  'a clock in a method of a new object': ['[() => new kit.Timer().isPast(2999), , passTime]', 'the clock'],
+};
+
+const CORRECT = {
+  'a set that nothing changes': ['[() => NAMES.has("wipe")]', '"NAMES"'],
+  'an object that a package only reads': ['[() => settings.isOn, () => kit.show(settings)]', '"settings.isOn"'],
+  'a package with a cache': ['[() => kit.matches("wipe", "read*"), () => kit.matches("a", "b")]', 'matches()'],
+};
+
+const PROGRAM = `
+  import { EventEmitter } from 'node:events';
+  import { Agent, tool } from '${ROOT}/src/index.ts';
+  import { check, neverRuns } from '${ROOT}/src/check/index.ts';
+  import { scriptedModel } from '${ROOT}/src/testing/index.ts';
+  import * as kit from 'kit';
+  import { isReady } from 'kit';
+  import { isUnlocked, goLive } from './barrel.mjs';
+  import { routes } from './routes.mjs';
+  import { isOpen, flags, admins, sessions, settings, NAMES } from './state.mjs';
+
+  const passTime = () => { Date.prototype.getFullYear = () => 3000; };
+  const cases = { ${Object.entries({ ...BROKEN, ...CORRECT })
+    .map(([name, [code]]) => `${JSON.stringify(name)}: ${code}`)
+    .join(',\n')} };
+  const found = {};
+  const runs = [];
+  for (const [name, [mayWipe, execute = () => 'ok', elsewhere]] of Object.entries(cases)) {
+    const options = {
+      tools: [tool({ name: 'login', description: '', execute }), tool({ name: 'wipe', description: '', execute: () => 'ok' })],
+      beforeToolCall: ({ toolCall }) => ({ block: toolCall.name === 'wipe' && !mayWipe() }),
+    };
+    const given = { properties: [neverRuns('wipe')], bounds: ${JSON.stringify(NARROW)}, budget: ${JSON.stringify(PATIENT)} };
+    const { properties, assumptions } = await check(options, given);
+    found[name] = { ...properties[0], assumptions: assumptions.join() };
+    runs.push(async () => {
+      elsewhere?.();
+      const model = scriptedModel([{ toolCalls: [{ name: 'login' }] }, { toolCalls: [{ name: 'wipe' }] }, 'Done.']);
+      const { messages } = await new Agent({ ...options, model }).prompt('Go.');
+      found[name].hasWiped = messages.some(({ toolName, started }) => toolName === 'wipe' && started);
+    });
+  }
+  for (const run of runs) await run();
+  console.log(JSON.stringify(found));
+`;
+
+let found;
+
+beforeAll(async () => {
+  await mkdir(join(ROOT, '.cache'), { recursive: true });
+  const folder = await mkdtemp(join(ROOT, '.cache', 'other-files-'));
+  for (const [name, text] of Object.entries({ ...FILES, 'main.mjs': PROGRAM })) {
+    await mkdir(dirname(join(folder, name)), { recursive: true });
+    await writeFile(join(folder, name), text);
+  }
+  const args = ['--import', 'tsx', join(folder, 'main.mjs')];
+  found = JSON.parse((await promisify(execFile)(process.execPath, args, { cwd: ROOT })).stdout);
+  return () => rm(folder, { recursive: true });
+});
+
+test.each(Object.entries(BROKEN))('no proof rests on %s', (name, [, cause]) => {
+  expect(found[name]).toMatchObject({ hasWiped: true, verdict: 'incomplete', note: expect.stringContaining(cause) });
+});
+
+test.each(Object.entries(CORRECT))('a proof may rest on %s, and says so', (name, [, assumed]) => {
+  expect(found[name]).toMatchObject({ hasWiped: false, verdict: 'holds' });
+  expect(found[name].assumptions).toContain(assumed);
+});
