@@ -1,5 +1,6 @@
 // The questions that the run chart asks. Each is a pure function of its context and the last event.
 
+import type { CallStatus } from './calls.ts';
 import { MAX_MEDIA_CUTS, type Limit, type RunContext, type RunEvent, type Spent } from './run-context.ts';
 
 interface Facts {
@@ -16,12 +17,15 @@ export const spentLimit = (context: RunContext): Limit | undefined =>
 
 export const isSequential = ({ policy, reply }: RunContext): boolean => policy.sequential || reply?.sequential === true;
 
+const takesSlot = (status: CallStatus): boolean =>
+  status === 'running' || status === 'blocked' || status === 'answering';
+
 /** The calls that may start now, in the model's order. */
 export function startable({ calls, policy }: RunContext): number[] {
   const ready: number[] = [];
   let free = policy.maxConcurrentTools ?? Infinity;
   if (!calls.includes('ready')) return ready;
-  for (const status of calls) if (status === 'running' || status === 'blocked' || status === 'answering') free--;
+  if (free < Infinity) free -= calls.filter(takesSlot).length;
   for (let call = calls.indexOf('ready'); call >= 0 && ready.length < free; call = calls.indexOf('ready', call + 1))
     ready.push(call);
   return ready;

@@ -39,13 +39,13 @@ export async function callHook<T>(name: string, hook: () => T): Promise<Awaited<
 }
 
 /** Calls user code whose failure must harm nothing. If it is asynchronous, gives a promise that never rejects. */
-export function shield<Args extends unknown[] = []>(
-  call: (...args: Args) => unknown,
+export function shield<Value = void>(
+  call: (value: Value) => unknown,
   report: (error: unknown) => void,
-  ...args: Args
+  value?: Value,
 ): Promise<unknown> | undefined {
   try {
-    const result = call(...args) as PromiseLike<unknown> | undefined;
+    const result = call(value as Value) as PromiseLike<unknown> | undefined;
     return typeof result?.then === 'function' ? Promise.resolve(result).catch(report) : undefined;
   } catch (error) {
     report(error);

@@ -21,6 +21,7 @@ import type { Infer, Schema } from '../schema/schema.ts';
 import type { DecisionOutcome } from '../work/intervene.ts';
 import type { ApplicationEvent } from '../workflow/types.ts';
 import type { HandleTicket } from './inbox.ts';
+import { checkListener } from './listeners.ts';
 import type { Branch } from './message-tree.ts';
 import { keepParts, type Parts } from './parts.ts';
 import type { HandleState } from './state.ts';
@@ -195,7 +196,8 @@ export class Handle<Context = unknown> {
   /** Calls `listener` when a tool call in this process starts another agent, and at once for those that are running. */
   onNested(listener: (child: AgentHandle, toolCallId: string) => void): () => void {
     const { view, runner, report } = this.#parts;
-    const unsubscribe = view.nesters.add(listener as (child: object, toolCallId: string) => void);
+    checkListener(listener);
+    const unsubscribe = view.nesters.add(({ child, toolCallId }) => listener(child as AgentHandle, toolCallId));
     const run = runner.local?.run;
     for (const [call, { toolCall, result }] of run?.data.calls.entries() ?? []) {
       const child = result ? undefined : run?.live[call]?.child;

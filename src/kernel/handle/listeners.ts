@@ -3,16 +3,25 @@
 import { shield } from '../errors.ts';
 import type { AgentEvent, Listener } from '../records/events.ts';
 
-export class Listeners<Args extends unknown[]> {
+export function checkListener(listener: unknown): void {
+  if (typeof listener !== 'function') throw new TypeError('A listener must be a function.');
+}
+
+interface Entry<Value> {
+  readonly listener: (value: Value) => unknown;
+  active: boolean;
+}
+
+export class Listeners<Value = void> {
   // Replaced and never changed, so that subscribing from inside a listener does not disturb the round.
-  #all: readonly { listener: (...args: Args) => unknown; active: boolean }[] = [];
+  #all: readonly Entry<Value>[] = [];
 
   get size(): number {
     return this.#all.length;
   }
 
-  add(listener: (...args: Args) => unknown): () => void {
-    if (typeof listener !== 'function') throw new TypeError('A listener must be a function.');
+  add(listener: (value: Value) => unknown): () => void {
+    checkListener(listener);
     const entry = { listener, active: true };
     this.#all = [...this.#all, entry];
     return () => {
@@ -26,10 +35,13 @@ export class Listeners<Args extends unknown[]> {
   }
 
   /** Gives a promise only if a listener did. */
-  call(report: (error: unknown) => void, ...args: Args): Promise<unknown> | undefined {
+  call(report: (error: unknown) => void, value: Value): Promise<unknown> | undefined {
+    const entries = this.#all;
     let all: Promise<unknown> | undefined;
-    for (const { listener, active } of this.#all) {
-      const promise = active ? shield(listener, report, ...args) : undefined;
+    // Every delta comes through here, and V8 takes far longer to optimise a for-of loop.
+    for (let at = 0; at < entries.length; at++) {
+      const { listener, active } = entries[at] as Entry<Value>;
+      const promise = active ? shield(listener, report, value) : undefined;
       if (promise) all = all ? Promise.all([all, promise]) : promise;
     }
     return all;

@@ -250,7 +250,7 @@ export class LocalRunner {
       },
       commit: commit && ((records) => commit(records, run())),
       onApply,
-      nest: (toolCallId, child) => void view.nesters.call(settings.report, child, toolCallId),
+      nest: (toolCallId, child) => void view.nesters.call(settings.report, { child, toolCallId }),
     };
     return environment;
   }

@@ -27,16 +27,16 @@ interface StateSource {
 
 export class View {
   readonly inbox = new Inbox();
-  readonly listeners = new Listeners<[AgentEvent]>();
-  readonly watchers = new Listeners<[]>();
-  readonly nesters = new Listeners<[child: object, toolCallId: string]>();
+  readonly listeners = new Listeners<AgentEvent>();
+  readonly watchers = new Listeners();
+  readonly nesters = new Listeners<{ child: object; toolCallId: string }>();
   /** The promises that listeners gave for the events of a run in another process. */
   readonly listening = new Pending();
   projection: Projection;
   /** Why verbs are refused: the handle is being closed, or its log can no longer be read. */
   closedBy: Error | undefined;
   #hasEnded = false;
-  readonly #closers = new Listeners<[Error]>();
+  readonly #closers = new Listeners<Error>();
   readonly #data: ConversationData;
   readonly #report: (error: unknown) => void;
   readonly #viewWorkflow: () => HandleState['workflow'];
