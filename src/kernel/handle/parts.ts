@@ -1,6 +1,7 @@
 // What a handle is made of. The verbs are the same everywhere; these parts are all that differs.
 
 import type { AnyActorRef } from 'xstate';
+import type { LeftRequest } from '../records/records.ts';
 import type { RunResult } from '../records/result.ts';
 import type { Pending } from '../run/pending.ts';
 import type { CompiledSchema } from '../schema/schema.ts';
@@ -65,6 +66,8 @@ export interface Runner {
   resume(launch: Launch): Promise<RunResult<unknown>>;
   /** Tells a run of this process at once, without waiting for the store. */
   interrupt(type: 'abort' | 'stop'): void;
+  /** What may be stored of a request that is left for another process. */
+  withhold?(request: LeftRequest): LeftRequest;
   /** Called before a cause is stored. The write waits for it. */
   prepare?(cause: Cause): Promise<unknown> | undefined;
   /** Sees to it that a run acts on a cause, which has been stored. */

@@ -42,10 +42,10 @@ export interface StoredResponse extends OutsideResult {
   passed?: { outcome?: ToolResultMessage['outcome']; rewritten?: true; returned?: ReturnForm };
 }
 
-/** An edit or a result that has yet to be checked. */
+/** An edit or a result that has yet to be checked. With `isWithheld`, the handle that gave it has kept `response` back. */
 export type GivenAnswer = { by?: string } & (
   | { verb: 'approve'; approvalId: string; args: Json }
-  | { verb: 'respond'; toolCallId: string; response: OutsideResult }
+  | { verb: 'respond'; toolCallId: string; response: OutsideResult; isWithheld?: true }
 );
 
 export type LeftRequest = GivenAnswer | { verb: 'send'; event: ApplicationEvent };
@@ -82,8 +82,8 @@ export type RunRecord =
       idempotencyKey: string;
       args?: Json;
       repeats?: RepeatGuard;
-      /** The tool has no `execute`, so the call now waits for `respond()`. */
-      awaited?: { deadline?: number };
+      /** The tool has no `execute`, so the call now waits for `respond()`. Temporal's workers say if they have `afterToolCall`. */
+      awaited?: { deadline?: number; hasHook?: true };
     } & Stepped)
   /** Ends that wait. Without a `response`, its deadline has passed. */
   | { type: 'call_response'; call: number; toolCallId: string; response?: StoredResponse; by?: string }

@@ -42,7 +42,7 @@ export interface CallData {
   /** Its tool may be running still, in a process that no longer drives the run. */
   mayStillRun?: boolean;
   /** It started as a call to a tool without `execute`. */
-  awaited?: { deadline?: number };
+  awaited?: { deadline?: number; hasHook?: true };
   response?: StoredResponse;
   /** No response came before the deadline. */
   expired?: true;

@@ -17,10 +17,12 @@ import { resultOrThrow, settledFrom } from '../../kernel/handle/results.ts';
 import type { Status } from '../../kernel/handle/state.ts';
 import { View } from '../../kernel/handle/view.ts';
 import type { AgentEvent } from '../../kernel/records/events.ts';
+import type { LeftRequest } from '../../kernel/records/records.ts';
 import type { RunResult } from '../../kernel/records/result.ts';
 import { Pending } from '../../kernel/run/pending.ts';
 import { startRecords } from '../../kernel/work/turn.ts';
 import { POLL_MS, type Storage } from '../storage.ts';
+import { WithheldResponses } from '../withheld-responses.ts';
 import { RunWatch } from './run-watch.ts';
 import type { WorkflowLink } from './workflow-link.ts';
 
@@ -40,6 +42,7 @@ export class RemoteRunner implements Runner {
   readonly #live: LiveReceiver;
   readonly #polling: Polling;
   readonly #watch: RunWatch;
+  readonly #withheld: WithheldResponses;
   #stopLive: (() => Promise<void>) | undefined;
   /** The latest run that a caller here started or joined. */
   #launch: Launch | undefined;
@@ -60,6 +63,7 @@ export class RemoteRunner implements Runner {
     this.#channel = new LogChannel(channel, journal.copy.id, report);
     this.#live = new LiveReceiver(this.#channel, journal, this.view);
     this.#watch = new RunWatch({ journal, link, view: this.view, requests: this.requests });
+    this.#withheld = new WithheldResponses(channel, journal.copy.id, journal.data, report);
     this.#polling = new Polling(store, journal, {
       interval: () => POLL_MS * (journal.data.run ? 1 : 5),
       onTick: () => this.#tick(),
@@ -129,6 +133,10 @@ export class RemoteRunner implements Runner {
 
   interrupt(): void {}
 
+  withhold(request: LeftRequest): LeftRequest {
+    return this.#withheld.withhold(request);
+  }
+
   prepare(cause: Cause): Promise<unknown> | undefined {
     const { link } = this.#setup;
     if (cause.type !== 'input') return link.expect();
@@ -186,7 +194,7 @@ export class RemoteRunner implements Runner {
     journal.isClosing = true;
     await this.requests.none();
     journal.end(closed);
-    await this.#stopLive?.();
+    await Promise.all([this.#stopLive?.(), this.#withheld.close()]);
   }
 
   /** Stores what a caller asks for, tells Temporal, and waits for the run's result. */

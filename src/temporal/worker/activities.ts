@@ -9,9 +9,11 @@ import { callHook, describe, Fatal } from '../../kernel/errors.ts';
 import { answerLeft, canVet } from '../../kernel/handle/answers.ts';
 import { workflowRecords } from '../../kernel/handle/workflow-events.ts';
 import { owedBy, resumePoint } from '../../kernel/records/facts.ts';
+import type { GivenAnswer } from '../../kernel/records/records.ts';
 import type { Config, Settings } from '../../kernel/options/settings.ts';
 import { undrivenRun } from '../../kernel/run/run.ts';
 import { NUDGE, workflowIdOf, type Activities, type Loaded, type News, type Outcome, type Task } from '../protocol.ts';
+import { fetchResponse, NEVER_CAME } from '../withheld-responses.ts';
 import { FencedRun } from './fenced-run.ts';
 import type { Replica, Replicas } from './replicas.ts';
 import { doTask } from './tasks.ts';
@@ -140,22 +142,40 @@ const configOf = async (setup: WorkerSetup, replica: Replica): Promise<Config> =
   (await callHook('configure', () => setup.configFor?.(replica.journal.copy.id, contextOf(setup, replica)))) ??
   setup.config;
 
-/** An edit of a running tool's request is left to the task that runs the tool. */
+/** Each left answer brings a task, and each task finds all that wait. They share the checks that are under way. */
+const checks = new WeakMap<GivenAnswer, Promise<void>>();
+
 async function vetLeft(setup: WorkerSetup, replica: Replica, seq: number): Promise<News> {
-  const { data, journal } = replica;
-  const settings = { ...setup.settings, options: { ...setup.settings.options, context: contextOf(setup, replica) } };
   const config = await configOf(setup, replica).catch(describe);
-  const answers = data.leftRequests.answers.map(async ([id, answer]) => {
-    const run = undrivenRun(
-      { settings, config: typeof config === 'string' ? setup.config : config },
-      data.copyRunData(),
-    );
-    if (!canVet(run, answer)) return;
-    if (typeof config === 'string') await journal.write({ records: [{ type: 'request_answered', id, error: config }] });
-    else await answerLeft(journal, run, id, answer);
+  const answers = replica.data.leftRequests.answers.map(([id, answer]) => {
+    const check =
+      checks.get(answer) ?? vetOne(setup, replica, config, [id, answer]).finally(() => checks.delete(answer));
+    checks.set(answer, check);
+    return check;
   });
   await Promise.all(answers);
   return newsOf(replica, seq);
+}
+
+/** An edit of a running tool's request is left to the task that runs the tool. `config` is text if it could not be had. */
+async function vetOne(
+  setup: WorkerSetup,
+  replica: Replica,
+  config: Config | string,
+  [id, answer]: [string, GivenAnswer],
+): Promise<void> {
+  const { data, journal, channel } = replica;
+  const settings = { ...setup.settings, options: { ...setup.settings.options, context: contextOf(setup, replica) } };
+  const run = undrivenRun({ settings, config: typeof config === 'string' ? setup.config : config }, data.copyRunData());
+  async function refuse(error: string): Promise<void> {
+    const isWaiting = (): boolean => data.leftRequests.waiting.has(id);
+    await journal.write({ records: onlyIf([{ type: 'request_answered', id, error }], isWaiting) });
+  }
+  if (!canVet(run, answer)) return;
+  if (typeof config === 'string') return refuse(config);
+  if (answer.verb !== 'respond' || !answer.isWithheld) return answerLeft(journal, run, id, answer);
+  const response = await fetchResponse(channel.channel, journal.copy, id);
+  return response ? answerLeft(journal, run, id, { ...answer, response }) : refuse(NEVER_CAME);
 }
 
 function hookedWork({ settings: { options }, configFor }: WorkerSetup, { tools }: Config): Work['type'][] {

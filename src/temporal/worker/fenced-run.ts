@@ -142,12 +142,21 @@ export class FencedRun {
       answerLeft(this.#replica.journal, run, record.id, record.request).catch(run.env.settings.report);
   }
 
+  /** A client has to know whether a response may be stored as it is given. */
+  #storedForm(record: RunRecord): RunRecord {
+    if (record.type !== 'tool_start' || !record.awaited || !this.run.env.settings.options.afterToolCall) return record;
+    return { ...record, awaited: { ...record.awaited, hasHook: true } };
+  }
+
   async #commit(records: RunRecord[]): Promise<boolean> {
     const { data, journal } = this.#replica;
     const mayStand = (): boolean =>
       !this.interruption && !(data.asked.abort && records.some(({ type }) => STARTS.has(type)));
     const condition = conditionFor(records);
-    const write = onlyIf(records, () => mayStand() && condition?.(data) !== false);
+    const write = onlyIf(
+      records.map((record) => this.#storedForm(record)),
+      () => mayStand() && condition?.(data) !== false,
+    );
     // A client must hear the deltas before it can read the message that they belong to.
     await this.#live.flush();
     try {

@@ -16,7 +16,7 @@ async function leaveAndWait(parts: Parts, request: LeftRequest, isWanted?: () =>
   const { log, runner } = parts;
   const id = parts.newId();
   const cause = { type: 'left' } as const;
-  const records = [{ type: 'request_left', id, request } as const];
+  const records = [{ type: 'request_left', id, request: runner.withhold?.(request) ?? request } as const];
   const isStored = await log.write({
     records: isWanted ? () => (isWanted() ? records : undefined) : records,
     after: runner.prepare?.(cause),
