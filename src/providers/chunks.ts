@@ -10,8 +10,12 @@ export interface Chunks {
 /** A successful response from a dispatcher has no body of its own, which spares it a web stream. Its text is here. */
 export const directBodies = new WeakMap<Response, Chunks>();
 
-export const chunksOf = (response: Response): Chunks | undefined =>
-  directBodies.get(response) ?? (response.body ? webChunks(response.body) : undefined);
+export function chunksOf(response: Response): Chunks | undefined {
+  const direct = directBodies.get(response);
+  // An SDK may hold the response until a full collection, and through these chunks it would hold the request's body.
+  directBodies.delete(response);
+  return direct ?? (response.body ? webChunks(response.body) : undefined);
+}
 
 function webChunks(stream: ReadableStream<Uint8Array>): Chunks {
   const reader = stream.getReader();
