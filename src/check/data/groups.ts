@@ -61,6 +61,9 @@ export class CallGroups {
       kinds.get(JSON.stringify([traits, seenOf(message)]), String);
     // Only the result of an edited call has these, and a profile is of a call as the model made it.
     const seesEdits = [...kept].some((path) => /\.(executedArgs|edited)$/.test(path));
+    const readsArguments = subject.code
+      .decisivePathsOf(Reflect.get(subject.options, 'beforeToolCall'))
+      .some((path) => !/^(toolCall\.name|messages|context|deps)(\.|$)/.test(path));
     const groups = new Interner<CallGroup>();
     for (const profile of profiles) {
       const { toolCall, refusal } = profile;
@@ -81,7 +84,8 @@ export class CallGroups {
         profile.isValid && !subject.bounds.replies.includes('calls'),
         project(toolCall, 'message.content.*', kept),
         project(toolCall, 'messages.assistant.content.*', kept),
-        (seesEdits || (profile.needsPast && kept.has('messages'))) && profile.id,
+        seesEdits && profile.id,
+        profile.needsPast && kept.has('messages') && (readsArguments ? profile.id : profile.name),
       ]);
       const group = groups.get(key, (id) => ({ id, members: [] }));
       group.members.push(profile);

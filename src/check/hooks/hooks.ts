@@ -4,6 +4,7 @@ import { describe } from '../../kernel/errors.ts';
 import { isObject, stringify } from '../../kernel/json.ts';
 import { watched, type Reads } from './reads.ts';
 import { CAUSES, sampleOf } from './samples.ts';
+import type { MessageKinds } from './sifting.ts';
 
 /** The user's functions whose answers steer a run. */
 export type HookName = 'afterReply' | 'beforeToolCall' | 'needsApproval' | 'afterToolCall' | 'shouldStopAfterTurn';
@@ -14,6 +15,8 @@ export interface HookCall {
   tool?: string;
   fields: Record<string, unknown>;
   invoke: (fields: never) => unknown;
+  /** Given by a search that keeps of `messages` only what the hooks sift out. */
+  kinds?: MessageKinds | undefined;
 }
 
 /** `yes` stops the run, blocks the call, changes the reply, or asks for an approval. */
@@ -54,12 +57,13 @@ export function textOfValue(value: unknown): string {
 
 const RAW_ARGUMENTS = ['message.content.*.arguments', 'messages.assistant.content.*.arguments'];
 
-export async function askHook({ hook, fields, invoke }: HookCall): Promise<HookAnswer> {
+export async function askHook({ hook, fields, invoke, kinds }: HookCall): Promise<HookAnswer> {
   const reads: Reads = new Set();
   const isGuard = hook === 'beforeToolCall' || hook === 'afterReply';
   const argsBefore = textOfValue(fields.args);
   let readOwnArguments = false;
-  const answer = (async () => invoke(watched(fields, reads, () => (readOwnArguments = true)) as never))();
+  const onArguments = (): boolean => (readOwnArguments = true);
+  const answer = (async () => invoke(watched(fields, reads, { onArguments, kinds }) as never))();
   let verdict: HookVerdict;
   let text: string;
   try {

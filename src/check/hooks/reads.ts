@@ -5,6 +5,7 @@ import { isObject, sameJson } from '../../kernel/json.ts';
 import type { AgentMessage } from '../../kernel/messages/messages.ts';
 import type { BeforeToolCall, TurnContext } from '../../kernel/options/hooks.ts';
 import { causeOf, CAUSES, isDeeplyFrozen, isReportOfChild, sampleOf, tripwire } from './samples.ts';
+import { isPassedOver, keepsLength, LENGTH, siftable, type MessageKinds } from './sifting.ts';
 
 /**
  * Paths such as `toolResults.*.toolName`. To reach an object or an array is to read its keys or its length. A message of
@@ -22,6 +23,8 @@ const SHARED_WITH_TOOLS = ['context', 'deps'];
 
 /** Up to so many of the last messages are told apart from a look at all of them. */
 const TAIL = 4;
+/** The reads of a look at every message, each in its place. */
+export const WHOLE_HISTORY = [`messages#${TAIL + 1}`, LENGTH];
 
 /** The kernel freezes these, so a hook that changes one throws. */
 const FROZEN = /^(message|toolResults\.)/;
@@ -45,7 +48,10 @@ export function watch(value: unknown, path: string, reads: Reads, copier?: Copie
     const get = (): unknown => {
       let at = `${path}.${Array.isArray(value) ? '*' : key}`;
       if (path === 'messages') {
-        reads.add(at).add(`messages#${Math.min((value as []).length - Number(key), TAIL + 1)}`);
+        reads
+          .add(at)
+          .add(LENGTH)
+          .add(`messages#${Math.min((value as []).length - Number(key), TAIL + 1)}`);
         at = `messages.${(item as AgentMessage).role}`;
       }
       reads.add(at);
@@ -139,13 +145,29 @@ function watchCall(toolCall: unknown, onArguments: (() => void) | undefined): un
   return isFrozen ? Object.freeze(copy) : copy;
 }
 
-/**
- * `fields`, with every look at what the checker may have forgotten, or has only sampled, noted in `reads`. `onArguments`
- * is told of a look at `toolCall.arguments`.
- */
-export function watched<T extends object>(fields: T, reads: Reads, onArguments?: () => void): T {
+export interface OfHook {
+  /** Is told of a look at `toolCall.arguments`. */
+  onArguments: () => void;
+  kinds: MessageKinds | undefined;
+}
+
+function watchMessage(message: AgentMessage, reads: Reads): unknown {
+  const path = `messages.${message.role}`;
+  reads.add('messages.*').add(path);
+  return watch(message, path, reads);
+}
+
+/** Only a hook's sifting is followed, so an invariant is taken to read the length too. */
+function asHistory(messages: unknown[], reads: Reads, ofHook: OfHook | undefined): unknown[] {
+  if (ofHook) return siftable(messages, { reads, kinds: ofHook.kinds, watch: watchMessage });
+  reads.add(LENGTH);
+  return messages;
+}
+
+/** `fields`, with every look at what the checker may have forgotten, or has only sampled, noted in `reads`. */
+export function watched<T extends object>(fields: T, reads: Reads, ofHook?: OfHook): T {
   const copy: Record<string, unknown> = {};
-  const toolCall = watchCall(Reflect.get(fields, 'toolCall'), onArguments);
+  const toolCall = watchCall(Reflect.get(fields, 'toolCall'), ofHook?.onArguments);
   const copier = copierFor(fields, reads, toolCall);
   for (const key of Object.keys(fields)) {
     let value: unknown;
@@ -155,6 +177,7 @@ export function watched<T extends object>(fields: T, reads: Reads, onArguments?:
       if (reads.has('message') && reads.has('messages')) reads.add('toolResults');
       const item: unknown = Reflect.get(fields, key);
       if (WATCHED_AS_A_WHOLE.includes(key)) return item;
+      if (key === 'messages') value ??= asHistory(watch(item, key, reads, copier) as unknown[], reads, ofHook);
       value ??= copier(key, key, item, () => watch(item, key, reads, copier));
       return value;
     };
@@ -176,7 +199,8 @@ export function project(value: unknown, path: string, reads: ReadonlySet<string>
 
 /** The parts of a message in the history that `reads` names. */
 export function projectMessage(message: AgentMessage | undefined, reads: ReadonlySet<string>): unknown {
-  return message && reads.has('messages.*') ? [message.role, project(message, `messages.${message.role}`, reads)] : 0;
+  if (!message || !reads.has('messages.*') || isPassedOver(message, reads)) return 0;
+  return [message.role, project(message, `messages.${message.role}`, reads)];
 }
 
 /** How many of the last messages were looked at. */
@@ -199,6 +223,12 @@ export function covers(known: ReadonlySet<string>, reads: Reads): boolean {
 }
 
 export const readsGrowing = (reads: ReadonlySet<string>): boolean => GROWING.some((field) => reads.has(field));
+
+/** Whether it has a new value in every turn. What a hook sifts out of a history has not. */
+export function growsEachTurn(reads: ReadonlySet<string>): boolean {
+  if (reads.has('turn') || reads.has('usage')) return true;
+  return reads.has('messages') && keepsLength(reads);
+}
 
 export const readsContentOfResults = (reads: ReadonlySet<string>): boolean =>
   reads.has('toolResults.*.content') || reads.has('messages.toolResult.content');

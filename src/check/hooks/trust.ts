@@ -3,11 +3,12 @@
 
 import { copy, type Json } from '../../kernel/json.ts';
 import { askHook, type HookAnswer, type HookCall, type HookName, type HookVerdict } from './hooks.ts';
-import { readsExamples, readsUnfrozen, samplesIn } from './reads.ts';
+import { readsExamples, readsUnfrozen, samplesIn, WHOLE_HISTORY, type Reads } from './reads.ts';
 import type { Tool } from '../../kernel/tools/tool.ts';
 import type { UserCode } from '../code/user-code.ts';
 import { CAUSES, sampleOf, tripwire } from './samples.ts';
-import { turnsOnEdit, turnsOnSplit } from './variants.ts';
+import { seesPastKinds, SIFTS } from './sifting.ts';
+import { readsWhatEditsChange, turnsOnEdit, turnsOnSplit } from './variants.ts';
 
 /** What a hook has answered about one tool, or about turns. */
 interface Tally {
@@ -119,14 +120,21 @@ export class HookTrust {
   /** Asks in a search. A proof must also stand for the runs whose tokens are split otherwise, or whose calls are edited. */
   async askInSearch(call: HookCall, isProof: boolean): Promise<HookAnswer> {
     const answer = await this.ask(call);
+    const { reads } = answer;
+    const mayMeetEdit = this.unedited.size > 0 && readsWhatEditsChange(reads);
+    if (reads.has(SIFTS) && (seesPastKinds(reads) || mayMeetEdit)) this.#learn(WHOLE_HISTORY, reads);
     if (!isProof) return answer;
     const edited = await turnsOnEdit(call, answer, this.unedited);
     const cause = (await turnsOnSplit(call, answer)) ? CAUSES.split : edited && CAUSES.edit(edited);
-    if (cause) {
-      answer.reads.add(sampleOf(cause));
-      this.learned.add(sampleOf(cause));
-    }
+    if (cause) this.#learn([sampleOf(cause)], reads);
     return answer;
+  }
+
+  #learn(paths: readonly string[], reads: Reads): void {
+    for (const path of paths) {
+      reads.add(path);
+      this.learned.add(path);
+    }
   }
 
   /** Asks in a real run, and keeps the question to put it again. */

@@ -1,6 +1,7 @@
 // The counters and the history that the graph forgets. Carried along a path, they tell which of the charts' guesses
 // about a limit are true, and which of the guessed answers of a hook.
 
+import { createHash } from 'node:crypto';
 import type { Spent } from '../../../machines/run-context.ts';
 import { copy } from '../../kernel/json.ts';
 import { addUsage, NO_USAGE, type AgentMessage, type Usage } from '../../kernel/messages/messages.ts';
@@ -11,8 +12,10 @@ import type { PastChange } from '../data/past-change.ts';
 import { Inconclusive, type Budget } from '../explore/budget.ts';
 import { Interner } from '../explore/interner.ts';
 import type { Question } from '../hooks/hooks.ts';
-import { covers, projectMessage, readsGrowing, tailOf } from '../hooks/reads.ts';
+import { covers, growsEachTurn, projectMessage, readsGrowing, tailOf } from '../hooks/reads.ts';
+import { isPassedOver, keepsLength, MessageKinds, siftedWith, SIFTS, siftsBy, type Sifted } from '../hooks/sifting.ts';
 import { allowance } from '../subject/bounds.ts';
+import { refusedCalls } from '../subject/replies.ts';
 import type { InputKind } from '../subject/steps.ts';
 import type { Precision } from './precision.ts';
 
@@ -21,8 +24,9 @@ interface History {
   before: History | undefined;
   length: number;
   /** Equal for messages, and for whole histories, that look the same. */
-  looks: number;
+  kind: string;
   allLook: number;
+  sifted: Sifted;
 }
 
 interface Facts {
@@ -64,20 +68,27 @@ export class RunPasts {
   readonly #looks = new Interner<number>();
   readonly #changes = new Interner<RunChange>();
   readonly #changeIds = new Interner<number, PastChange>();
-  readonly #looksOfMessages = new WeakMap<AgentMessage, number>();
+  readonly #kindsOfMessages = new WeakMap<AgentMessage, string>();
+  /** It has them all once each of the graph's edges has been given to `changeFor`. */
+  readonly #kinds: MessageKinds;
 
   constructor(setting: Setting, charts: ChartSteps, precision: Precision, budget: Budget) {
     this.#setting = setting;
     this.#charts = charts;
     this.#precision = precision;
     this.#budget = budget;
-    const history = precision.reads.has('messages') ? this.#append(undefined, setting.subject.history) : undefined;
+    const { subject } = setting;
+    const earlier = subject.history.flatMap((message) => (message.role === 'toolResult' ? message.toolName : []));
+    const called = [...subject.calls, ...refusedCalls(subject)].map(({ name }) => name);
+    this.#kinds = new MessageKinds([...new Set([...earlier, ...called])]);
+    const history = precision.reads.has('messages') ? this.#append(undefined, subject.history) : undefined;
     this.first = this.#intern({ ...NEW_RUN, sent: NOTHING_SENT, history });
   }
 
   /** Undefined if the edge changes nothing that is remembered. */
   changeFor(change: PastChange | undefined, mark: Mark | undefined): RunChange | undefined {
     const { reads, tracked } = this.#precision;
+    for (const message of change?.messages ?? []) this.#kindOf(message);
     const counts = readsGrowing(reads) || COUNTERS.some((counter) => tracked.has(counter));
     const countsTokens = reads.has('usage') || tracked.has('tokens');
     const isOwn = change && (change.messages.length + change.questions.length > 0 || change.resumes);
@@ -85,7 +96,8 @@ export class RunPasts {
     const counted = mark?.counted.filter(({ step }) => [...step.counters].some((one) => tracked.has(one))) ?? [];
     const endsRun = counts && mark?.endsRun === true;
     // A history outlasts its run, so with no count of the input there would be no end to it.
-    const input = tracked.has('input') || reads.has('messages') ? mark?.input : undefined;
+    const keepsMessages = reads.has('messages') && (growsEachTurn(reads) || siftsBy('filter', reads));
+    const input = tracked.has('input') || keepsMessages ? mark?.input : undefined;
     if (!(counts && change) && counted.length === 0 && !endsRun && !input) return undefined;
     const key = JSON.stringify([counts && added, counted.map(({ id }) => id), endsRun, input]);
     return this.#changes.get(key, (id) => ({ id, change: counts ? change : undefined, counted, endsRun, input }));
@@ -149,10 +161,12 @@ export class RunPasts {
   async #agrees(facts: Facts, { call, verdict }: Question): Promise<boolean> {
     const { isProof } = this.#setting;
     const { trust } = this.#setting.subject;
+    const { reads } = this.#precision;
     const { turn, usage, messages } = this.viewOf(facts);
     const past = { ...(facts.history && { messages }), ...(call.hook === 'shouldStopAfterTurn' && { turn, usage }) };
-    const real = await trust.askInSearch({ ...call, fields: { ...call.fields, ...past } }, isProof);
-    if (!covers(this.#precision.reads, real.reads)) return true;
+    const kinds = reads.has(SIFTS) && tailOf(reads) < Infinity ? this.#kinds : undefined;
+    const real = await trust.askInSearch({ ...call, kinds, fields: { ...call.fields, ...past } }, isProof);
+    if (!covers(reads, real.reads)) return true;
     if (isProof) trust.tallyPast(call, real);
     return real.verdict === verdict;
   }
@@ -186,29 +200,42 @@ export class RunPasts {
     return Object.fromEntries(Object.entries(spent).filter(([key]) => this.#precision.tracked.has(key as Counter)));
   }
 
+  /** Short, and the same in every search that reads the same, since it becomes a part of a read. */
+  #kindOf(message: AgentMessage): string {
+    let kind = this.#kindsOfMessages.get(message);
+    if (kind === undefined) {
+      const looks = JSON.stringify(projectMessage(message, this.#precision.reads));
+      kind = createHash('sha256').update(looks).digest('hex').slice(0, 16);
+      this.#kindsOfMessages.set(message, kind);
+      if (!isPassedOver(message, this.#precision.reads)) this.#kinds.examples.set(kind, message);
+    }
+    return kind;
+  }
+
   #append(history: History | undefined, messages: readonly AgentMessage[]): History | undefined {
     let last = history;
     for (const message of messages) {
-      const looks =
-        this.#looksOfMessages.get(message) ??
-        this.#looks.get(JSON.stringify({ is: projectMessage(message, this.#precision.reads) }), Number);
-      this.#looksOfMessages.set(message, looks);
-      const allLook = this.#looks.get(`${last?.allLook} ${looks}`, Number);
-      last = { message, before: last, length: (last?.length ?? 0) + 1, looks, allLook };
+      const kind = this.#kindOf(message);
+      const allLook = this.#looks.get(`${last?.allLook} ${kind}`, Number);
+      const sifted = siftedWith(last?.sifted ?? {}, kind, this.#precision.reads);
+      last = { message, before: last, length: (last?.length ?? 0) + 1, kind, allLook, sifted };
       this.#budget.bytes += BYTES.history;
     }
     return last;
   }
 
   #intern({ turn, usage, spent, sent, history }: Facts): RunPast {
-    const tail = tailOf(this.#precision.reads);
-    const looks = [history?.length, tail === Infinity && history?.allLook];
-    for (let at = history, left = tail; at && left > 0 && left < Infinity; at = at.before, left--) looks.push(at.looks);
+    const { reads } = this.#precision;
+    const tail = tailOf(reads);
+    const picked = Object.entries(history?.sifted ?? {}).toSorted(([a], [b]) => a.localeCompare(b));
+    const length = keepsLength(reads) ? (history?.length ?? 0) : picked.flatMap(([, kinds]) => kinds).length;
+    const looks = [length, tail === Infinity ? history?.allLook : picked.join()];
+    for (let at = history, left = tail; at && left > 0 && left < Infinity; at = at.before, left--) looks.push(at.kind);
     const counts = COUNTERS.map((counter) => spent[counter] ?? 0);
     const key = [turn, counts, usage.input, usage.output, Object.values(sent), looks].join(' ');
     return this.#pasts.get(key, (id) => {
       this.#budget.bytes += BYTES.past;
-      const age = turn + usage.total + (history?.length ?? 0);
+      const age = turn + usage.total + length;
       return { id, turn, usage, spent, sent, history, next: new Map(), age };
     });
   }

@@ -5,6 +5,7 @@ import type { Counter } from '../control/chart-steps.ts';
 import type { Transition } from '../control/control-states.ts';
 import { Inconclusive, ShareSpent, type Budget } from '../explore/budget.ts';
 import { readsGrowing, samplesIn } from '../hooks/reads.ts';
+import { siftsBy } from '../hooks/sifting.ts';
 import type { Observer } from '../past/observers.ts';
 import type { Pasts } from '../past/pasts.ts';
 import { NO_PAST, sizeOf, withMore, type Precision } from '../past/precision.ts';
@@ -77,7 +78,8 @@ export class Checker {
       const { safeTurns, countsInput } = state.progress;
       const { trust } = this.subject;
       const [sample] = samplesIn(trust.learned);
-      const hint = sample ? `a hook reads ${sample}` : trust.onesidednessOfPasts();
+      const filterHint = siftsBy('filter', state.precision.reads) ? FILTERS : undefined;
+      const hint = sample ? `a hook reads ${sample}` : (trust.onesidednessOfPasts() ?? filterHint);
       if (
         error instanceof Error &&
         error.message.startsWith('the budget') &&
@@ -288,6 +290,8 @@ export class Checker {
     return (await this.#confirm(property, { steps: stepsOf(graph, path).flat(), lower, shows })).example;
   }
 }
+
+const FILTERS = 'a hook filters the messages, and each count of those is a state: use some() where one is enough';
 
 const RESTS_ON_REPEATS =
   'it rests on limits.repeatedCalls, which ends a run only if the model runs out of new arguments: set limits.turns';

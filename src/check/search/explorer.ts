@@ -8,6 +8,7 @@ import type { Setting } from '../data/consult.ts';
 import { profilesOf, type Profile } from '../data/profiles.ts';
 import { Interner } from '../explore/interner.ts';
 import { Inconclusive, type Budget } from '../explore/budget.ts';
+import { readsOfSifting } from '../hooks/sifting.ts';
 import { ObserverStates, type Observer } from '../past/observers.ts';
 import { Pasts, type ChildSummary, type PastSetup } from '../past/pasts.ts';
 import { NO_PAST, withMore, type Precision } from '../past/precision.ts';
@@ -45,7 +46,8 @@ export class Explorer {
   async graph({ reads }: Precision = NO_PAST): Promise<Graph> {
     const { setting, budget, charts, coverage } = this.setup;
     const atEveryMoment = setting.subject.testsChart || reads.has('queued');
-    const kept = [...reads].filter((path) => /^(messages?|toolResults)(\.|$)/.test(path)).toSorted();
+    const ofMessages = [...reads].filter((path) => /^(messages?|toolResults)(\.|$)/.test(path));
+    const kept = [...ofMessages, ...readsOfSifting(reads)].toSorted();
     const key = `${atEveryMoment} ${kept.join()}`;
     let graph = this.#graphs.get(key);
     if (!graph) {

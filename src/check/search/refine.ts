@@ -3,8 +3,9 @@
 import { COUNTERS, type Counter } from '../control/chart-steps.ts';
 import type { Transition } from '../control/control-states.ts';
 import { Inconclusive } from '../explore/budget.ts';
-import { readsGrowing, samplesIn, type Reads } from '../hooks/reads.ts';
+import { growsEachTurn, samplesIn, type Reads } from '../hooks/reads.ts';
 import { causeOf } from '../hooks/samples.ts';
+import { siftsBy } from '../hooks/sifting.ts';
 import { sizeOf, withMore, type More, type Precision, type Tracked } from '../past/precision.ts';
 import { allowance } from '../subject/bounds.ts';
 import { inputKindOf, type PathStep } from '../subject/steps.ts';
@@ -22,9 +23,17 @@ export function isWithinBounds({ bounds }: Subject, steps: readonly PathStep[]):
   return allowed.every(([kind, most]) => steps.filter((step) => inputKindOf(step) === kind).length <= most);
 }
 
-/** What grows with the run is only bounded if the limits are kept too. */
+const FEW_TURNS = 20;
+
+/**
+ * What grows with the run is only bounded if the limits are kept too. A hook that filters the history mostly bounds the
+ * count itself, so for that they are kept only if they are low.
+ */
 export function finite(subject: Subject, precision: Precision): Precision {
-  return readsGrowing(precision.reads) ? withMore(precision, { tracked: limitedCounters(subject) }) : precision;
+  const { reads } = precision;
+  const isShort = (subject.settings.policy.limits.turns ?? Infinity) <= FEW_TURNS;
+  const needsLimits = growsEachTurn(reads) || (isShort && siftsBy('filter', reads));
+  return needsLimits ? withMore(precision, { tracked: limitedCounters(subject) }) : precision;
 }
 
 export interface FailedPath {

@@ -1,5 +1,15 @@
-import { alwaysStops, canEnd, invariant, neverEnds, neverRuns, stopsWithin } from 'loopchart/check';
-import { expect, test } from 'vitest';
+import {
+  alwaysStops,
+  atMost,
+  canEnd,
+  invariant,
+  monitor,
+  neverEnds,
+  neverRuns,
+  precededBy,
+  stopsWithin,
+} from 'loopchart/check';
+import { describe, expect, test } from 'vitest';
 import { checkNarrowly, deploy, read, verdictsOf } from '../../check/cast.ts';
 
 const tools = [read, deploy];
@@ -102,9 +112,48 @@ test('a loop is not called endless when the hook might end it in a later round',
   expect(report.assertHolds).toThrow('narrow "bounds"');
 });
 
+const isRead = ({ toolName, isError }) => toolName === 'read' && !isError;
+const isDeployed = ({ toolName, started }) => toolName === 'deploy' && started;
+
+describe('a hook that sifts the history is followed for any number of turns', () => {
+  const readFirst = precededBy('deploy', 'read');
+  const sinceRead = monitor('a read before each deploy', {
+    initial: 'due',
+    next: (state, { type, name }) => {
+      if (name === 'read') return type === 'result' ? 'read' : state;
+      return type !== 'call' ? state : state === 'read' ? 'due' : 'broken';
+    },
+    holds: (state) => state !== 'broken',
+  });
+  const lastOfBoth = (messages) => messages.findLast((one) => isRead(one) || isDeployed(one));
+  function readOrLate(messages) {
+    let replies = 0;
+    return messages.some((one) => isRead(one) || (one.role === 'assistant' && ++replies > 25));
+  }
+
+  test.each([
+    ['some', (messages) => messages.some(isRead), readFirst, 'holds'],
+    ['every', (messages) => !messages.every((one) => !isRead(one)), readFirst, 'holds'],
+    ['find', (messages) => messages.find(isRead), readFirst, 'holds'],
+    ['findLast', (messages) => lastOfBoth(messages)?.toolName === 'read', sinceRead, 'holds'],
+    ['filter', (messages) => messages.filter(isDeployed).length < 3, atMost(3, 'deploy'), 'holds'],
+    ['some, of failures too', (messages) => messages.some((one) => one.toolName === 'read'), readFirst, 'violated'],
+    ['some, where the order matters', (messages) => messages.some(isRead), sinceRead, 'violated'],
+    ['filter, one too many', (messages) => messages.filter(isDeployed).length < 21, atMost(20, 'deploy'), 'violated'],
+    ['some, and the length', (messages) => messages.some(isRead) || messages.length > 60, readFirst, 'violated'],
+    ['some, with a position', (messages) => messages.some((one, at) => isRead(one) || at > 60), readFirst, 'open'],
+    ['some, with a count', readOrLate, readFirst, 'open'],
+  ])('%s', async (_, allows, property, expected) => {
+    const beforeToolCall = ({ toolCall, messages }) => ({ block: toolCall.name === 'deploy' && !allows(messages) });
+    const given = { budget: { states: expected === 'open' ? 30_000 : 2_000_000 } };
+    const report = await checkNarrowly({ tools, beforeToolCall }, [property], { tools: ['succeed', 'fail'] }, given);
+    expect(expected === 'open' ? ['incomplete', 'violated'] : [expected]).toContain(verdictsOf(report)[0]);
+  });
+});
+
 test('a history too varied to walk gives incomplete, and what does not depend on it still holds', async () => {
   const beforeToolCall = ({ toolCall, messages }) => ({
-    block: toolCall.name === 'deploy' && !messages.some(({ toolName, isError }) => toolName === 'read' && !isError),
+    block: toolCall.name === 'deploy' && messages.findIndex(isRead) < 0,
   });
   const properties = [
     alwaysStops(),
