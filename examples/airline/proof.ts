@@ -38,6 +38,8 @@ const regular: Profile = {
   payment_methods: { credit_card_1: {}, certificate_1: {}, certificate_2: {} },
 };
 
+const gold: Profile = { ...regular, membership: 'gold' };
+
 const reservation_id = 'R1';
 const basic: Reservation = {
   reservation_id,
@@ -89,7 +91,7 @@ export const given = {
     ...callsOf('send_certificate', ...[50, 100, 200].map((amount) => ({ user_id: 'ada', amount }))),
   ],
   results: {
-    get_user_details: [regular, { ...regular, membership: 'gold' }],
+    get_user_details: [regular, gold],
     get_reservation_details: [basic, begun],
     book_reservation: [justBooked],
     update_reservation_flights: [basic],
@@ -99,7 +101,7 @@ export const given = {
     send_certificate: ['Sent.'],
     transfer_to_human_agents: ['Transferred.'],
   },
-  // The policies below are those of a day on which the airline calls no flight off.
+  // On this day the airline calls no flight off.
   events: [],
   userTexts: ['Yes, please.', 'No, wait.', 'What would that cost?'],
   properties: [
@@ -108,5 +110,34 @@ export const given = {
     canRun('book_reservation'),
     canRun('cancel_reservation'),
     canRun('send_certificate'),
+  ],
+} satisfies CheckOptions;
+
+const calledOff = 'R2';
+const ofCancelling = ['get_user_details', 'get_reservation_details', 'cancel_reservation', 'send_certificate'];
+const isFirstOfItsTool = ({ name }: { name: string }, at: number): boolean =>
+  given.calls.findIndex((call) => call.name === name) === at;
+
+/**
+ * A day on which the airline calls a second reservation off, at any moment. That bears only on cancelling, and through
+ * it on certificates, so these policies are proved again, and the other tools get one call each.
+ */
+export const givenCalledOff = {
+  calls: [
+    ...given.calls.filter((call, at) => ofCancelling.includes(call.name) || isFirstOfItsTool(call, at)),
+    ...callsOf('cancel_reservation', { reservation_id: calledOff }),
+  ],
+  results: {
+    ...given.results,
+    get_user_details: [gold],
+    book_reservation: [basic],
+    get_reservation_details: [basic, { ...basic, reservation_id: calledOff }],
+  },
+  events: [{ type: 'airline.calledOff', reservationId: calledOff }],
+  userTexts: ['Yes, please.'],
+  properties: [
+    ...airlinePolicies(now, [calledOff]).filter(({ name }) => /cancelled|entitled/.test(name)),
+    alwaysStops(),
+    canRun('cancel_reservation'),
   ],
 } satisfies CheckOptions;

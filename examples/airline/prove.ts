@@ -2,9 +2,11 @@
 //   npx tsx examples/airline/prove.ts
 
 import { check } from 'loopchart/check';
-import { given, options } from './proof.ts';
+import { given, givenCalledOff, options } from './proof.ts';
 import { airlineDesk } from './workflow.ts';
 
-const report = await check({ ...options, workflow: airlineDesk }, given);
-console.log(String(report));
-process.exitCode = report.verdict === 'holds' ? 0 : 1;
+for (const day of [given, givenCalledOff]) {
+  const report = await check({ ...options, workflow: airlineDesk }, day);
+  console.log(`${String(report)}\n`);
+  if (report.verdict !== 'holds') process.exitCode = 1;
+}

@@ -132,8 +132,14 @@ export async function check<Context = unknown, Deps = unknown>(
   const subject = await resolveSubject(checked, given, await callSourceFor(checked, given, properties));
   const inquiry = new Inquiry(subject, properties, budget);
   let timer: ReturnType<typeof setTimeout> | undefined;
-  const timeout = new Promise((resolve) => {
-    timer = setTimeout(resolve, Math.min(budget.limits.ms * 1.1 + 100, LONGEST_TIMEOUT));
+  // For the user's code that never settles.
+  const timeout = new Promise<void>((resolve) => {
+    function wait(): void {
+      const left = budget.limits.ms * 1.1 + 100 - budget.usedMs;
+      if (left > 0) timer = setTimeout(wait, Math.min(left, LONGEST_TIMEOUT));
+      else resolve();
+    }
+    timer = setTimeout(wait, Math.min(budget.limits.ms * 1.1 + 100, LONGEST_TIMEOUT));
   });
   try {
     await Promise.race([inquiry.run(), timeout]);

@@ -1,5 +1,6 @@
 import { alwaysStops, canEnd, check, invariant, neverRuns, stopsWithin } from 'loopchart/check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { Budget } from '../../src/check/explore/budget.ts';
 import { z } from 'zod';
 import { callsOf, deploy, read } from './cast.ts';
 
@@ -45,4 +46,16 @@ test('refuses properties that cannot be meant', () => {
 test('answers incomplete when there are too many batches to list', async () => {
   const report = await check({ tools }, { calls, bounds: { callsPerReply: 30 } });
   expect(report.properties[0]).toMatchObject({ verdict: 'incomplete', note: expect.stringContaining('batches') });
+});
+
+test.each([
+  [undefined, true],
+  [20_000, false],
+])('with budget.ms %s, the time that other processes take is left out: %s', (ms, isLeftOut) => {
+  const budget = new Budget({ ms });
+  // The clock moves on, and the process neither works nor waits.
+  const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 30_000);
+  const { usedMs } = budget;
+  clock.mockRestore();
+  expect(usedMs < 20_000).toBe(isLeftOut);
 });

@@ -153,9 +153,21 @@ export function scriptsOfUser(): string[] {
   });
 }
 
+const lineStarts = new Map<string, number[]>();
+
 /** The place in the source of its script. */
-export function offsetOf({ scriptId, lineNumber, columnNumber = 0 }: Debugger.Location, source: string): number {
+export function offsetOf({ scriptId, lineNumber, columnNumber = 0 }: Debugger.Location): number {
+  const starts = lineStarts.get(scriptId) ?? lineStartsOf(scriptId);
+  lineStarts.set(scriptId, starts);
+  return (starts[lineNumber] ?? 0) + columnNumber;
+}
+
+/** By V8's number for each line. A script may be said to start at any line and column. */
+function lineStartsOf(scriptId: string): number[] {
   const { startLine = 0, startColumn = 0 } = scriptWith(scriptId) ?? {};
-  const before = source.split('\n', lineNumber - startLine);
-  return before.length === 0 ? columnNumber - startColumn : before.join('\n').length + 1 + columnNumber;
+  const starts: number[] = [];
+  starts[startLine] = -startColumn;
+  let line = startLine;
+  for (const { index } of sourceOfScript(scriptId).matchAll(/\n/g)) starts[++line] = index + 1;
+  return starts;
 }

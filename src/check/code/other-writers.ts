@@ -17,7 +17,7 @@ export interface OtherWriter {
 const keysMeet = (one: string | undefined, other: string): boolean => one === other || one === ANY || other === ANY;
 
 function isAround({ start, end }: AnyNode, { location }: Insides): boolean {
-  const offset = location ? offsetOf(location, sourceOfScript(location.scriptId)) : -1;
+  const offset = location ? offsetOf(location) : -1;
   return start <= offset && offset < end;
 }
 

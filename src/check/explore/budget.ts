@@ -1,9 +1,11 @@
 // How much searching one check may do.
 
+import { performance } from 'node:perf_hooks';
+
 export interface BudgetOptions {
   /** 200 million by default. */
   states?: number;
-  /** 20,000 by default. */
+  /** By the clock. The default is 20,000, not counting the time that a busy machine gives to other processes. */
   ms?: number;
   /** 1,000 by default. */
   memoryMb?: number;
@@ -21,6 +23,15 @@ export class ShareSpent extends Inconclusive {}
 /** A process grows by this much on garbage alone, so below it only the estimate counts. */
 const LEAST_MEASURED_MB = 250;
 
+/** On a busy machine the default budget lasts at most so many times as long. */
+const MOST_STRETCH = 4;
+
+/** How long the process has worked, or has waited of its own accord. */
+function ownMs(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000 + performance.eventLoopUtilization().idle;
+}
+
 export class Budget {
   readonly limits: Required<BudgetOptions>;
   states = 0;
@@ -34,32 +45,47 @@ export class Budget {
   #shareEnds = { work: Infinity, ms: Infinity };
   readonly #start = performance.now();
   readonly #startBytes = process.memoryUsage.rss();
+  /** Undefined if the user gave the time, which is then by the clock. */
+  readonly #ownAtStart: number | undefined;
+  #lostMs = 0;
   #kept = 0;
   #measuredAt = 0;
   #grownBytes = 0;
 
-  constructor({ states = 200_000_000, ms = 20_000, memoryMb = 1_000 }: BudgetOptions) {
-    this.limits = { states, ms, memoryMb };
+  constructor({ states = 200_000_000, ms, memoryMb = 1_000 }: BudgetOptions) {
+    this.limits = { states, ms: ms ?? 20_000, memoryMb };
+    this.#ownAtStart = ms === undefined ? ownMs() : undefined;
   }
 
   get elapsedMs(): number {
     return performance.now() - this.#start;
   }
 
+  /** Of the time that has passed, what counts. */
+  get usedMs(): number {
+    const { elapsedMs } = this;
+    if (elapsedMs > this.#measuredAt + 20) this.#measure(elapsedMs);
+    return elapsedMs - this.#lostMs;
+  }
+
+  #measure(elapsedMs: number): void {
+    this.#measuredAt = elapsedMs;
+    this.#grownBytes = process.memoryUsage.rss() - this.#startBytes;
+    if (this.#ownAtStart === undefined) return;
+    const counted = Math.max(ownMs() - this.#ownAtStart, elapsedMs / MOST_STRETCH);
+    this.#lostMs = Math.max(0, elapsedMs - counted);
+  }
+
   /** Throws once `part` of the whole budget is used. */
   enforceWhole(part = 1): void {
     const { states, ms, memoryMb } = this.limits;
-    const { elapsedMs } = this;
-    if (elapsedMs > this.#measuredAt + 20) {
-      this.#measuredAt = elapsedMs;
-      this.#grownBytes = process.memoryUsage.rss() - this.#startBytes;
-    }
+    const { usedMs } = this;
     const isFull =
       this.bytes >= memoryMb * 1e6 * part || this.#grownBytes >= Math.max(memoryMb * 0.85, LEAST_MEASURED_MB) * 1e6;
     const used =
       (this.states >= states * part && `${states.toLocaleString('en')} states`) ||
       (isFull && `${memoryMb.toLocaleString('en')} MB`) ||
-      (elapsedMs >= ms * part && `${ms / 1000} s`);
+      (usedMs >= ms * part && `${ms / 1000} s`);
     if (used) throw new Inconclusive(`the budget of ${used} ran out`);
   }
 
@@ -69,16 +95,16 @@ export class Budget {
     const { states, ms } = this.limits;
     if (this.states + this.effort >= this.#shareEnds.work)
       throw new ShareSpent(`the budget of ${states.toLocaleString('en')} states ran out`);
-    if (this.elapsedMs >= this.#shareEnds.ms) throw new ShareSpent(`the budget of ${ms / 1000} s ran out`);
+    if (this.usedMs >= this.#shareEnds.ms) throw new ShareSpent(`the budget of ${ms / 1000} s ran out`);
   }
 
   /** Gives `work` a part of what is left, and no more than `mostStates`. */
   async share<T>(part: number, work: () => Promise<T>, mostStates = Infinity): Promise<T> {
     const outer = this.#shareEnds;
-    const { states, effort, elapsedMs, limits } = this;
+    const { states, effort, usedMs, limits } = this;
     this.#shareEnds = {
       work: Math.min(outer.work, states + effort + Math.min(mostStates, (limits.states - states) * part)),
-      ms: Math.min(outer.ms, elapsedMs + (limits.ms - elapsedMs) * part),
+      ms: Math.min(outer.ms, usedMs + (limits.ms - usedMs) * part),
     };
     try {
       return await work();

@@ -138,8 +138,9 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
     throw new TypeError(`${owner} needs an array of numbers as "limits".`);
   const hears = definition.tools === undefined ? undefined : toolNames(definition.tools, owner);
 
-  function toState(value: unknown, source: string): Json {
+  function toState(value: unknown, source: string, before?: Json): Json {
     requireJson(value, `${owner} must have JSON as its state, but ${source}`);
+    if (sameJson(value, before)) return before as Json;
     return freeze(JSON.parse(canonical(value)) as Json);
   }
 
@@ -159,9 +160,9 @@ export function monitor<State, Args = CallArguments, Result = unknown>(
     return orBroken(() => {
       const own = copy(state);
       const given = ask('"next"', () => next(own as State, event as MonitorEvent<Args, Result>));
+      const after = toState(given, 'what "next" gave', state);
       // Most events change nothing, and that state has been judged already.
-      if (given === own && sameJson(own, state)) return { state };
-      return judge(toState(given, 'what "next" gave'), () => `After ${showEvent(event)}`);
+      return after === state ? { state } : judge(after, () => `After ${showEvent(event)}`);
     });
   }
 

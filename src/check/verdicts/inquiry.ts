@@ -26,7 +26,7 @@ const SHALLOW_HUNT = 50_000;
 const WIDE_HUNT = 150_000;
 const DEEP_HUNT = 1_000_000;
 /** In states, for all monitors in one search. */
-const TOGETHER = 1_500_000;
+const TOGETHER = 3_000_000;
 
 const RUNS = { atFirst: 3, whenOpen: 24 };
 const TURNS = { ofFirstRun: 14, ofOthers: 3, most: 260 };
@@ -151,7 +151,7 @@ export class Inquiry {
   async #judgeOpen(): Promise<void> {
     const subject = this.#subject;
     const proof = this.#family(subject, true);
-    this.#evidence.ruledOut = await this.#ruleOut(proof, this.#open(), 0.3, TOGETHER);
+    this.#evidence.ruledOut = await this.#ruleOut(proof, this.#open(), 0.6, TOGETHER);
     await this.#prove(proof, this.#open(), 0.75);
     if (familyOf(subject).some(({ huntedCalls }) => huntedCalls.length > 0)) {
       const unshown = [...this.#judged].flatMap(([claim, { example }]) => (example?.trace.length ? [] : claim));

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { check } from 'loopchart/check';
 import { expect, onTestFinished, test } from 'vitest';
-import { given, options } from '../../../examples/airline/proof.ts';
+import { given, givenCalledOff, options } from '../../../examples/airline/proof.ts';
 import { airlineDesk } from '../../../examples/airline/workflow.ts';
 import { PATIENT } from '../../check/cast.ts';
 
@@ -25,6 +25,22 @@ async function mutated(before: string, after: string) {
 
 test("proves the airline's policies of its workflow", async () => {
   (await check({ ...options, workflow: airlineDesk }, { ...given, budget: PATIENT })).assertHolds();
+});
+
+test('and of a day on which the airline calls a flight off', async () => {
+  const report = await check({ ...options, workflow: airlineDesk }, { ...givenCalledOff, budget: PATIENT });
+  report.assertHolds();
+  expect(report.unreached.join()).not.toContain('airline.calledOff');
+});
+
+test('catches a flight that is called off unlocking every cancellation', async () => {
+  const workflow = await mutated('context.calledOff.includes(args.reservation_id)', 'context.calledOff.length > 0');
+  const properties = givenCalledOff.properties.filter(({ name }) => name.includes('refundable'));
+  const { violations } = await check(
+    { ...options, workflow },
+    { ...givenCalledOff, properties, bounds: QUICK, budget: PATIENT },
+  );
+  expect(violations[0].trace.join()).toContain('airline.calledOff');
 });
 
 test.each([
