@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { inProcess, startServer } from './harness/processes.js';
 import { SCRATCH, Series, start } from './harness/series.js';
 import { SMALL } from './harness/workloads.js';
-import { CONVERSATIONS, REOPENED, reopenTable, turnTable } from './report/durable.js';
+import { CONVERSATIONS, REOPENED, reopenSentence, turnTable } from './report/durable.js';
 import { writePage } from './report/page.js';
 import { prepareSqliteAddon } from './setup.js';
 
@@ -50,5 +50,5 @@ try {
 } finally {
   server.stop();
 }
-console.log(`\n${turnTable(series.results)}\n\n${reopenTable(series.results)}`);
+console.log(`\n${turnTable(series.results)}\n\n${reopenSentence(series.results)}`);
 if (flags.publish) writePage();

@@ -6,7 +6,7 @@ import { CONTENDERS } from './contenders/index.js';
 import { startServer } from './harness/processes.js';
 import { fail, SCRATCH, Series, start } from './harness/series.js';
 import { shapeOf, WORKLOADS } from './harness/workloads.js';
-import { cpuTable, dispatcherTable, fullTable, memoryTable, standing, WIRE_TITLES } from './report/comparison.js';
+import { cpuTable, fullTable, serverTable, standing, WIRE_TITLES } from './report/comparison.js';
 import { profileTable } from './report/profile.js';
 import { inProject } from './setup.js';
 
@@ -61,7 +61,7 @@ async function compare() {
       });
       await series.interleave(entered.map((name) => cell(workload, wire, name)));
     }
-  const tables = [fullTable, cpuTable, dispatcherTable, memoryTable].map((tableOf) => tableOf(series.results));
+  const tables = [fullTable, cpuTable, serverTable].map((tableOf) => tableOf(series.results));
   console.log(`\n${tables.filter((table) => table.split('\n').length > 2).join('\n\n')}`);
 }
 

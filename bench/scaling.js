@@ -7,7 +7,7 @@ import { startServer } from './harness/processes.js';
 import { SCRATCH, Series, start } from './harness/series.js';
 import { writePage } from './report/page.js';
 import { profileTable } from './report/profile.js';
-import { scalingTable, sizeTable } from './report/scaling.js';
+import { scalingTable, sizeSentence } from './report/scaling.js';
 import { CASES } from './scaling/cases.js';
 import { inProject } from './setup.js';
 
@@ -41,7 +41,7 @@ async function measure() {
     await series.interleave(CASES[name].sizes.flatMap((size) => sides.map((side) => cell(size, side))));
   }
   await series.interleave([{ key: 'size', reps: 1, take: coreSize }]);
-  console.log(`\n${scalingTable(series.results)}\n\n${sizeTable(series.results)}`);
+  console.log(`\n${scalingTable(series.results)}\n\n${sizeSentence(series.results)}`);
   if (flags.publish) writePage();
 }
 

@@ -59,20 +59,21 @@ export function cpuTable({ samples }) {
   return byWire(samples, cellOf, [['geometric mean', ...means]]);
 }
 
-export const dispatcherTable = ({ samples }) =>
-  byWire(samples, (row) => {
-    const ours = withDispatcher(row);
-    return (
-      ours && `${times(row.fastest.cpuMs / ours.cpuMs)}: ${figure(ours.cpuMs, ' ms')}, ${figure(ours.peakMb, ' MB')}`
-    );
-  });
-
-export const memoryTable = ({ samples }) =>
-  byWire(samples, ({ workload, ours, leanest }) =>
-    WORKLOADS[workload].holdsMemory
-      ? `${figure(ours.peakMb, ' MB')}, ${leanest.title} ${figure(leanest.peakMb, ' MB')}`
-      : '',
-  );
+/** The rows of the workloads that hold memory, each with default settings and with a dispatcher. */
+export function serverTable({ samples }) {
+  const rows = Object.keys(WORKLOADS)
+    .filter((workload) => WORKLOADS[workload].holdsMemory)
+    .flatMap((workload) => {
+      const wires = Object.keys(WIRE_TITLES).map((wire) => standing(samples, workload, wire));
+      const speedUp = (row) => times(row.fastest?.cpuMs / withDispatcher(row)?.cpuMs);
+      const memory = (row) => [withDispatcher(row), row.ours, row.leanest].map((cell) => figure(cell?.peakMb));
+      return [
+        [`${titleOf(workload)}: speed-up`, ...wires.map(speedUp)],
+        [`${titleOf(workload)}: peak MB`, ...wires.map((row) => memory(row).join(' / '))],
+      ];
+    });
+  return table(['With a dispatcher', ...Object.values(WIRE_TITLES)], rows);
+}
 
 export function fullTable({ samples }) {
   const rows = standings(samples).flatMap((row) =>

@@ -34,10 +34,10 @@ export function turnTable({ samples }) {
   return table(['Turns', 'Contender', ...head], rows);
 }
 
-export function reopenTable({ samples }) {
-  const rows = REOPENED.map((size) => {
+export function reopenSentence({ samples }) {
+  const times = REOPENED.map((size) => {
     const cell = summarize(samples[`reopen/${size}`]) ?? {};
-    return [figure(size), overLimit(cell) ?? figure(cell.wallMs), figure(cell.cpuMs)];
+    return `${overLimit(cell) ?? figure(cell.wallMs, ' ms')} with ${figure(size)} messages`;
   });
-  return table(['Messages', 'Wall, ms', 'CPU, ms'], rows);
+  return `Reopening a conversation in a new process, after the imports, takes ${times.join(', and ')}.`;
 }

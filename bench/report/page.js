@@ -5,9 +5,9 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { PUBLISHED } from '../harness/series.js';
 import { inProject, readJson } from '../setup.js';
 import { chart } from './chart.js';
-import { cpuTable, dispatcherTable, memoryTable } from './comparison.js';
-import { reopenTable, turnTable } from './durable.js';
-import { scalingTable, sizeTable } from './scaling.js';
+import { cpuTable, serverTable } from './comparison.js';
+import { reopenSentence, turnTable } from './durable.js';
+import { scalingTable, sizeSentence } from './scaling.js';
 
 const PEERS = ['@earendil-works/pi-agent-core', 'ai', '@openai/agents', '@langchain/langgraph', 'langchain'];
 
@@ -18,9 +18,9 @@ function setting({ setting: { machine, versions }, samples }) {
 }
 
 const PARTS = {
-  comparison: { setting, cpu: cpuTable, dispatcher: dispatcherTable, memory: memoryTable },
-  scaling: { scaling: scalingTable, size: sizeTable },
-  durable: { turns: turnTable, reopen: reopenTable },
+  comparison: { setting, cpu: cpuTable, dispatcher: serverTable },
+  scaling: { scaling: scalingTable, size: sizeSentence },
+  durable: { turns: turnTable, reopen: reopenSentence },
 };
 
 export function writePage() {
