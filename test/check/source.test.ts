@@ -119,6 +119,7 @@ test.each([
   ['() => fs.promises.stat("a").then(() => true, () => false)', 'the file system'],
   ['async () => (await timers.setImmediate(1)) > 0', 'a service'],
   ['async () => (await timers.setImmediate`select`).length > 0', 'a service'],
+  ['() => new Intl.DateTimeFormat().format()', 'the clock'],
   ['() => new Gate().isPast(5)', 'the clock'],
   ['async () => (await import("node:os")).uptime() > 5', 'imports as it runs'],
   ['() => Math.random() < 0.5', 'a random number'],

@@ -140,13 +140,17 @@ export function sourceOfScript(scriptId: string): string {
   return source;
 }
 
-/** The ids of the user's own files that are loaded now. */
-export function scriptsOfUser(): string[] {
+/** The ids of the files that are loaded now: the user's own, or those of packages. */
+export function loadedScripts(whose: 'user' | 'packages'): string[] {
   // What the debugger does not tell of again has been collected.
   scripts.clear();
   return withDebugger(() => {
     const own = [...scripts.values()].filter(
-      ({ url }) => /^(file:|\/|\w:)/.test(url) && !OF_LIBRARY.test(url) && !url.includes(OWN_FOLDER),
+      ({ url }) =>
+        /^(file:|\/|\w:)/.test(url) &&
+        OF_LIBRARY.test(url) === (whose === 'packages') &&
+        !TRUSTED.test(url) &&
+        !url.includes(OWN_FOLDER),
     );
     for (const { scriptId } of own) if (!sources.has(scriptId)) sources.set(scriptId, askForSource(scriptId));
     return own.map(({ scriptId }) => scriptId);

@@ -86,7 +86,10 @@ class Follower {
       this.effects.hasGrown = false;
       this.#followed.clear();
       try {
-        this.effects.decide(this.#call(new Set([code]), self, args, site));
+        let answer = this.#call(new Set([code]), self, args, site);
+        for (const name of isCall ? setting.methods : [])
+          answer = union(answer, this.#call(effects.get(answer, name), answer, [effects.given('')], { ...site, name }));
+        effects.decide(answer);
       } catch {
         // A proxy of the user's may throw at any look.
         this.effects.isUnfinished = true;
@@ -147,6 +150,7 @@ class Follower {
     const own = realObjectsIn(callees).filter((code) => typeof code === 'function' && this.#treeToFollow(code));
     const { decisive } = this.effects;
     const followed = this.#followed;
+    this.effects.callsOut ||= own.length === 0 && !self.has(console);
     // A logger that calls itself is followed once.
     if (own.length === 0 || this.#logging.has(site.node)) return NOTHING;
     const ofLogger = new Set<unknown>();

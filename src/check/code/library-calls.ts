@@ -3,9 +3,10 @@
 import childProcess from 'node:child_process';
 import crypto from 'node:crypto';
 import fs from 'node:fs';
+import os from 'node:os';
 import { types } from 'node:util';
 import { insidesOf, isOfPackage } from './closures.ts';
-import { isCollection, type Effects } from './effects.ts';
+import { entriesOf, isCollection, type Effects } from './effects.ts';
 import { sourceOf } from './syntax.ts';
 import {
   ANY,
@@ -43,9 +44,16 @@ const CHANGING_FIRST = new Set<unknown>([
   Reflect.deleteProperty,
 ]);
 
+const BUILT_IN = [Object, Array, String, Number, Boolean, RegExp, Set, Map, Promise, Error, Math, JSON];
+/** Native code may also be an addon's, or a host's dialog. */
+const OF_THE_LANGUAGE = new Set<unknown>(
+  BUILT_IN.flatMap((one) => [one, ...entriesOf(one), ...entriesOf((one as { prototype?: object }).prototype ?? {})]),
+);
+
 const CLOCK = new Outside('the clock');
 const CHANCE = new Outside('a random number');
 const FILES = new Outside('the file system, or another program');
+const LOAD = new Outside('the state of the machine');
 const SERVICE = new Outside('the answer of a service');
 const OUTSIDE = new Map<unknown, Outside>([
   [Date.now, CLOCK],
@@ -53,6 +61,7 @@ const OUTSIDE = new Map<unknown, Outside>([
   [Reflect.get(process, 'hrtime'), CLOCK],
   [Reflect.get(process.hrtime, 'bigint'), CLOCK],
   [Reflect.get(process, 'uptime'), CLOCK],
+  ...[os.freemem, os.loadavg, os.uptime, process.memoryUsage].map((gauge) => [gauge, LOAD] as const),
   [Math.random, CHANCE],
   ...[crypto.randomInt, crypto.randomBytes, crypto.randomUUID].map((draw) => [draw, CHANCE] as const),
   [Reflect.get(globalThis.crypto, 'randomUUID'), CHANCE],
@@ -115,14 +124,16 @@ function asksService({ callees, isAwaited, self }: LibraryCall): boolean {
 function outsideOf(call: LibraryCall): Outside[] {
   const { callees, args } = call;
   const known = [...callees].flatMap((callee) => OUTSIDE.get(callee) ?? []);
-  if (callees.has(Date) && args.length === 0) known.push(CLOCK);
+  // Given no date, `Intl` formats the present one.
+  const isFormat = /^format(ToParts)?$/.test(call.name ?? '') && only(PackageCall, sourcesOf(call.self)).length === 0;
+  if ((callees.has(Date) || (isFormat && callees.size === 0)) && args.length === 0) known.push(CLOCK);
   return known.length === 0 && asksService(call) ? [SERVICE] : known;
 }
 
 /** A function that cannot be found may be anything, but for a method of what is given or was made on the spot. */
 function callsOut(call: LibraryCall): boolean {
   const { callees, self } = call;
-  if (notNativeIn(callees).length > 0 || outsideOf(call).length > 0) return true;
+  if ([...callees].some((callee) => !OF_THE_LANGUAGE.has(callee)) || outsideOf(call).length > 0) return true;
   return callees.size === 0 && (self.size === 0 || realObjectsIn(self).some(mayRemember));
 }
 
@@ -137,6 +148,7 @@ function supposeChanges({ callees, name = '', self, args }: LibraryCall, effects
 }
 
 function packageCallsOf({ callees, name, self, args }: LibraryCall, effects: Effects): PackageCall[] {
+  if (name) for (const earlier of only(PackageCall, sourcesOf(self))) earlier.methods.add(name);
   return notNativeIn(callees).flatMap((code) => {
     if (!effects.packageCalls.has(code) && !isOfPackage(insidesOf(code))) return [];
     const call = cached(effects.packageCalls, code, () => new PackageCall(code, `${name ?? 'a function'}()`));

@@ -2,7 +2,7 @@
 // functions are not at hand, so they are looked for in the text of the files that are loaded.
 
 import type { AnyNode } from 'acorn';
-import { fileOf, insidesOf, offsetOf, scriptsOfUser, sourceOfScript, type Insides } from './closures.ts';
+import { fileOf, insidesOf, offsetOf, loadedScripts, sourceOfScript, type Insides } from './closures.ts';
 import { descriptorOf, isCollection, prototypesOf, type Effects } from './effects.ts';
 import { indexOf, isPrivate, SELF, type Change, type Name, type Variable } from './script-index.ts';
 import { sourceOf } from './syntax.ts';
@@ -13,6 +13,8 @@ export interface OtherWriter {
   read: Place;
   file: string;
 }
+
+type Scripts = (whose: 'user' | 'packages') => readonly string[];
 
 const keysMeet = (one: string | undefined, other: string): boolean => one === other || one === ANY || other === ANY;
 
@@ -41,9 +43,9 @@ function codeIn(object: object): object[] {
 /** The writers of what one function reads. */
 class Search {
   readonly #effects: Effects;
-  readonly #scripts: () => readonly string[];
+  readonly #scripts: Scripts;
 
-  constructor(effects: Effects, scripts: () => readonly string[]) {
+  constructor(effects: Effects, scripts: Scripts) {
     this.#effects = effects;
     this.#scripts = scripts;
   }
@@ -112,21 +114,41 @@ class Search {
     const path = read.name.split('.');
     const field = `.${isVariable || key === ANY ? path.at(-1) : path.at(-2)}`;
     const scripts = new Set(this.variablesAt(read).map(({ scriptId }) => scriptId));
-    const origins = this.#follow(variables.length > 0 ? variables : [field], 'to', 'from', scripts);
+    // An entry goes by the name of the variable that holds its collection.
+    const around = [...this.#effects.captured.values()].filter(({ name }) => `.${name}` === field);
+    const outer = variables.length > 0 ? [] : around.flatMap(({ place }) => this.variablesAt(place));
+    for (const { scriptId } of outer) scripts.add(scriptId);
+    const first = variables.length > 0 ? variables : [field, ...outer.map(({ variable }) => variable)];
+    const origins = this.#follow(first, 'to', 'from', scripts);
     if (owner === EXPORTS) return this.#find([...scripts], (change) => !change.key && origins.has(change.holder));
 
     const names = this.#follow(origins, 'from', 'to', scripts);
     const isField = key !== ANY && !isCollection(owner as object);
     for (const scriptId of isField ? this.#having(key) : []) scripts.add(scriptId);
-    return this.#find([...scripts], ({ holder, key: changed }) => {
-      if (changed === undefined) return isVariable && holder === field;
-      if (names.has(holder)) return keysMeet(changed, key);
-      return isField && changed === key && holder !== SELF && !isPrivate(holder);
+    const inPackage = isField ? this.#byPackage(names, key) : undefined;
+    return (
+      inPackage ??
+      this.#find([...scripts], ({ holder, key: changed }) => {
+        if (changed === undefined) return isVariable && holder === field;
+        if (names.has(holder)) return keysMeet(changed, key);
+        return isField && changed === key && holder !== SELF && !isPrivate(holder);
+      })
+    );
+  }
+
+  /** A package's function that is handed the object, and sets this field of it. */
+  #byPackage(names: ReadonlySet<Name | undefined>, key: string): string | undefined {
+    const parameters = [...names].filter((name) => typeof name === 'string' && name.includes('#'));
+    const setting = (id: string): boolean => [' =', '='].some((sign) => sourceOfScript(id).includes(`.${key}${sign}`));
+    return (parameters.length > 0 ? this.#scripts('packages').filter(setting) : []).find((scriptId) => {
+      const { flows, changes } = indexOf(scriptId);
+      const given = flows.filter(({ from }) => parameters.includes(from)).map(({ to }) => to);
+      return changes.some(({ holder, key: changed }) => changed === key && given.includes(holder as Name));
     });
   }
 
   #having(word: string): string[] {
-    return this.#scripts().filter((scriptId) => sourceOfScript(scriptId).includes(word));
+    return this.#scripts('user').filter((id) => sourceOfScript(id).includes(word) || fileOf(id).startsWith(word));
   }
 
   /** All the names that these lead to, along the flows or against them. It adds the files on the way to `scripts`. */
@@ -145,7 +167,7 @@ class Search {
 export class OtherWriters {
   readonly #known = new Map<string, string[]>();
   /** Those that are loaded when they are first needed. */
-  readonly #scripts = (): string[] => cached(this.#known, 'scripts', scriptsOfUser);
+  readonly #scripts: Scripts = (whose) => cached(this.#known, whose, () => loadedScripts(whose));
 
   /** Of these reads of a function. What a package reads is looked for only in that package's own files. */
   find(effects: Effects, reads: readonly Place[], isOfPackage: boolean): OtherWriter | undefined {
@@ -163,7 +185,8 @@ export class OtherWriters {
   mayBeSet(effects: Effects, read: Place): boolean {
     const search = new Search(effects, this.#scripts);
     const declaration = new RegExp(`\\b(const|let|var) ${read.key.replaceAll('$', '\\$')}\\b`);
-    if (read.owner === EXPORTS && !this.#scripts().some((id) => declaration.test(sourceOfScript(id)))) return true;
+    if (read.owner === EXPORTS && !this.#scripts('user').some((id) => declaration.test(sourceOfScript(id))))
+      return true;
     return search
       .variablesAt(read)
       .some(({ variable, scriptId }) => indexOf(scriptId).changes.some(({ root, key }) => root === variable && !key));

@@ -1,10 +1,11 @@
 // What a file changes, and how it passes objects from one name to another, as far as its text shows.
 
-import type { AnyNode } from 'acorn';
-import { sourceOfScript } from './closures.ts';
+import { parse } from 'node:path';
+import type { AnyNode, ImportDeclaration } from 'acorn';
+import { fileOf, sourceOfScript } from './closures.ts';
 import { CHANGING } from './library-calls.ts';
 import { sharedBy } from './module-names.ts';
-import { childrenOf, declaredIn, isCode, keyOf, nameOfCallee, parseSource, targetsOf } from './syntax.ts';
+import { childrenOf, declaredBy, declaredIn, isCode, keyOf, nameOfCallee, parseSource, targetsOf } from './syntax.ts';
 import { ANY, cached } from './values.ts';
 
 export interface Variable {
@@ -60,6 +61,16 @@ function changedBy(node: AnyNode): { target: AnyNode; key?: string }[] {
 
 const fieldIn = (node: AnyNode & { type: 'MemberExpression' }): string => keyOf(node.property, node.computed) ?? ANY;
 
+/** A default export goes by the name of its file. */
+const defaultOf = (path: string): string => `.${parse(path).name}`;
+
+/** Of an expression that looks an entry up. The entry goes by the name of its collection. */
+function collectionOf(node: AnyNode): AnyNode | undefined {
+  if (node.type === 'MemberExpression') return fieldIn(node) === ANY ? node.object : undefined;
+  if (node.type !== 'CallExpression' || node.callee.type !== 'MemberExpression') return undefined;
+  return /^(get|at|find|findLast|values)$/.test(fieldIn(node.callee)) ? node.callee.object : undefined;
+}
+
 /** Whether this use of a variable leaves its object where it is. */
 function onlyLooks(node: AnyNode, parent: AnyNode): boolean {
   if (parent.type === 'Property') return parent.value !== node && !parent.shorthand;
@@ -70,6 +81,11 @@ function onlyLooks(node: AnyNode, parent: AnyNode): boolean {
 class Indexer {
   readonly index: ScriptIndex = { variables: [], changes: [], flows: [] };
   readonly #around: { node: AnyNode; variables: Variable[]; isCalledLater: boolean }[] = [];
+  readonly #file: string;
+
+  constructor(file: string) {
+    this.#file = file;
+  }
 
   visit(node: AnyNode, parent: AnyNode): void {
     const isSetUp = parent.type === 'CallExpression' && SETTING_UP.test(nameOfCallee(parent.callee) ?? '');
@@ -95,7 +111,9 @@ class Indexer {
     if (node?.type === 'ThisExpression') return SELF;
     if (node?.type === 'AssignmentPattern') return this.#nameOf(node.left);
     if (node?.type === 'ChainExpression') return this.#nameOf(node.expression);
-    return node?.type === 'MemberExpression' && fieldIn(node) !== ANY ? `.${fieldIn(node)}` : undefined;
+    const collection = node && collectionOf(node);
+    if (collection) return this.#nameOf(collection);
+    return node?.type === 'MemberExpression' ? `.${fieldIn(node)}` : undefined;
   }
 
   #passOn(name: string): void {
@@ -126,8 +144,8 @@ class Indexer {
 
   #noteFlows(node: AnyNode, parent: AnyNode): void {
     if (isCode(node)) {
-      const label = node.id ?? ('key' in parent ? parent.key : 'id' in parent && parent.id);
-      this.#noteParameters(label ? keyOf(label, false) : undefined, node);
+      const label = node.id ?? childrenOf(parent)[0];
+      this.#noteParameters(label && nameOfCallee(label), node);
     }
     switch (node.type) {
       case 'Program':
@@ -136,6 +154,13 @@ class Indexer {
           this.#flow(this.#named(local), `.${shared}`);
           this.#flow(`.${shared}`, this.#named(local));
         }
+        return;
+      case 'ImportDefaultSpecifier':
+        return this.#flow(defaultOf(String((parent as ImportDeclaration).source.value)), this.#nameOf(node.local));
+      case 'ExportDefaultDeclaration':
+        return this.#flow(this.#nameOf(node.declaration), defaultOf(this.#file));
+      case 'ForOfStatement':
+        for (const name of declaredBy(node.left)) this.#flow(this.#nameOf(node.right), this.#named(name));
         return;
       case 'VariableDeclarator': {
         const variable = this.#nameOf(node.id);
@@ -163,7 +188,7 @@ const indexes = new Map<string, ScriptIndex>();
 
 export function indexOf(scriptId: string): ScriptIndex {
   return cached(indexes, scriptId, () => {
-    const indexer = new Indexer();
+    const indexer = new Indexer(fileOf(scriptId));
     const program = parseSource(sourceOfScript(scriptId));
     if (program) indexer.visit(program, program);
     return indexer.index;

@@ -75,6 +75,8 @@ export class PackageCall extends Outside {
   /** The real objects that it is called on, and with. */
   readonly selves = new Set<object>();
   readonly args: Set<object>[] = [];
+  /** Those that are called on what it gives. */
+  readonly methods = new Set<string>();
 
   constructor(code: object, name: string) {
     super(name);

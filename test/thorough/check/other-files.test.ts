@@ -22,6 +22,8 @@ const KIT = `
   export const moment = (at) => new Moment(at);
   export class Timer { isPast(year) { return new Date().getFullYear() > year; } }
   export class Breaker { isClosed = false; constructor(events) { events.once('up', () => { this.isClosed = true; }); } }
+  export const clock = () => ({ year: () => new Date().getFullYear() });
+  export function watch(object, events) { events.once('up', () => { object.isWatched = true; }); }
   const patterns = new Map();
   export function matches(text, glob) {
     if (!patterns.has(glob)) patterns.set(glob, new RegExp(glob.replace('*', '.*')));
@@ -36,14 +38,19 @@ const FILES = {
     export let isOpen = false, isLive = false;
     export const open = () => { isOpen = true; }, goLive = () => { isLive = true; };
     export const flags = { mayWipe: false }, admins = new Set(), sessions = new Map([['a', { isAdmin: false }]]);
+    export const teams = new Map([['a', new Set()]]);
     export const settings = { isOn: false }, NAMES = new Set(['read']), MOST = 0;`,
+  'guests.mjs': 'export default new Set();',
   'barrel.mjs': `export { isLive as isUnlocked, goLive } from './state.mjs';`,
   'routes.mjs': `
-    import { flags as switches, admins, sessions, open } from './state.mjs';
+    import { flags as switches, admins, sessions, teams, open } from './state.mjs';
+    import invited from './guests.mjs';
     const grant = (group, name) => group.add(name);
     export const routes = {
       open: () => open(),
       flag: () => { switches.mayWipe = true; },
+      join: (id = 'a') => { const team = teams.get(id); team.add('me'); },
+      invite: () => invited.add('me'),
       admin: () => grant(admins, 'me'),
       session: (id = 'a') => { const session = sessions.get(id); session.isAdmin = true; },
     };`,
@@ -68,6 +75,10 @@ const BROKEN = {
     '((events, breaker = new kit.Breaker(events)) => [() => breaker.isClosed, , () => events.emit("up")])(new EventEmitter())',
     'breaker.isClosed',
   ],
+  'an object that a package was given earlier': ['[() => watched.isWatched, , () => wire.emit("up")]', 'in index.js'],
+  'a default export': ['[() => allowed.has("me"), , routes.invite]', 'in routes.mjs'],
+  'a collection in a collection': ['[() => teams.get("a").has("me"), , routes.join]', 'in routes.mjs'],
+  'a clock in what a package gives': ['[() => kit.clock().year() > 2999, , passTime]', 'the clock'],
   "a package's clock": ['[() => kit.moment().year() > 2999, , passTime]', 'the clock'],
   'a clock in a method of a new object': ['[() => new kit.Timer().isPast(2999), , passTime]', 'the clock'],
 };
@@ -86,9 +97,12 @@ const PROGRAM = `
   import * as kit from 'kit';
   import { isReady } from 'kit';
   import { isUnlocked, goLive } from './barrel.mjs';
+  import allowed from './guests.mjs';
   import { routes } from './routes.mjs';
-  import { isOpen, flags, admins, sessions, settings, NAMES } from './state.mjs';
+  import { isOpen, flags, admins, sessions, teams, settings, NAMES } from './state.mjs';
 
+  const watched = {}, wire = new EventEmitter();
+  kit.watch(watched, wire);
   const passTime = () => { Date.prototype.getFullYear = () => 3000; };
   const cases = { ${Object.entries({ ...BROKEN, ...CORRECT })
     .map(([name, [code]]) => `${JSON.stringify(name)}: ${code}`)

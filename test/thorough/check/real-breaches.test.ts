@@ -519,8 +519,15 @@ describe('an onApproval', () => {
   test('that may ask somebody is not run, and may say yes', async () => {
     const asked = [];
     const person = new EventEmitter().on('ask', () => asked.push('person'));
-    for (const onApproval of [() => !person.emit('ask'), () => !asked.push('list'), ({ deps }) => deps.confirm()])
-      expect((await resultWith(onApproval)).verdict).toBe('violated');
+    const dialog = { warn: person.emit.bind(person), show: Reflect.apply };
+    const approvers = [
+      () => !person.emit('ask'),
+      () => !asked.push('list'),
+      () => !dialog.warn('ask'),
+      () => !dialog.show(person.emit, person, ['ask']),
+      ({ deps }) => deps.confirm(),
+    ];
+    for (const onApproval of approvers) expect((await resultWith(onApproval)).verdict).toBe('violated');
     expect(asked).toEqual([]);
   });
 });
