@@ -4,7 +4,7 @@
 import type { AnyNode } from 'acorn';
 import { fileOf, insidesOf, offsetOf, loadedScripts, sourceOfScript, type Insides } from './closures.ts';
 import { descriptorOf, isCollection, prototypesOf, type Effects } from './effects.ts';
-import { indexOf, isPrivate, SELF, type Change, type Name, type Variable } from './script-index.ts';
+import { indexOf, isParameter, isPrivate, SELF, type Change, type Name, type Variable } from './script-index.ts';
 import { sourceOf } from './syntax.ts';
 import { ANY, cached, EXPORTS, isReference, type Place } from './values.ts';
 
@@ -15,6 +15,11 @@ export interface OtherWriter {
 }
 
 type Scripts = (whose: 'user' | 'packages') => readonly string[];
+
+/** From one name to the next. A call takes two, and so does an export with its import. */
+const MOST_STEPS = 5;
+/** A field or a parameter with more flows than this, such as `options`, says nothing of which object it holds. */
+const MOST_FLOWS = 6;
 
 const keysMeet = (one: string | undefined, other: string): boolean => one === other || one === ANY || other === ANY;
 
@@ -128,7 +133,8 @@ class Search {
     const inPackage = isField ? this.#byPackage(names, key) : undefined;
     return (
       inPackage ??
-      this.#find([...scripts], ({ holder, key: changed }) => {
+      this.#find([...scripts], ({ holder, key: changed, isByMethod }) => {
+        if (isByMethod && !isCollection(Object(owner) as object)) return false;
         if (changed === undefined) return isVariable && holder === field;
         if (names.has(holder)) return keysMeet(changed, key);
         return isField && changed === key && holder !== SELF && !isPrivate(holder);
@@ -138,29 +144,39 @@ class Search {
 
   /** A package's function that is handed the object, and sets this field of it. */
   #byPackage(names: ReadonlySet<Name | undefined>, key: string): string | undefined {
-    const parameters = [...names].filter((name) => typeof name === 'string' && name.includes('#'));
+    const parameters = [...names].filter(isParameter);
     const setting = (id: string): boolean => [' =', '='].some((sign) => sourceOfScript(id).includes(`.${key}${sign}`));
     return (parameters.length > 0 ? this.#scripts('packages').filter(setting) : []).find((scriptId) => {
       const { flows, changes } = indexOf(scriptId);
-      const given = flows.filter(({ from }) => parameters.includes(from)).map(({ to }) => to);
+      const given = parameters.flatMap((name) => flows.from.get(name) ?? []).map(({ to }) => to);
       return changes.some(({ holder, key: changed }) => changed === key && given.includes(holder as Name));
     });
   }
 
-  #having(word: string): string[] {
-    return this.#scripts('user').filter((id) => sourceOfScript(id).includes(word) || fileOf(id).startsWith(word));
+  /** The user's files that may have this field, export or function. */
+  #having(name: string): string[] {
+    const word = name.replace(/^\.|#\d+$/g, '');
+    const has = (id: string): boolean => sourceOfScript(id).includes(word) || fileOf(id).startsWith(word);
+    return this.#scripts('user').filter(has);
   }
 
-  /** All the names that these lead to, along the flows or against them. It adds the files on the way to `scripts`. */
+  /**
+   * The names that these lead to, along the flows or against them. It adds the files on the way to `scripts`. Behind a
+   * call it keeps to variables, since the fields that a general helper fills would lead to the whole program.
+   */
   #follow(first: Iterable<Name | undefined>, start: 'from' | 'to', end: 'from' | 'to', scripts: Set<string>) {
-    const names = new Set(first);
-    for (const name of names) {
-      for (const scriptId of typeof name === 'string' ? this.#having(name.replace(/^\.|#\d+$/g, '')) : [])
-        scripts.add(scriptId);
-      for (const scriptId of scripts)
-        for (const flow of indexOf(scriptId).flows) if (flow[start] === name) names.add(flow[end]);
+    const ways = new Map(Array.from(first, (name) => [name, { steps: 0, isBehindCall: false }]));
+    for (const [name, { steps, isBehindCall }] of ways) {
+      for (const scriptId of typeof name === 'string' ? this.#having(name) : []) scripts.add(scriptId);
+      const flows = [...scripts].flatMap((scriptId) => indexOf(scriptId).flows[start].get(name) ?? []);
+      const leadsOn = steps < MOST_STEPS && (typeof name !== 'string' || flows.length <= MOST_FLOWS);
+      for (const next of leadsOn ? flows.map((flow) => flow[end]) : []) {
+        const isBarred = start === 'from' && isBehindCall && typeof next === 'string' && !isParameter(next);
+        if (!ways.has(next) && !isBarred)
+          ways.set(next, { steps: steps + 1, isBehindCall: isBehindCall || isParameter(next) });
+      }
     }
-    return names;
+    return new Set(ways.keys());
   }
 }
 

@@ -27,17 +27,27 @@ export interface Change {
   /** The object that changes, and its field that does. */
   holder: Name | undefined;
   key: string | undefined;
+  /** It is by `push`, `set` or the like, and so of a collection. */
+  isByMethod: boolean;
   /** The function that it stands in, unless that is over by the time of a check. */
   writer: AnyNode | undefined;
+}
+
+interface Flow {
+  from: Name;
+  to: Name;
 }
 
 export interface ScriptIndex {
   variables: Variable[];
   changes: Change[];
-  flows: { from: Name; to: Name }[];
+  /** By the name at either end. */
+  flows: Record<keyof Flow, Map<Name | undefined, Flow[]>>;
 }
 
 export const SELF = 'this';
+
+export const isParameter = (name: Name | undefined): boolean => typeof name === 'string' && /#\d+$/.test(name);
 
 /** No other name can stand for its object. */
 export const isPrivate = (name: Name | undefined): boolean =>
@@ -47,7 +57,14 @@ export const isPrivate = (name: Name | undefined): boolean =>
 const SETTING_UP = /^(forEach|map|flatMap|filter|reduce|before(Each|All)?|after(Each|All)?|test|it|describe|__esm)$/;
 const NEW_OBJECT = /^(Object|Array|New)Expression$/;
 
-function changedBy(node: AnyNode): { target: AnyNode; key?: string }[] {
+interface Target {
+  target: AnyNode;
+  /** Set if it is the target's object that changes. */
+  key?: string;
+  isByMethod?: boolean;
+}
+
+function changedBy(node: AnyNode): Target[] {
   if (node.type === 'AssignmentExpression') return targetsOf(node.left).map((target) => ({ target }));
   if (node.type === 'UpdateExpression' || (node.type === 'UnaryExpression' && node.operator === 'delete'))
     return [{ target: node.argument }];
@@ -56,7 +73,7 @@ function changedBy(node: AnyNode): { target: AnyNode; key?: string }[] {
   const [first] = node.arguments;
   const isOfFirst = /^(Object|Reflect)$/.test(nameOfCallee(node.callee.object) ?? '');
   if (isOfFirst) return first && /^(assign|set|define|delete)/.test(method) ? [{ target: first, key: ANY }] : [];
-  return CHANGING.includes(method) ? [{ target: node.callee.object, key: ANY }] : [];
+  return CHANGING.includes(method) ? [{ target: node.callee.object, key: ANY, isByMethod: true }] : [];
 }
 
 const fieldIn = (node: AnyNode & { type: 'MemberExpression' }): string => keyOf(node.property, node.computed) ?? ANY;
@@ -79,8 +96,8 @@ function onlyLooks(node: AnyNode, parent: AnyNode): boolean {
 }
 
 class Indexer {
-  readonly index: ScriptIndex = { variables: [], changes: [], flows: [] };
-  readonly #around: { node: AnyNode; variables: Variable[]; isCalledLater: boolean }[] = [];
+  readonly index: ScriptIndex = { variables: [], changes: [], flows: { from: new Map(), to: new Map() } };
+  readonly #around: { writer: AnyNode | undefined; variables: Map<string, Variable> }[] = [];
   readonly #file: string;
 
   constructor(file: string) {
@@ -92,9 +109,13 @@ class Indexer {
     const isConstructor = parent.type === 'MethodDefinition' && parent.kind === 'constructor';
     const variables = declaredIn(node).map((name) => ({ name, scope: node, isNew: false, isPassedOn: false }));
     this.index.variables.push(...variables);
-    this.#around.push({ node, variables, isCalledLater: isCode(node) && !isSetUp && !isConstructor });
+    const byName = new Map(variables.map((variable) => [variable.name, variable]));
+    this.#around.push({
+      variables: byName,
+      writer: isCode(node) && !isSetUp && !isConstructor ? node : this.#around.at(-1)?.writer,
+    });
     if (node.type === 'Identifier' && !onlyLooks(node, parent)) this.#passOn(node.name);
-    for (const { target, key } of changedBy(node)) this.#noteChange(target, key);
+    for (const target of changedBy(node)) this.#noteChange(target);
     this.#noteFlows(node, parent);
     for (const child of childrenOf(node)) this.visit(child, node);
     this.#around.pop();
@@ -102,8 +123,7 @@ class Indexer {
 
   /** What is not declared in the file is imported, or global. */
   #named(name: string): Name {
-    const scopes = this.#around.flatMap(({ variables }) => variables.find((one) => one.name === name) ?? []);
-    return scopes.at(-1) ?? `.${name}`;
+    return this.#around.findLast(({ variables }) => variables.has(name))?.variables.get(name) ?? `.${name}`;
   }
 
   #nameOf(node: AnyNode | null | undefined): Name | undefined {
@@ -121,7 +141,7 @@ class Indexer {
     if (typeof variable === 'object') variable.isPassedOn = true;
   }
 
-  #noteChange(target: AnyNode, ownKey: string | undefined): void {
+  #noteChange({ target, key: ownKey, isByMethod = false }: Target): void {
     const isField = ownKey === undefined && target.type === 'MemberExpression';
     const key = isField ? fieldIn(target) : ownKey;
     const holder = isField ? target.object : target;
@@ -129,12 +149,14 @@ class Indexer {
     let firstKey = key;
     for (; start.type === 'MemberExpression'; start = start.object) firstKey = fieldIn(start);
     const root = this.#nameOf(start);
-    const writer = this.#around.findLast(({ isCalledLater }) => isCalledLater)?.node;
-    this.index.changes.push({ root, firstKey, holder: this.#nameOf(holder), key, writer });
+    const writer = this.#around.at(-1)?.writer;
+    this.index.changes.push({ root, firstKey, holder: this.#nameOf(holder), key, isByMethod, writer });
   }
 
   #flow(from: Name | undefined, to: Name | undefined): void {
-    if (from && to && from !== to && from !== SELF) this.index.flows.push({ from, to });
+    if (!from || !to || from === to || from === SELF) return;
+    const flow = { from, to };
+    for (const end of ['from', 'to'] as const) cached(this.index.flows[end], flow[end], (): Flow[] => []).push(flow);
   }
 
   #noteParameters(name: string | undefined, code: AnyNode): void {

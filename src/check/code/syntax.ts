@@ -21,7 +21,14 @@ export function parseSource(source: string): AnyNode | undefined {
 
 const isNode = (value: unknown): value is AnyNode => typeof (value as AnyNode | null)?.type === 'string';
 
-export const childrenOf = (node: AnyNode): AnyNode[] => Object.values(node).flat().filter(isNode);
+export function childrenOf(node: AnyNode): AnyNode[] {
+  const children: AnyNode[] = [];
+  for (const value of Object.values(node) as unknown[])
+    if (Array.isArray(value)) {
+      for (const item of value.filter(isNode)) children.push(item);
+    } else if (isNode(value)) children.push(value);
+  return children;
+}
 
 export function* nodesIn(node: AnyNode): Generator<AnyNode> {
   yield node;
