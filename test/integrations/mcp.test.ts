@@ -145,6 +145,7 @@ test.each([
   [{ type: 'string', required: true }, { type: 'string' }],
   [{ type: 'any', description: 'Any' }, { description: 'Any' }],
   [{ $ref: '#/components/schemas/Gone' }, {}],
+  [{ anyOf: [{ type: 'null' }, { $ref: '#/properties/odd' }] }, { anyOf: [{ type: 'null' }, {}] }],
 ])('offers a tool whose schema has %o, and keeps the rest of it', async (given, kept) => {
   const schemaWith = (odd) => ({ type: 'object', properties: { odd, pattern: { type: 'string', pattern: '^a' } } });
   const tools = await mcpTools(await connect(() => ({ tools: [{ name: 'a', inputSchema: schemaWith(given) }] })));

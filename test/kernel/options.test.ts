@@ -3,7 +3,7 @@
 import { Agent, tool, toolResult } from 'loopchart';
 import { scriptedModel } from 'loopchart/testing';
 import * as v from 'valibot';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { scripted } from '../support/agent.ts';
 import { spyTool } from '../support/script.ts';
@@ -95,6 +95,7 @@ test.each([
   ['a reference to itself', withField({ $ref: '#/properties/field' }), /properties\/field.*itself/],
   ['a root that refers to itself', { parameters: { type: 'object', $ref: '#' } }, /"#".*itself/],
   ['a loop of references', withField({ anyOf: [{ not: { $ref: '#/properties/field' } }] }), /itself/],
+  ['a loop through dependentSchemas', withField({ dependentSchemas: { a: { $ref: '#/properties/field' } } }), /itself/],
   ['a misspelt type', withField({ type: 'str' }), /type "str"/],
   ['required on a field', withField({ type: 'object', required: true }), /"required"/],
   ['a broken pattern', withField({ type: 'string', pattern: '(' }), /pattern|regular expression/i],
@@ -174,4 +175,16 @@ test('toolResult does not change what it is given', () => {
   const fields = { content: 'Hi' };
   toolResult(fields);
   expect(Reflect.ownKeys(fields)).toEqual(['content']);
+});
+
+test('a schema follows its references no more often than it has them, however many lead to one union', () => {
+  const names = Array.from({ length: 200 }, (_, at) => `kind${at}`);
+  const kinds = names.map((name) => [name, { properties: { inner: { $ref: '#/$defs/any' } } }]);
+  const $defs = { any: { anyOf: names.map((name) => ({ $ref: `#/$defs/${name}` })) }, ...Object.fromEntries(kinds) };
+  // Following a reference decodes it.
+  const decode = vi.spyOn(globalThis, 'decodeURIComponent');
+  onTestFinished(() => decode.mockRestore());
+  tool({ name: 'draw', description: 'Draws.', parameters: { type: 'object', $defs }, execute() {} });
+  expect(decode.mock.calls.length).toBeGreaterThan(names.length);
+  expect(decode.mock.calls.length).toBeLessThan(20 * names.length);
 });

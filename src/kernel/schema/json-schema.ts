@@ -25,14 +25,25 @@ const IN_PLACE = ['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'];
 
 function appliedInPlace(node: SchemaNode, root: object): SchemaNode[] {
   const target = typeof node.$ref === 'string' && follow(root, node.$ref);
-  return [target, ...IN_PLACE.flatMap((keyword) => node[keyword])].filter(isObject);
+  const dependent = isObject(node.dependentSchemas) ? Object.values(node.dependentSchemas) : [];
+  return [target, ...dependent, ...IN_PLACE.flatMap((keyword) => node[keyword])].filter(isObject);
 }
 
-/** The validator would go round such a loop until the stack overflows. */
-function appliesItself(node: SchemaNode, root: object): boolean {
-  const reached = new Set(appliedInPlace(node, root));
-  for (const one of reached) for (const next of appliedInPlace(one, root)) reached.add(next);
-  return reached.has(node);
+/**
+ * Gives a function that says whether a schema in `root` leads into a loop with no property or item in it. The validator
+ * would go round that until the stack overflows. Each schema is looked at once, however many refer to it.
+ */
+export function loopFinder(root: object): (node: SchemaNode) => boolean {
+  const answers = new Map<SchemaNode, boolean>();
+  return function leadsIntoLoop(node) {
+    const known = answers.get(node);
+    if (known !== undefined) return known;
+    // To meet it again before it has its answer is to have gone round.
+    answers.set(node, true);
+    for (const next of appliedInPlace(node, root)) if (leadsIntoLoop(next)) return true;
+    answers.set(node, false);
+    return false;
+  };
 }
 
 /** The schema in the current draft, and a copy of that for the validator, which writes into it. */
@@ -41,6 +52,7 @@ export function checkedSchema(schema: object): { current: object; forValidator: 
   if (Array.from(placesOf(schema)).some(({ node }) => isLibrarySchema(node)))
     throw new TypeError('a Standard Schema is inside a plain JSON Schema. Write all of it in one of the two.');
   const forValidator = copy(current);
+  const leadsIntoLoop = loopFinder(forValidator);
   for (const { node } of placesOf(forValidator)) {
     // It only annotates. Validators differ on it, and a tool's server may well take what one of them would refuse.
     delete node.format;
@@ -56,8 +68,10 @@ export function checkedSchema(schema: object): { current: object; forValidator: 
       );
     if (typeof $ref === 'string' && (!/^#(\/|$)/.test($ref) || follow(current, $ref) === undefined))
       throw new TypeError(`the reference "${$ref}" points to nothing in this schema.`);
-    if (typeof $ref === 'string' && appliesItself(node, forValidator))
-      throw new TypeError(`the reference "${$ref}" leads back to itself, with no property or item in between.`);
+    if (typeof $ref === 'string' && leadsIntoLoop(node))
+      throw new TypeError(
+        `the reference "${$ref}" leads to a schema that refers to itself, with no property or item between.`,
+      );
   }
   return { current, forValidator };
 }
