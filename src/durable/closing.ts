@@ -3,6 +3,7 @@
 import type { ConversationData } from '../kernel/handle/conversation-data.ts';
 import { awaitsResult } from '../kernel/records/run-data.ts';
 import { alarm } from '../kernel/run/timers.ts';
+import { storeUsageNow } from '../kernel/work/progress.ts';
 import { closedError } from './errors.ts';
 import type { Journal } from './journal.ts';
 import { within } from './patience.ts';
@@ -64,6 +65,7 @@ export async function closeStored(runner: StoredRunner, journal: Journal, graceM
   await waitWhile(() => local.isBusy && !local.isSuspended && hasRunningCall(journal.data), graceMs);
   // A run that is ending has a result for its caller.
   await waitWhile(() => local.run?.halted === true && !local.hasReportedEnd, LEAST_WAIT_MS);
+  if (local.run) storeUsageNow(local.run);
   local.release();
   await journal.flush();
   journal.end(closed);

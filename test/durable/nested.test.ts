@@ -211,3 +211,26 @@ test('a tool that counts tokens for every chunk writes about one record a second
   await running;
   expect([agent.state.usage.thinker.total, vi.getTimerCount()]).toEqual([1_001, 0]);
 });
+
+test('close() stores the tokens that a running tool has only just counted', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const store = memoryStore();
+  const think = spyTool('think', {
+    async execute(_, { addUsage }) {
+      for (let chunk = 0; chunk < 300; chunk++) {
+        addUsage({ output: 1 }, 'thinker');
+        await new Promise((resolve) => setTimeout(resolve, 10));
+      }
+      return never();
+    },
+  });
+  const options = { model: scriptedModel([calls('think')]), tools: [think], pollMs: 1_000 };
+  const agent = await open(store, options);
+  void agent.prompt('Go');
+  await vi.advanceTimersByTimeAsync(3_000);
+  expect(totals(agent).thinker).toBeLessThan(300);
+  await Promise.all([agent.close({ graceMs: 0 }), vi.advanceTimersByTimeAsync(1)]);
+  vi.useRealTimers();
+  expect(totals(await open(store, options)).thinker).toBe(300);
+});

@@ -52,6 +52,15 @@ export function storeUsageSoon(run: Run, call: number): void {
   usageWaits.set(live, { ms, cancel: (run.env.clock ?? systemClock).after(ms, store) });
 }
 
+/** For a run that is about to be let go of, and so will not write its open calls' results. */
+export function storeUsageNow(run: Run): void {
+  for (const [call, live] of run.live.entries()) {
+    if (!live?.usage) continue;
+    cancelUsageWrite(live);
+    void storeProgress(run, call);
+  }
+}
+
 /** For a call whose result is about to be written. */
 export const cancelUsageWrite = (live: LiveCall): void => usageWaits.get(live)?.cancel?.();
 
