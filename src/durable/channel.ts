@@ -1,4 +1,5 @@
-// A way to tell other processes something at once. What it loses is only deltas and time: the log has the rest.
+// A way to tell other processes something at once. It may lose messages: the log has all but deltas, and a withheld
+// response is asked for again.
 
 export interface Channel {
   /** Reaches whoever is subscribed now. */

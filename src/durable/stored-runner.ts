@@ -303,6 +303,7 @@ export class StoredRunner implements Runner {
 
   /** Another handle has left an edit or a result. That of a running tool's request can be checked only here. */
   #answerLeft(run: Run, { id, request }: RecordOf<'request_left'>): void {
+    // Only a Temporal worker can fetch a withheld response.
     if (request.verb !== 'send' && !('isWithheld' in request) && canVet(run, request))
       answerLeft(this.#journal, run, id, request).catch(this.#setup.settings.report);
   }

@@ -16,6 +16,9 @@ const topicOfValue = (requestId: string): string => `response:${requestId}`;
 export const NEVER_CAME =
   'It did not reach the worker. With afterToolCall it goes over the channel, while its handle is open. Respond again.';
 
+export const NOT_STORED_YET =
+  'But the value given to respond() is not stored until afterToolCall has passed it. If this handle closes first, respond again.';
+
 /** The client's side. */
 export class WithheldResponses {
   readonly #channel: Channel;
@@ -31,6 +34,11 @@ export class WithheldResponses {
     this.#id = id;
     this.#data = data;
     this.#report = report;
+  }
+
+  /** A request in the log waits for a value that only this client has. */
+  get isHoldingAny(): boolean {
+    return Array.from(this.#data.leftRequests.waiting.values()).some((request) => this.#values.has(request));
   }
 
   /** What may be stored of a request. */

@@ -22,7 +22,7 @@ import type { RunResult } from '../../kernel/records/result.ts';
 import { Pending } from '../../kernel/run/pending.ts';
 import { startRecords } from '../../kernel/work/turn.ts';
 import { POLL_MS, type Storage } from '../storage.ts';
-import { WithheldResponses } from '../withheld-responses.ts';
+import { NOT_STORED_YET, WithheldResponses } from '../withheld-responses.ts';
 import { RunWatch } from './run-watch.ts';
 import type { WorkflowLink } from './workflow-link.ts';
 
@@ -153,7 +153,8 @@ export class RemoteRunner implements Runner {
       this.#mustNudge = true;
       const { id } = this.#setup.journal.copy;
       const advice = 'This handle keeps trying while it is open, and continue() does it from any other.';
-      const message = `This is stored in conversation "${id}", but Temporal could not be told: ${describe(cause)}. ${advice}`;
+      const warning = this.#withheld.isHoldingAny ? ` ${NOT_STORED_YET}` : '';
+      const message = `This is stored in conversation "${id}", but Temporal could not be told: ${describe(cause)}. ${advice}${warning}`;
       throw new Error(message, { cause });
     }
   }
