@@ -78,6 +78,25 @@ describe.each(WIRES)('requests to %s', (wire) => {
     },
   );
 
+  it("encode a reply with another model's server call once", async () => {
+    const search = {
+      type: 'provider',
+      providerData: { type: 'server_tool_use', id: 'srvtoolu_1', name: 'web_search' },
+    };
+    const content = [search, { type: 'text', text: 'The one reply' }];
+    const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
+    const messages = [
+      { role: 'user', content: [{ type: 'text', text: 'Search' }] },
+      { role: 'assistant', content, stopReason: 'stop', usage, provider: 'anthropic', model: 'another' },
+    ];
+    const { agent } = await start(wire, () => 'Hi.', { messages });
+    await agent.prompt('Go');
+    const stringify = vi.spyOn(JSON, 'stringify');
+    onTestFinished(() => stringify.mockRestore());
+    await agent.prompt('Again');
+    expect(stringify.mock.results.filter(({ value }) => /^\[?\{"(role|type)".*The one reply/.test(value))).toEqual([]);
+  });
+
   it('show what a hook changed in place, and only while it does', async () => {
     let suffix = '';
     const transformContext = (messages: any[]) => {

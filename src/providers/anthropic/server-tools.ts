@@ -6,7 +6,7 @@ import { wrote, type Author } from '../exchanges.ts';
 
 /** Leaves out the halves that an abort, a cut reply, a switch of model or a trimmed history left alone. */
 export function pairServerTools(messages: readonly Message[], author: Author): readonly Message[] {
-  if (!messages.some(usesServerTool)) return messages;
+  if (!messages.some((message) => usesServerTool(message, author))) return messages;
   const called = new Set<unknown>();
   const whole = new Set<unknown>();
   const lastInput = messages.findLastIndex(({ role }) => role === 'user');
@@ -39,8 +39,9 @@ export function pairServerTools(messages: readonly Message[], author: Author): r
 
 const concernsServerCall = (block: AssistantBlock): boolean => serverCallOf(block) !== undefined;
 
-const usesServerTool = (message: Message): boolean =>
-  message.role === 'assistant' && message.content.some(concernsServerCall);
+/** Another model's server calls are never sent, so they need no mending. */
+const usesServerTool = (message: Message, author: Author): boolean =>
+  message.role === 'assistant' && message.content.some(concernsServerCall) && wrote(author, message);
 
 /** The id of the server call that a block is, answers, or was made by. */
 function serverCallOf({ type, providerData: data }: AssistantBlock): unknown {
