@@ -69,7 +69,7 @@ export interface ReplyFacts {
   /** `afterReply` did not let it through. */
   blocked?: boolean;
   /** It was asked for with `toolChoice: 'none'`, which not every server enforces. */
-  mayNotCall?: boolean;
+  areCallsForbidden?: boolean;
   /** One of the calls names a sequential tool. */
   sequential: boolean;
   /** For each call, how often the run had asked for it before. Only counted under a limit. */

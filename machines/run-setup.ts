@@ -17,7 +17,7 @@ const effect =
 
 function refusalFor(context: RunContext, call: number): Refusal | undefined {
   if (context.reply?.stopReason === 'length') return 'cut';
-  if (context.reply?.mayNotCall) return 'toolChoice';
+  if (context.reply?.areCallsForbidden) return 'toolChoice';
   if (isSpent(context, 'repeatedCalls', context.reply?.repeats?.[call] ?? 0)) return 'repeated';
   return isSequential(context) && context.outcome.abandoned ? 'afterAbandoned' : undefined;
 }

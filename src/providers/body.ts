@@ -2,7 +2,7 @@
 
 import { isObject } from '../kernel/json.ts';
 import { isSealed, type Message } from '../kernel/messages/messages.ts';
-import { holds } from '../kernel/messages/per-history.ts';
+import { containsAt } from '../kernel/messages/per-history.ts';
 import type { ModelRequest, ToolDefinition } from '../kernel/model/model.ts';
 import { endOfExchange, exchangeOf, type Author, type Exchange } from './exchanges.ts';
 import type { Takes } from './files.ts';
@@ -73,7 +73,7 @@ export function bodyWriter<Piece>(
   function exchangePiece(history: readonly Message[], start: number, end: number, withMark: boolean): Piece {
     const first = history[start] as Message;
     let encoded = keptExchanges.get(first);
-    const fits = encoded?.messages.length === end - start && holds(history, encoded.messages, start);
+    const fits = encoded?.messages.length === end - start && containsAt(history, encoded.messages, start);
     if (!encoded || !fits || (withMark && encoded.marked === undefined)) {
       encoded = encodeExchange(history.slice(start, end), start === 0, withMark);
       // Only the exchange that opens the history has no reply, so a kept piece always has the comma that it needs.

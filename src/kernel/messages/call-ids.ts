@@ -1,7 +1,7 @@
 // Models send call ids that are empty or that repeat. Providers refuse both.
 
 import { callsOf, type AgentMessage } from './messages.ts';
-import { holds, PerHistory } from './per-history.ts';
+import { containsAt, PerHistory } from './per-history.ts';
 
 /** `id`, or a stand-in if it is empty or in `used`. The same history always gives the same stand-in. */
 export function uniqueId(id: string, used: Set<string>): string {
@@ -29,7 +29,7 @@ export function idsAfter(history: readonly AgentMessage[], owner: object): (id: 
 
 function idsIn(history: readonly AgentMessage[], owner: object): Set<string> {
   let known = history[0] && histories.get(owner, history[0]);
-  if (!known || !holds(history, known.read)) known = { read: [], used: new Set() };
+  if (!known || !containsAt(history, known.read)) known = { read: [], used: new Set() };
   if (history[0]) histories.set(owner, history[0], known);
   const { read, used } = known;
   for (const message of history.slice(read.length)) {

@@ -14,7 +14,7 @@ export class PerHistory<T> {
 }
 
 /** These very messages stand in `history`, from `start` on. */
-export function holds(history: readonly object[], messages: readonly object[], start = 0): boolean {
+export function containsAt(history: readonly object[], messages: readonly object[], start = 0): boolean {
   for (let at = 0; at < messages.length; at++) if (messages[at] !== history[start + at]) return false;
   return true;
 }

@@ -4,7 +4,7 @@ import { uniqueId } from './call-ids.ts';
 import { copy } from '../json.ts';
 import { callsOf, isModelMessage, isUnfinished, seal, textBlock } from './messages.ts';
 import type { AgentMessage, AssistantMessage, Message, ToolCall, ToolResultMessage } from './messages.ts';
-import { holds, PerHistory } from './per-history.ts';
+import { containsAt, PerHistory } from './per-history.ts';
 import { REFUSALS } from '../tools/tool-output.ts';
 import { TOOL_NAME } from '../tools/tool.ts';
 
@@ -128,7 +128,7 @@ export function repairHistory(history: readonly AgentMessage[], owner: object, d
   let repair = dropThinking ? new Repair(Infinity) : repairs.get(owner, first);
   const canGoOn = ({ source, thinkingFrom }: Repair): boolean =>
     history[source.length]?.role === 'assistant' &&
-    holds(history, source) &&
+    containsAt(history, source) &&
     history
       .slice(source.length)
       .every((message, at) => !resetsThinking(message) || source.length + at === thinkingFrom) &&

@@ -38,7 +38,7 @@ export function replyFacts(data: RunData, { policy }: Settings, { toolsByName }:
     stopReason: data.reply?.stopReason as ReplyFacts['stopReason'],
     calls: data.calls.length,
     ...(data.reply?.blocked && { blocked: true }),
-    ...(data.toolChoice === 'none' && data.turns === 1 && { mayNotCall: true }),
+    ...(data.toolChoice === 'none' && data.turns === 1 && { areCallsForbidden: true }),
     sequential: data.calls.some(({ toolCall }) => toolsByName.get(toolCall.name)?.executionMode === 'sequential'),
     ...(policy.limits.repeatedCalls !== undefined && { repeats: repeatsIn(data) }),
   };

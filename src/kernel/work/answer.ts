@@ -126,7 +126,7 @@ function writeAnswer(run: Run, call: number, ending: CallEnding): Promise<unknow
     ? { type: `failure.${name}`, args: ran.args }
     : { type: `result.${name}`, args: ran.args, result: returnedValue(result, ran.returned) };
   return writeSteps(run, workflow, (tell, stepper) => {
-    const step = result.isError && sharesItsCount(run, call) ? stepper.withhold(event.type) : tell(event, call);
+    const step = result.isError && sharesItsCount(run, call) ? stepper.passOver(event.type) : tell(event, call);
     return answerRecords(run, call, ending, step);
   });
 }

@@ -54,7 +54,7 @@ export class Stepper {
   }
 
   /** A step for an event that the machine is not told of. Like a change, it makes a writer in a race decide again. */
-  withhold(event: string): WorkflowStep {
+  passOver(event: string): WorkflowStep {
     return { revision: this.#place.revision, event, state: this.state };
   }
 
