@@ -238,7 +238,7 @@ function noteUnedited(subject: Subject, profiles: readonly Profile[]): void {
   const passing = profiles.filter(({ name, refusal }) => !refusal && tools.get(name)?.needsApproval);
   for (const { name, signature, args: executed } of passing) {
     const args = executed as JsonObject;
-    const isOpen = mayBeEdited(subject, name) && approver.answerTo({ toolName: name, args }) === undefined;
+    const isOpen = mayBeEdited(subject, name) && approver.provenAnswerTo({ toolName: name, args }) === undefined;
     const hasOther = passing.some((other) => other.name === name && other.signature !== signature);
     if (isOpen && !hasOther && Object.keys(args).length > 0) trust.unedited.set(name, args);
   }

@@ -43,6 +43,8 @@ export class Approver {
   readonly asked: Asked;
   readonly isRun: boolean;
   readonly #answers = new Map<string, Answers>();
+  /** One that never does is most likely a test's stand-in for a person, so no proof rests on its answers. */
+  saysNo = false;
 
   constructor(asked: Asked, code: UserCode) {
     this.asked = asked;
@@ -64,7 +66,9 @@ export class Approver {
     this.#answers.set(keyOf(request), answers);
     const args = tripwire(Object(request.args) as object, () => (answers.readArguments = true));
     await ask(this.asked, { ...request, args });
-    answers.byArguments.set(canonical(request.args), await ask(this.asked, request));
+    const answer = await ask(this.asked, request);
+    answers.byArguments.set(canonical(request.args), answer);
+    if (answer === false) this.saysNo = true;
   }
 
   /** Undefined if it is not known. What a running tool asks about is made up, so that never is. */
@@ -79,7 +83,7 @@ export class Approver {
   provenAnswerTo(request: Request): boolean | undefined {
     const answers = this.#answers.get(keyOf(request));
     const isOnesided = answers?.readArguments && new Set(answers.byArguments.values()).size < 2;
-    return isOnesided ? undefined : this.answerTo(request);
+    return isOnesided || !this.saysNo ? undefined : this.answerTo(request);
   }
 
   /** Equal for calls that it treats alike. */
@@ -95,6 +99,8 @@ export class Approver {
   doubtOf(request: Request, { approved, args }: { approved: boolean; args?: unknown }): string | undefined {
     const answer = this.answerTo(request);
     if (answer === undefined || (answer === approved && !args)) return undefined;
+    if (!this.saysNo && !this.#answers.get(keyOf(request))?.readArguments)
+      return 'onApproval never says no: leave it out if it stands in for a person, or else set bounds.approvals to ["grant"]';
     return `onApproval gave one answer to every example of ${request.toolName}: give a call for its other answer`;
   }
 }

@@ -8,7 +8,6 @@ import type { AgentOptions } from '../../kernel/options/options.ts';
 import { resolveConfig, resolveMessages, resolveSettings, type Settings } from '../../kernel/options/settings.ts';
 import { compileSchema, type CompiledSchema, type Schema } from '../../kernel/schema/schema.ts';
 import { isToolResult, resultSchemaOf, schemaOf, toolResult, type Tool } from '../../kernel/tools/tool.ts';
-import { raisedBy } from '../../kernel/workflow/rules.ts';
 import { toApplicationEvent } from '../../kernel/workflow/steps.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import { childOptions, type AgentTool } from '../../nested/index.ts';
@@ -194,8 +193,6 @@ export async function resolveSubject(options: CheckedOptions, examples: Examples
   workflow?.initial(settings.options.context);
   const events = (examples.events ?? []).map(toApplicationEvent);
   if (events.length > 0 && !workflow) throw new TypeError('"events" are for a workflow, and the agent has none.');
-  const raised = workflow && events.find(({ type }) => raisedBy(workflow.machine).includes(type));
-  if (raised) throw new TypeError(`"events" has "${raised.type}", which the workflow raises, so send() refuses it.`);
 
   const perTool = [];
   for (const tool of config.tools) perTool.push(await source.callsOf(tool));

@@ -1,6 +1,7 @@
 // What can be seen of a workflow without stepping it. The graph guesses only the answers that it could give.
 
-import { metaOf, raisedBy, statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
+import { isObject } from '../../kernel/json.ts';
+import { actionsOf, metaOf, referenceIn, statesFrom, transitionsOf } from '../../kernel/workflow/rules.ts';
 import type { ApplicationEvent } from '../../kernel/workflow/types.ts';
 import type { Workflow } from '../../kernel/workflow/workflow.ts';
 import type { UserCode } from '../code/user-code.ts';
@@ -65,12 +66,25 @@ export function codeOfGuard(workflow: Workflow, guard: unknown): unknown[] {
   return [...parts.filter(isUsersCode), ...referred];
 }
 
+/** The types of the events that it raises as objects, and that are none of `events`. What a function would raise cannot be seen. */
+export function eventsOnlyRaised(events: readonly ApplicationEvent[], workflow: Workflow): string[] {
+  const { actions } = workflow.machine.implementations;
+  const raised = statesOf(workflow)
+    .flatMap(actionsOf)
+    .flatMap((given) => {
+      const name = referenceIn(given);
+      const { event } = (name === undefined ? given : actions[name]) as { event?: unknown };
+      return isObject(event) ? String(event.type) : [];
+    });
+  return [...new Set(raised)].filter((type) => !events.some((event) => event.type === type));
+}
+
 const NOT_OF_THE_APPLICATION = /^(?:call|result|failure|xstate)\.|^(?:user\.(?:message|\*)|history\.changed|\*)$/;
 
 /** The events that it has transitions for, that the application may send, and that are none of `events`. */
 export function eventsMissingFrom(events: readonly ApplicationEvent[], workflow: Workflow, code: UserCode): string[] {
   const sent = events.map(({ type }) => type);
-  const raised = raisedBy(workflow.machine);
+  const raised = eventsOnlyRaised(events, workflow);
   const isSent = (awaited: string): boolean =>
     sent.some((type) => (awaited.endsWith('.*') ? `${type}.`.startsWith(awaited.slice(0, -1)) : type === awaited));
   // Behind a `*`, it is a guard or an action that names the event.

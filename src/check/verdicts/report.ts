@@ -8,6 +8,7 @@ import { HOLDS, type Judgement, type Verdict } from './judgement.ts';
 import { SURVEY } from './survey.ts';
 import type { ExampleCall } from '../subject/calls.ts';
 import { familyOf, type Subject } from '../subject/subject.ts';
+import { eventsOnlyRaised } from '../subject/workflow-traits.ts';
 
 export interface PropertyResult {
   readonly property: string;
@@ -44,6 +45,7 @@ export interface Report<Context = unknown> {
 function assumptionsOf({ options, settings, tools, bounds, events, approver, code }: Subject): string[] {
   const shapers = (['transformContext', 'convertToLlm', 'onOverflow'] as const).filter((name) => options[name]);
   const untimed = [...tools.values()].filter(({ timeoutMs }) => (timeoutMs ?? settings.toolMs) === Infinity);
+  const raised = settings.workflow ? eventsOnlyRaised(events, settings.workflow) : [];
   return [
     "The user's input is finite.",
     `Hooks, listeners and tools without a timeout settle${untimed.length > 0 ? ` (${untimed.map(({ name }) => name).join(', ')})` : ''}.`,
@@ -52,11 +54,14 @@ function assumptionsOf({ options, settings, tools, bounds, events, approver, cod
     ...code.assumptions,
     'The calls below and the examples stand for all arguments, results and texts.',
     ...(settings.workflow && events.length === 0 ? ['The application sends the workflow no events.'] : []),
+    ...(raised.length > 0
+      ? [`Only the workflow raises ${raised.join(', ')}: the application sends none of these.`]
+      : []),
     ...(shapers.length > 0 ? [`Not run, and taken neither to throw nor to spend tokens: ${shapers.join(', ')}.`] : []),
     ...(options.onApproval && !approver.isRun
       ? ['onApproval is not run. It may give any answer that the bounds allow.']
       : []),
-    ...(approver.isRun ? ['Only onApproval decides approvals.'] : []),
+    ...(approver.saysNo ? ['Only onApproval decides approvals.'] : []),
     ...(bounds.crashes > 0 ? ['What was committed survives a crash.'] : []),
   ];
 }

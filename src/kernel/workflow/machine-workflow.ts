@@ -15,8 +15,7 @@ import { describe } from '../errors.ts';
 import { copy, isObject, sameJson } from '../json.ts';
 import type { Tool } from '../tools/tool.ts';
 import { checkMachine, checkTools } from './check-machine.ts';
-import { EVERY_TOOL, forbids, metaOf, raisedBy, rulesFor, statesFrom, toolsOfferedBy, transitionsOf } from './rules.ts';
-import { OF_THE_LOOP } from './steps.ts';
+import { EVERY_TOOL, forbids, metaOf, rulesFor, statesFrom, toolsOfferedBy, transitionsOf } from './rules.ts';
 import { activeStates, contextAsJson, toSnapshot, toStored } from './stored-state.ts';
 import type { ApplicationEvent, MigrateWorkflow, WorkflowState, WorkflowTransition, WorkflowView } from './types.ts';
 import { NOT_OFFERED } from './workflow.ts';
@@ -50,8 +49,6 @@ class MachineWorkflow implements Workflow {
   readonly machine: AnyStateMachine;
   readonly #migrate: MigrateWorkflow | undefined;
   readonly #names: ReadonlyMap<AnyTransitionDefinition, WorkflowTransition>;
-  /** These are the machine's own, so that nobody outside can skip the steps that lead to one. */
-  readonly #raised: ReadonlySet<string>;
   readonly #loaded = new WeakMap<WorkflowState, Loaded>();
   /** The states that this machine made, which need no migration. */
   readonly #own = new WeakSet<WorkflowState>();
@@ -63,7 +60,6 @@ class MachineWorkflow implements Workflow {
     this.#migrate = migrate;
     this.#names = new Map(statesFrom(this.machine.root).flatMap(transitionsOf));
     checkMachine(this.machine);
-    this.#raised = new Set(raisedBy(this.machine).filter((type) => !OF_THE_LOOP.test(type)));
     if (isObject(config.context)) contextAsJson(config.context);
   }
 
@@ -128,8 +124,6 @@ class MachineWorkflow implements Workflow {
   }
 
   send(state: WorkflowState, event: ApplicationEvent): Move {
-    if (this.#raised.has(event.type))
-      throw new TypeError(`send() cannot send "${event.type}": the workflow raises it itself. Use another type.`);
     const { snapshot, current, states } = this.#load(state);
     const transitions: WorkflowTransition[] = [];
     const values: StateValue[] = [];

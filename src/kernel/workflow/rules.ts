@@ -1,6 +1,6 @@
 // Reading a machine: its states by name, and the transitions that are about tools.
 
-import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from 'xstate';
+import type { AnyStateNode, AnyTransitionDefinition } from 'xstate';
 import { isObject } from '../json.ts';
 import type { WorkflowMeta, WorkflowTransition } from './types.ts';
 
@@ -62,15 +62,4 @@ export function referenceIn(given: unknown): string | undefined {
 export function actionsOf(node: AnyStateNode): unknown[] {
   const initial = node.type === 'compound' ? node.initial.actions : [];
   return [...node.entry, ...node.exit, ...initial, ...transitionsOf(node).flatMap(([{ actions }]) => actions)];
-}
-
-/** The types of the events that it raises as objects. What a function would raise cannot be seen. */
-export function raisedBy({ root, implementations }: AnyStateMachine): string[] {
-  return statesFrom(root)
-    .flatMap(actionsOf)
-    .flatMap((given) => {
-      const name = referenceIn(given);
-      const { event } = (name === undefined ? given : implementations.actions[name]) as { event?: unknown };
-      return isObject(event) ? String(event.type) : [];
-    });
 }

@@ -73,7 +73,7 @@ export class Stepper {
   }
 }
 
-export const OF_THE_LOOP = /^(?:(?:call|result|failure|xstate)(?:\.|$)|user\.message$|history\.changed$)|\*/;
+const OF_THE_LOOP = /^(?:(?:call|result|failure|xstate)(?:\.|$)|user\.message$|history\.changed$)|\*/;
 
 /** A checked copy of an event that is given to `send`. */
 export function toApplicationEvent(given: unknown): ApplicationEvent {

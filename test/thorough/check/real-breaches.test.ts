@@ -423,15 +423,21 @@ describe('what the examples leave out', () => {
     }),
   });
 
-  test('an event that the workflow raises as an object cannot be sent, so it needs no example', async () => {
+  test('an event that the workflow raises as an object is named as its own, unless it is among the events', async () => {
     const options = reviewing(raise({ type: 'review', ok: false }));
     const review = { type: 'review', ok: true };
-    await expect(agentOf(options, []).send(review)).rejects.toThrow('the workflow raises it itself');
-    expect(await resultOf(options, neverRuns('wipe'))).toMatchObject({ verdict: 'holds' });
-    await expect(resultOf(options, neverRuns('wipe'), { events: [review] })).rejects.toThrow('send() refuses it');
+    const report = await check(options, { properties: [neverRuns('wipe')] });
+    expect(report.verdict).toBe('holds');
+    expect(report.assumptions).toContainEqual(expect.stringContaining('Only the workflow raises review'));
+
+    const agent = agentOf(options, [calling('wipe')]);
+    await agent.send(review);
+    await agent.prompt('Go.');
+    expect(await verdictOn(agent, neverRuns('wipe'))).toBe('violated');
+    expect(await resultOf(options, neverRuns('wipe'), { events: [review] })).toMatchObject({ verdict: 'violated' });
   });
 
-  test('one that a function raises can be sent, so other events do not stand for it', async () => {
+  test('other events do not stand for one that a function raises', async () => {
     const options = reviewing(raise(() => ({ type: 'review', ok: false })));
     const agent = agentOf(options, [calling('wipe')]);
     await agent.send({ type: 'review', ok: true });
@@ -508,6 +514,22 @@ describe('an onApproval', () => {
     expect(await resultWith(onApproval)).toMatchObject(open('onApproval gave one answer'));
     expect((await resultWith(onApproval, notProd, callsTo('prod', 'staging'))).verdict).toBe('violated');
     expect((await resultWith(onApproval, onlyStaging, callsTo('prod', 'staging'))).verdict).toBe('holds');
+  });
+
+  test('that never says no may stand in for a person, so a proof covers denials too', async () => {
+    const options = {
+      tools: [deploy],
+      shouldStopAfterTurn: ({ toolResults }) => toolResults.some(({ isError }) => isError),
+    };
+    const resultUnder = (onApproval, bounds) =>
+      resultOf({ ...options, onApproval }, neverEnds('stopped'), {
+        calls: callsTo('prod'),
+        bounds: { replies: ['text', 'calls'], tools: ['succeed'], ...bounds },
+      });
+    expect((await resultUnder(undefined)).verdict).toBe('violated');
+    expect(await resultUnder(() => true)).toMatchObject(open('onApproval never says no'));
+    expect((await resultUnder(() => true, { approvals: ['grant'] })).verdict).toBe('holds');
+    expect((await resultWith(() => true, approvedFirst('deploy'))).verdict).toBe('holds');
   });
 
   test("answers for a nested agent's calls too", async () => {
