@@ -68,7 +68,7 @@ export interface ConversationInfo {
 
 export interface ListOptions {
   /** The last conversation of the page before, or its id. */
-  after?: string | Pick<ConversationInfo, 'id' | 'updatedAt'>;
+  after?: string | Pick<ConversationInfo, 'id' | 'updatedAt'> | undefined;
   limit?: number;
   status?: ConversationStatus;
   /** Only the ids that start with this. */

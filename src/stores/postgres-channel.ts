@@ -3,11 +3,13 @@
 import { createHash } from 'node:crypto';
 import type { Channel } from '../durable/channel.ts';
 
+type NotificationListener = (notification: { channel: string; payload?: string | undefined }) => void;
+
 interface ListeningClient {
   query(text: string): Promise<unknown>;
-  on(event: 'notification', listener: (notification: { channel: string; payload?: string }) => void): unknown;
+  on(event: 'notification', listener: NotificationListener): unknown;
   on(event: 'error', listener: (error: Error) => void): unknown;
-  off(event: 'notification', listener: (notification: { channel: string; payload?: string }) => void): unknown;
+  off(event: 'notification', listener: NotificationListener): unknown;
   off(event: 'error', listener: (error: Error) => void): unknown;
   release(destroy: boolean): void;
 }

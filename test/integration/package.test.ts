@@ -126,10 +126,23 @@ describe.for([
 
   describe('with the optional peers', () => {
     // The AI SDK's own declarations import @types/json-schema, and do not depend on it.
-    beforeAll(() => install(project, ...PEERS.map(testedVersion), '@types/json-schema@7'), INSTALL_MS);
+    const specs = [...[...PEERS, '@types/pg'].map(testedVersion), '@types/json-schema@7'];
+    beforeAll(() => install(project, ...specs), INSTALL_MS);
 
     test('every entry point loads by import and by require()', () => expectToLoad(ENTRY_POINTS));
 
     test('a strict consumer of every entry point compiles', () => expectToCompile(ENTRY_POINTS));
+
+    // `tsc --init` turns this on.
+    test("the docs' examples on stores compile with exactOptionalPropertyTypes", async () => {
+      const files = ['durable', 'temporal'].flatMap((page) =>
+        codeBlocks(page, readFileSync(join(ROOT, `docs/${page}.md`), 'utf8')).map(({ line, code }) => {
+          write(`${page}-${line}.ts`, code);
+          return `${page}-${line}.ts`;
+        }),
+      );
+      const flags = ['--noEmit', '--skipLibCheck', '--exactOptionalPropertyTypes', '--types', 'node'];
+      expect(await tsc(project, ...flags, '--module', 'nodenext', ...files)).toBe('');
+    });
   });
 });
