@@ -6,6 +6,7 @@ import { randomId } from '../kernel/json.ts';
 import type { AgentOptions } from '../kernel/options/options.ts';
 import { ownOptions, resolveConfig, resolveRunOptions, resolveSettings } from '../kernel/options/settings.ts';
 import type { Schema } from '../kernel/schema/schema.ts';
+import type { ToolThatReads } from '../kernel/tools/tool.ts';
 import { closeStored } from './closing.ts';
 import { Conversation } from './conversation.ts';
 import { checkAddress } from './format.ts';
@@ -25,8 +26,20 @@ export interface ConversationOptions<Context = unknown, Deps = unknown>
   output?: Schema;
 }
 
+interface ReopenOptions<Context, Deps> extends ConversationOptions<Context, Deps> {
+  create: false;
+  tools?: readonly ToolThatReads<Context, NoInfer<Deps>>[];
+}
+
+/** Opens a conversation that exists. It has its own `context`, which is taken to be what the tools read. */
+export function openConversation<Context = unknown, Deps = unknown>(
+  given: ReopenOptions<Context, Deps>,
+): Promise<Conversation<Context, Deps>>;
 /** Gives an Agent with the conversation's history, context, queues and open run. Opening runs nothing. */
-export async function openConversation<Context = unknown, Deps = unknown>(
+export function openConversation<Context = unknown, Deps = unknown>(
+  given: ConversationOptions<Context, Deps>,
+): Promise<Conversation<Context, Deps>>;
+export async function openConversation<Context, Deps>(
   given: ConversationOptions<Context, Deps>,
 ): Promise<Conversation<Context, Deps>> {
   const all = ownOptions(given);

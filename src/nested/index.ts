@@ -19,6 +19,7 @@ import {
   type RunnableTool,
   type Tool,
   type ToolContext,
+  type ToolThatReads,
   type WrappedResult,
 } from '../kernel/tools/tool.ts';
 import { decide } from '../kernel/work/approval.ts';
@@ -27,16 +28,10 @@ import { vetEdit } from '../kernel/work/vet.ts';
 type Task = { prompt: string };
 type OfTheCall = 'name' | 'description' | 'executionMode' | 'needsApproval' | 'timeoutMs' | 'repeatable';
 
-/** Infers from the two markers alone, so that the most demanding tool decides, and not the least. */
-type ChildTool<Context, Deps> = Tool<unknown, NoInfer<Context>, string, unknown, NoInfer<Deps>> & {
-  readonly '~context'?: (context: Context) => void;
-  readonly '~deps'?: (deps: Deps) => void;
-};
-
 export interface AgentToolOptions<Context = unknown, Name extends string = string, Deps = unknown>
   extends AgentOptions<Context, Deps>, Pick<Tool<Task, Context, Name, unknown, Deps>, OfTheCall> {
   /** A child is usually given no `context` or `deps`. What its tools read is then asked of its parent. */
-  tools?: readonly ChildTool<Context, Deps>[];
+  tools?: readonly ToolThatReads<Context, Deps>[];
   /** How many levels of agents this call may start, its own included. 3 by default. */
   maxDepth?: number;
   /** A schema for the child's final answer, which the parent gets as JSON. */

@@ -100,6 +100,15 @@ export interface Tool<
 /** A tool, whatever it needs of `context` and `deps`. */
 export type AnyTool = Tool<unknown, never, string, unknown, never>;
 
+/**
+ * A tool from which `Context` and `Deps` are inferred, for options that need not have them. It infers from the two
+ * markers alone, so that the most demanding tool decides, and not the least.
+ */
+export type ToolThatReads<Context, Deps> = Tool<unknown, NoInfer<Context>, string, unknown, NoInfer<Deps>> & {
+  readonly '~context'?: (context: Context) => void;
+  readonly '~deps'?: (deps: Deps) => void;
+};
+
 /** A tool that has `execute`. */
 export interface RunnableTool<
   Args = unknown,

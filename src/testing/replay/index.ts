@@ -9,6 +9,7 @@ import type { AgentOptions } from '../../kernel/options/options.ts';
 import { checkKeys, ownOptions } from '../../kernel/options/settings.ts';
 import { nothingCarried } from '../../kernel/records/carried.ts';
 import type { Schema } from '../../kernel/schema/schema.ts';
+import type { ToolThatReads } from '../../kernel/tools/tool.ts';
 import { runsInLog } from './from-log.ts';
 import { runsInTrace } from './from-trace.ts';
 import { Player, type PlayedOptions } from './player.ts';
@@ -20,6 +21,8 @@ export type Recording = readonly LogLine[] | string | Uint8Array | { text(): str
 /** An agent's options. No model is called, so none is needed. */
 export interface ReplayOptions<Context = unknown, Deps = unknown> extends Omit<AgentOptions<Context, Deps>, 'model'> {
   model?: Model;
+  /** A log has its own `context`, which is taken to be what the tools read. */
+  tools?: readonly ToolThatReads<Context, NoInfer<Deps>>[];
   /** The schema for the runs that asked for a typed answer. By default, the JSON Schema that was recorded. */
   output?: Schema;
 }

@@ -51,3 +51,18 @@ chatHandler({
   canDecide: () => true,
   open: ({ id }) => openConversation({ store: memoryStore(), id, ...options }),
 });
+
+// A stored conversation has its own context, so a manager's route and a replay need not know it.
+const { context: _stored, ...code } = options;
+const address = { store: memoryStore(), id: 'chat' };
+const reopened = await openConversation({ ...address, ...code, tools: [clock, refund, clerk], create: false });
+expectTypeOf(reopened.state.context).toEqualTypeOf<{ customer: string }>();
+await replay([], code);
+// @ts-expect-error -- it may be new, and would then have no context
+await openConversation({ ...address, ...code });
+// @ts-expect-error -- deps are never stored
+await openConversation({ ...address, model, tools, create: false });
+// @ts-expect-error -- the tool needs context.customer
+await openConversation({ ...address, ...code, create: false, context: { user: 'u' } });
+// @ts-expect-error -- the same
+await replay([], { ...code, context: { user: 'u' } });
