@@ -27,9 +27,17 @@ const sample = (code: string) => codeBlocks('sample.md', `# Sample\r\n\r\n\`\`\`
 const mistyped = sample("import { Agent } from 'loopchart';\nnew Agent({ model: 1 });");
 const failsLate = sample("setImmediate(() => { throw new Error('too late'); });");
 
+// What the tutorial tells its reader to change, in its last program.
+const tutorial = readFileSync(join(ROOT, 'docs/tutorial.md'), 'utf8');
+const desk = codeBlocks('docs/tutorial.md', tutorial).at(-1);
+const exercises = [...tutorial.matchAll(/`([^`]+)` to `([^`]+)`/g)].map(([change, from, to]) => ({
+  change,
+  block: { ...desk, code: desk.code.replace(from, to) },
+}));
+
 let runner: BlockRunner;
 beforeAll(() => {
-  runner = new BlockRunner([mistyped, failsLate, ...blocks]);
+  runner = new BlockRunner([mistyped, failsLate, ...exercises.map(({ block }) => block), ...blocks]);
 }, 120_000);
 afterAll(() => runner.close());
 
@@ -37,6 +45,12 @@ test.for(blocks.map((block) => [`${block.page}:${block.line}`, block] as const))
   expect(Object.keys(RUNS_HERE), 'the marks that a block may have').toEqual(expect.arrayContaining(block.marks));
   expect(runner.typeErrors(block)).toEqual([]);
   if (block.marks.every((mark) => RUNS_HERE[mark])) expect(await runner.failureOf(block)).toBeUndefined();
+});
+
+test('each change that the tutorial invites breaks its proof', async () => {
+  expect(exercises).not.toEqual([]);
+  for (const { change, block } of exercises)
+    expect(await runner.failureOf(block), change).toContain('Verdict: violated');
 });
 
 describe('the check itself', () => {
