@@ -40,8 +40,8 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
   /** The calls of `stop()` that are under way. A later message waits for them, or they would stop its run. */
   const stops = new Set<Promise<void>>();
 
-  async function post(...request: Parameters<typeof fetch>): Promise<Response> {
-    const sent = stops.size > 0 ? Promise.allSettled(stops).then(() => send(...request)) : send(...request);
+  async function post(input: Parameters<typeof fetch>[0], init: RequestInit): Promise<Response> {
+    const sent = stops.size > 0 ? afterAll(stops, init.signal).then(() => send(input, init)) : send(input, init);
     posts.add(sent);
     try {
       const response = await sent;
@@ -95,6 +95,19 @@ export function chatClient<Message extends UIMessage = UIMessage>(options: ChatC
       return stopped;
     },
   };
+}
+
+/** Resolves once all have settled. If `signal` fires first, it rejects with the reason, as `fetch` does. */
+function afterAll(promises: Iterable<Promise<unknown>>, signal: AbortSignal | null | undefined): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const abort = (): void => reject(signal?.reason);
+    signal?.addEventListener('abort', abort);
+    void Promise.allSettled(promises).then(() => {
+      signal?.removeEventListener('abort', abort);
+      resolve();
+    });
+  });
 }
 
 /** By default every request holds the whole history with its attachments, and would grow until it is refused. */
