@@ -1,7 +1,7 @@
 // A server's schemas, as far as they can be read.
 
 import { isObject } from '../kernel/json.ts';
-import { loopFinder } from '../kernel/schema/json-schema.ts';
+import { chainMeasurer, MAX_CHAIN } from '../kernel/schema/json-schema.ts';
 import { follow, rewrite, type SchemaNode } from '../kernel/schema/rewrite.ts';
 import { compileSchema } from '../kernel/schema/schema.ts';
 import type { ListedTool, Result } from './client.ts';
@@ -68,12 +68,12 @@ function dropUnsound(node: SchemaNode): void {
 function readable(schema: object): object {
   try {
     const sound = rewrite(schema, dropUnsound);
-    const leadsIntoLoop = loopFinder(sound);
+    const chainFrom = chainMeasurer(sound);
     const whole = rewrite(sound, (node) => {
       const { $ref } = node;
       if (typeof $ref !== 'string') return;
       const target = /^#(\/|$)/.test($ref) && follow(sound, $ref);
-      if (!target || (isObject(target) && leadsIntoLoop(target))) delete node.$ref;
+      if (!target || (isObject(target) && chainFrom(target) >= MAX_CHAIN)) delete node.$ref;
     });
     if (isUsable(whole)) return whole;
   } catch {

@@ -153,6 +153,15 @@ test.each([
   expect((await resultsOf(tools)).map(textOf)).toEqual(['a']);
 });
 
+test('offers a tool whose schema has a chain of references too long to validate, and runs it', async () => {
+  const links = Array.from({ length: 1_000 }, (_, at) => [`d${at}`, { $ref: `#/$defs/d${at + 1}` }]);
+  const $defs = { ...Object.fromEntries(links), d1000: {} };
+  const inputSchema = { type: 'object', $ref: '#/$defs/d0', $defs, properties: { path: { type: 'string' } } };
+  const tools = await mcpTools(await connect(() => ({ tools: [{ name: 'a', inputSchema }] })));
+  expect(tools[0].parameters.properties).toEqual(inputSchema.properties);
+  expect((await resultsOf(tools)).map(textOf)).toEqual(['a']);
+});
+
 test.each([{}, undefined])(
   'says that a tool ran whose structured result is a misfit: %o',
   async (structuredContent) => {

@@ -71,6 +71,20 @@ test('takes Infinity for any limit, and undefined for any option', async () => {
   expect((await agent.prompt('Go')).text).toBe('Ok');
 });
 
+function chainOf(length, order = 'slice') {
+  const links = Array.from({ length }, (_, at) => [`d${at}`, { $ref: `#/$defs/d${at + 1}` }]);
+  const $defs = Object.fromEntries([...links, [`d${length}`, { type: 'number' }]][order]());
+  return { type: 'object', $defs, properties: { field: { $ref: '#/$defs/d0' } } };
+}
+const nested = (depth, wrap) => Array.from({ length: depth }).reduce(wrap, {});
+
+test('validates through the longest chain of references that it takes', async () => {
+  const read = spyTool('read', { parameters: chainOf(399) });
+  const replies = [{ toolCalls: [{ name: 'read', arguments: { field: '7' } }] }, 'Done'];
+  await new Agent({ model: scriptedModel(replies), tools: [read] }).prompt('Go');
+  expect(read.runs).toEqual([{ field: 7 }]);
+});
+
 test.each([
   ['an empty name', { name: '' }, /tool name ""/],
   ['a dot in its name', { name: 'files.read' }, /tool name "files.read"/],
@@ -96,6 +110,10 @@ test.each([
   ['a root that refers to itself', { parameters: { type: 'object', $ref: '#' } }, /"#".*itself/],
   ['a loop of references', withField({ anyOf: [{ not: { $ref: '#/properties/field' } }] }), /itself/],
   ['a loop through dependentSchemas', withField({ dependentSchemas: { a: { $ref: '#/properties/field' } } }), /itself/],
+  ['a long chain of references', { parameters: chainOf(3_000) }, /more than 400 schemas/],
+  ['a long chain that is written from its end', { parameters: chainOf(400, 'toReversed') }, /more than 400 schemas/],
+  ['a long chain of allOf', withField(nested(500, (inner) => ({ allOf: [inner] }))), /more than 400 schemas/],
+  ['a schema too deep to walk', withField(nested(20_000, (items) => ({ items }))), /nested too deeply/],
   ['a misspelt type', withField({ type: 'str' }), /type "str"/],
   ['required on a field', withField({ type: 'object', required: true }), /"required"/],
   ['a broken pattern', withField({ type: 'string', pattern: '(' }), /pattern|regular expression/i],

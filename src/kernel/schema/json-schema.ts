@@ -29,20 +29,26 @@ function appliedInPlace(node: SchemaNode, root: object): SchemaNode[] {
   return [target, ...dependent, ...IN_PLACE.flatMap((keyword) => node[keyword])].filter(isObject);
 }
 
+/** The validator calls itself for each schema of a chain, and Node's stack has room for fewer than 500 of those calls. */
+export const MAX_CHAIN = 400;
+
 /**
- * Gives a function that says whether a schema in `root` leads into a loop with no property or item in it. The validator
- * would go round that until the stack overflows. Each schema is looked at once, however many refer to it.
+ * Gives a function that says how many schemas in a row a schema in `root` leads through, with no property or item
+ * between: Infinity for a loop, and any number over `MAX_CHAIN` for a longer chain. Each schema is looked at once,
+ * however many refer to it.
  */
-export function loopFinder(root: object): (node: SchemaNode) => boolean {
-  const answers = new Map<SchemaNode, boolean>();
-  return function leadsIntoLoop(node) {
-    const known = answers.get(node);
+export function chainMeasurer(root: object): (node: SchemaNode) => number {
+  const lengths = new Map<SchemaNode, number>();
+  return function chainFrom(node, before = 0): number {
+    const known = lengths.get(node);
     if (known !== undefined) return known;
-    // To meet it again before it has its answer is to have gone round.
-    answers.set(node, true);
-    for (const next of appliedInPlace(node, root)) if (leadsIntoLoop(next)) return true;
-    answers.set(node, false);
-    return false;
+    if (before > MAX_CHAIN) return before;
+    // To meet it again before it has its length is to have gone round.
+    lengths.set(node, Infinity);
+    let length = 0;
+    for (const next of appliedInPlace(node, root)) length = Math.max(length, 1 + chainFrom(next, before + 1));
+    lengths.set(node, length);
+    return length;
   };
 }
 
@@ -52,7 +58,7 @@ export function checkedSchema(schema: object): { current: object; forValidator: 
   if (Array.from(placesOf(schema)).some(({ node }) => isLibrarySchema(node)))
     throw new TypeError('a Standard Schema is inside a plain JSON Schema. Write all of it in one of the two.');
   const forValidator = copy(current);
-  const leadsIntoLoop = loopFinder(forValidator);
+  const chainFrom = chainMeasurer(forValidator);
   for (const { node } of placesOf(forValidator)) {
     // It only annotates. Validators differ on it, and a tool's server may well take what one of them would refuse.
     delete node.format;
@@ -68,10 +74,13 @@ export function checkedSchema(schema: object): { current: object; forValidator: 
       );
     if (typeof $ref === 'string' && (!/^#(\/|$)/.test($ref) || follow(current, $ref) === undefined))
       throw new TypeError(`the reference "${$ref}" points to nothing in this schema.`);
-    if (typeof $ref === 'string' && leadsIntoLoop(node))
+    const chain = chainFrom(node);
+    if (typeof $ref === 'string' && chain === Infinity)
       throw new TypeError(
         `the reference "${$ref}" leads to a schema that refers to itself, with no property or item between.`,
       );
+    if (chain > MAX_CHAIN && chain < Infinity)
+      throw new TypeError(`more than ${MAX_CHAIN} schemas lead one to the next, with no property or item between.`);
   }
   return { current, forValidator };
 }

@@ -103,6 +103,7 @@ export function compileSchema(schema: Schema, owner: string): CompiledSchema {
     compiled.set(schema, result);
     return result;
   } catch (cause) {
-    throw new TypeError(`${owner} cannot be used: ${describe(cause)}`, { cause });
+    const reason = describe(cause).replace(/^Maximum call stack.*/, 'it is nested too deeply.');
+    throw new TypeError(`${owner} cannot be used: ${reason}`, { cause });
   }
 }
