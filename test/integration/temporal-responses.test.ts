@@ -76,3 +76,21 @@ test('a client that cannot reach Temporal says that the result itself is not sto
   const cutOff = await connect(id, id, { client: { workflow }, onError() {} });
   await expect(cutOff.respond('card0', 'SECRET')).rejects.toThrow(/could not be told.*not stored until afterToolCall/);
 });
+
+test('a result whose client has gone leaves the run suspended, and the call open to another handle', async () => {
+  const { id, agent, heard } = await askedForCards(1);
+  const gone = await connect(id, id, { channel: { ...channel, publish: async () => {} } });
+  const lost = gone.respond('card0', 'first').catch(({ code }) => code);
+  const hasRecord = async (wanted) => (await readLog(store, id)).some(({ type }) => type === wanted);
+  await expect.poll(() => hasRecord('request_left')).toBe(true);
+  await gone.close();
+  expect(await lost).toBe('closed');
+
+  const waits = { reason: 'suspended', pendingResults: [{ toolCallId: 'card0' }] };
+  expect(await agent.waitForIdle()).toMatchObject(waits);
+  await expect.poll(() => hasRecord('request_answered')).toBe(true);
+  expect(await agent.waitForIdle()).toMatchObject(waits);
+  expect(await agent.respond('card0', 'second')).toBe('accepted');
+  expect((await agent.waitForIdle()).text).toBe('Done');
+  expect(heard).toEqual(['second']);
+});
