@@ -17,6 +17,8 @@ export interface HookCall {
   invoke: (fields: never) => unknown;
   /** Given by a search that keeps of `messages` only what the hooks sift out. */
   kinds?: MessageKinds | undefined;
+  /** It reads only fields of `toolCall`, and so cannot tell which block of a reply is that very object. */
+  ignoresIdentity?: boolean;
 }
 
 /** `yes` stops the run, blocks the call, changes the reply, or asks for an approval. */
@@ -57,13 +59,13 @@ export function textOfValue(value: unknown): string {
 
 const RAW_ARGUMENTS = ['message.content.*.arguments', 'messages.assistant.content.*.arguments'];
 
-export async function askHook({ hook, fields, invoke, kinds }: HookCall): Promise<HookAnswer> {
+export async function askHook({ hook, fields, invoke, kinds, ignoresIdentity }: HookCall): Promise<HookAnswer> {
   const reads: Reads = new Set();
   const isGuard = hook === 'beforeToolCall' || hook === 'afterReply';
   const argsBefore = textOfValue(fields.args);
   let readOwnArguments = false;
   const onArguments = (): boolean => (readOwnArguments = true);
-  const answer = (async () => invoke(watched(fields, reads, { onArguments, kinds }) as never))();
+  const answer = (async () => invoke(watched(fields, reads, { onArguments, kinds, ignoresIdentity }) as never))();
   let verdict: HookVerdict;
   let text: string;
   try {

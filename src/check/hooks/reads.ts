@@ -98,7 +98,7 @@ function copierFor(fields: object, reads: Reads, toolCall: unknown): Copier {
     return Number(key) - (given.messages.length - 1 - given.toolResults.length);
   }
   return (path, key, item, make) => {
-    if (given.toolCall && path === 'messages.assistant.content.*') {
+    if (toolCall && given.toolCall && path === 'messages.assistant.content.*') {
       reads.add(`${path}.id`);
       // After an edit the history still has the call as the model made it.
       const isSame =
@@ -149,6 +149,7 @@ export interface OfHook {
   /** Is told of a look at `toolCall.arguments`. */
   onArguments: () => void;
   kinds: MessageKinds | undefined;
+  ignoresIdentity: boolean | undefined;
 }
 
 function watchMessage(message: AgentMessage, reads: Reads): unknown {
@@ -168,7 +169,7 @@ function asHistory(messages: unknown[], reads: Reads, ofHook: OfHook | undefined
 export function watched<T extends object>(fields: T, reads: Reads, ofHook?: OfHook): T {
   const copy: Record<string, unknown> = {};
   const toolCall = watchCall(Reflect.get(fields, 'toolCall'), ofHook?.onArguments);
-  const copier = copierFor(fields, reads, toolCall);
+  const copier = copierFor(fields, reads, ofHook?.ignoresIdentity ? undefined : toolCall);
   for (const key of Object.keys(fields)) {
     let value: unknown;
     const get = (): unknown => {

@@ -13,25 +13,34 @@ export const LENGTH = 'messages#length';
 
 type Kinds = readonly string[];
 
-/** For each method, how a search keeps the kinds that its callback has picked, as one more message comes. */
+const ANY_KIND = '*';
+
+/** For each thing that a hook may ask about the messages that it picks, what a search keeps as one more of them comes. */
 const KEPT = {
-  some: (kinds: Kinds, kind: string): Kinds => [...new Set([...kinds, kind])].toSorted(),
-  find: (kinds: Kinds, kind: string): Kinds => [...new Set([...kinds, kind])],
-  findLast: (kinds: Kinds, kind: string): Kinds => [...kinds.filter((other) => other !== kind), kind],
-  filter: (kinds: Kinds, kind: string): Kinds => [...kinds, kind],
+  some: (): Kinds => [ANY_KIND],
+  first: (kinds: Kinds, kind: string): Kinds => [kinds[0] ?? kind],
+  last: (_: Kinds, kind: string): Kinds => [kind],
+  count: (kinds: Kinds): Kinds => [...kinds, ANY_KIND],
+  list: (kinds: Kinds, kind: string): Kinds => [...kinds, kind],
 };
 
 type Way = keyof typeof KEPT;
-type Method = Way | 'every';
 type Callback = (message: unknown) => unknown;
 
 const WAYS = Object.keys(KEPT) as Way[];
+/** What `filter` asks depends on what is done with its answer. */
+const WAY_OF_METHOD = { some: 'some', every: 'some', find: 'first', findLast: 'last', filter: undefined } as const;
 
-/** The read that says that a callback picks this kind of message. */
-const picks = (way: Way, kind: string): string => `${SIFTS}${way} ${kind}`;
+/** The read that says that a callback picks these kinds of message, and no others. */
+const picks = (way: Way, kinds: Kinds): string => `${SIFTS}${way} ${kinds.toSorted().join()}`;
 
-export const siftsBy = (way: Way, reads: Iterable<string>): boolean =>
-  [...reads].some((path) => path.startsWith(picks(way, '')));
+const picksBy = (way: Way, reads: Iterable<string>): string[] =>
+  [...reads].filter((path) => path.startsWith(picks(way, [])));
+
+const siftsBy = (way: Way, reads: Iterable<string>): boolean => picksBy(way, reads).length > 0;
+
+export const countsMessages = (reads: ReadonlySet<string>): boolean =>
+  siftsBy('count', reads) || siftsBy('list', reads);
 
 /** The read that says that a callback picks a result of this tool, or looks at more than its name and `isError`. */
 const heeds = (tool: string): string => `${SIFTS}heeds ${tool}`;
@@ -44,24 +53,28 @@ export const isPassedOver = (message: AgentMessage, reads: ReadonlySet<string>):
 export const readsOfSifting = (reads: ReadonlySet<string>): string[] =>
   keepsLength(reads) ? [] : [SIFTS, ...[...reads].filter((path) => path.startsWith(heeds('')))];
 
-/** All that a sifting hook can tell of a history. */
-export type Sifted = Readonly<Partial<Record<Way, Kinds>>>;
-
-export function siftedWith(before: Sifted, kind: string, reads: ReadonlySet<string>): Sifted {
-  const ways = WAYS.filter((way) => reads.has(picks(way, kind)));
-  return { ...before, ...Object.fromEntries(ways.map((way) => [way, KEPT[way](before[way] ?? [], kind)])) };
-}
+/** All that a sifting hook can tell of a history: what is kept for each of its callbacks. */
+export type Sifted = readonly Kinds[];
 
 /** One message of each kind that a history of one search can have. */
 export class MessageKinds {
   readonly examples = new Map<string, AgentMessage>();
-  /** By the source of a callback, since a hook makes it anew each time. */
-  readonly #plain = new Map<string, boolean>();
   /** The names that a result can have. */
   readonly tools: readonly string[];
+  /** By the source of a callback, since a hook makes it anew each time. */
+  readonly #plain = new Map<string, boolean>();
+  readonly #picks: readonly { way: Way; read: string }[];
 
-  constructor(tools: readonly string[]) {
+  constructor(tools: readonly string[], reads: ReadonlySet<string>) {
     this.tools = tools;
+    this.#picks = WAYS.flatMap((way) => picksBy(way, reads).map((read) => ({ way, read })));
+  }
+
+  siftedWith(before: Sifted, kind: string): Sifted {
+    return this.#picks.map(({ way, read }, at) => {
+      const kept = before[at] ?? [];
+      return read.includes(kind) ? KEPT[way](kept, kind) : kept;
+    });
   }
 
   /** Whether it judges each message by itself: it takes no position, and keeps no count. */
@@ -82,60 +95,110 @@ export interface Sieve {
   watch(message: AgentMessage, reads: Set<string>): unknown;
 }
 
-/** Whether all the results of a tool fail the test, whatever else is in them. */
-function passesOver(toolName: string, isPicked: Callback): boolean {
-  return [false, true].every((isError) => {
-    let looksFurther = false;
-    const result = tripwire({}, () => (looksFurther = true), { role: 'toolResult', toolName, isError });
-    try {
-      return !isPicked(result) && !looksFurther;
-    } catch {
-      return false;
-    }
-  });
+/** What a list can have in any history: these kinds of message, and results of these tools. */
+interface Choice {
+  kinds: Kinds;
+  tools: readonly string[];
 }
 
-/** Notes each kind that the callback picks, or may pick. False if that is not all that its answers depend on. */
-function notePicked(method: Method, callback: Callback, all: readonly unknown[], sieve: Sieve): boolean {
-  const { kinds, reads } = sieve;
-  if (!kinds) return true;
-  if (!kinds.isPlain(callback)) return false;
-  const isPicked = (message: unknown): boolean => Boolean(callback(message)) !== (method === 'every');
-  for (const tool of kinds.tools) if (!passesOver(tool, isPicked)) reads.add(heeds(tool));
+/** Whether a result of this tool may pass the test. */
+function mayPick(toolName: string, isPicked: Callback, reads: Set<string>): boolean {
+  const heed = (): boolean => Boolean(reads.add(heeds(toolName)));
   try {
-    for (const [kind, message] of kinds.examples) {
+    return (
+      [false, true].filter((isError) => isPicked(tripwire({}, heed, { role: 'toolResult', toolName, isError })))
+        .length > 0
+    );
+  } catch {
+    return heed();
+  }
+}
+
+function note(way: Way, { kinds, tools }: Choice, reads: Set<string>): void {
+  for (const tool of tools) reads.add(heeds(tool));
+  if (kinds.length > 0) reads.add(picks(way, kinds));
+}
+
+/** The part of a choice that passes the test. Undefined if the test throws. */
+function narrowed(from: Choice, isPicked: Callback, all: readonly unknown[], sieve: Sieve): Choice | undefined {
+  const { reads } = sieve;
+  const tools = from.tools.filter((tool) => mayPick(tool, isPicked, reads));
+  const sampled: string[] = [];
+  try {
+    const kinds = from.kinds.filter((kind) => {
       const own = new Set<string>();
-      const isTaken = isPicked(sieve.watch(message, own));
+      const isTaken = isPicked(sieve.watch(sieve.kinds?.examples.get(kind) as AgentMessage, own));
       const paths = [...own].filter((path) => causeOf(path) === undefined);
       for (const path of paths) reads.add(path);
-      if (isTaken || paths.length < own.size) reads.add(picks(method === 'every' ? 'some' : method, kind));
-    }
+      if (paths.length < own.size) sampled.push(kind);
+      return isTaken;
+    });
     // A sample counts wherever it stands, also behind the message at which the method would stop.
-    for (const message of all) callback(message);
-    return true;
+    note('some', { kinds: sampled, tools: [] }, reads);
+    for (const message of all) isPicked(message);
+    return { kinds, tools };
   } catch {
-    return false;
+    return undefined;
   }
+}
+
+interface List {
+  /** Undefined if the search keeps no kinds. */
+  choice: Choice | undefined;
+  /** Its items, for a method that sifts and for one that does not. */
+  toSift(): unknown[];
+  inOrder(): unknown[];
+}
+
+function siftingMethods(list: List, sieve: Sieve): object {
+  const sifting = (method: string, way: Way | undefined) => (callback: Callback, self?: unknown) => {
+    const apply = (items: unknown[]): unknown =>
+      Reflect.apply(Reflect.get(Array.prototype, method), items, [callback, self]);
+    sieve.reads.add(SIFTS);
+    if (self !== undefined || sieve.kinds?.isPlain(callback) === false) return apply(list.inOrder());
+    const all = list.toSift();
+    if (!list.choice) return apply(all);
+    const choice = narrowed(list.choice, (one) => Boolean(callback(one)) !== (method === 'every'), all, sieve);
+    if (!choice) return apply(list.inOrder());
+    if (!way) return filtered(apply(all) as unknown[], choice, sieve);
+    note(way, choice, sieve.reads);
+    return apply(all);
+  };
+  return Object.fromEntries(Object.entries(WAY_OF_METHOD).map(([method, way]) => [method, sifting(method, way)]));
+}
+
+/** What `filter` gives. It can be sifted again, and only a look at it says what has to be kept. */
+function filtered(items: unknown[], choice: Choice, sieve: Sieve): unknown[] {
+  function askedFor(way: Way): unknown[] {
+    note(way, choice, sieve.reads);
+    return items;
+  }
+  const inOrder = (): unknown[] => askedFor('list');
+  return tripwire(items, inOrder, {
+    ...siftingMethods({ choice, toSift: () => items, inOrder }, sieve),
+    at: (index: number) => askedFor(index === -1 ? 'last' : 'list').at(index),
+    get length() {
+      return askedFor('count').length;
+    },
+  });
 }
 
 /** The same messages, in a list whose methods that sift are no look at any position. */
 export function siftable(messages: unknown[], sieve: Sieve): unknown[] {
   const { reads, kinds } = sieve;
-  function withoutPositions(): unknown[] {
+  function toSift(): unknown[] {
     const known = new Set(reads);
     const all = [...messages];
     for (const path of reads) if (path.startsWith('messages#') && !known.has(path)) reads.delete(path);
     return all;
   }
-  const sifting = (method: Method) => (callback: Callback, self?: unknown) => {
-    const all = withoutPositions();
-    reads.add(SIFTS);
-    const isSifted = self === undefined && notePicked(method, callback, all, sieve);
-    if (!isSifted) reads.add(LENGTH);
-    return Reflect.apply(Reflect.get(Array.prototype, method), isSifted ? all : messages, [callback, self]) as unknown;
-  };
-  const methods = Object.fromEntries([...WAYS, 'every' as const].map((method) => [method, sifting(method)]));
-  if (kinds) return tripwire(messages, () => reads.add(LENGTH), methods);
+  function inOrder(): unknown[] {
+    reads.add(LENGTH);
+    return messages;
+  }
+  const choice = kinds && { kinds: [...kinds.examples.keys()], tools: kinds.tools };
+  const methods = siftingMethods({ choice, toSift, inOrder }, sieve);
+  if (kinds) return tripwire(messages, inOrder, methods);
   // No proxy where none is needed, so that the list can be cloned and printed.
   const list = Object.defineProperties([], Object.getOwnPropertyDescriptors(messages) as never) as unknown[];
   for (const [method, value] of Object.entries(methods)) Object.defineProperty(list, method, { value });
@@ -147,6 +210,6 @@ export const keepsLength = (reads: ReadonlySet<string>): boolean => !reads.has(S
 /** It may tell two messages of one kind apart: by an id, or by comparing one with another that it holds. */
 export function seesPastKinds(reads: ReadonlySet<string>): boolean {
   const readsIds = [...reads].some((path) => /^messages\..*\.(id|toolCallId|usage)$/.test(path));
-  const holdsBothEnds = siftsBy('find', reads) && siftsBy('findLast', reads);
+  const holdsBothEnds = siftsBy('first', reads) && siftsBy('last', reads);
   return readsIds || holdsBothEnds || reads.has('message') || reads.has('toolResults');
 }

@@ -65,6 +65,7 @@ export class HookTrust {
   readonly #unsure = new Map<string, string>();
   readonly #impure = new Map<string, string>();
   readonly #assignsArguments: boolean;
+  readonly #ignoresIdentity: boolean;
   readonly #kept: { call: HookCall; text: string }[] = [];
   /** Of preflight hooks that read nothing of the past, and of the answers that were given with the past known. */
   readonly #ofCalls = new Map<string, Tally>();
@@ -88,6 +89,7 @@ export class HookTrust {
       if (cause) this.unsureApproval ??= `the getter of needsApproval of ${tool.name} reads ${cause}`;
     }
     this.#assignsArguments = userCode.changesArguments(hooks.beforeToolCall);
+    this.#ignoresIdentity = !userCode.decisivePathsOf(hooks.beforeToolCall).some((path) => /^(toolCall)?$/.test(path));
     const changing = tools.find((tool) => userCode.changesArguments(Reflect.get(tool, 'execute')));
     if (changing && userCode.decisivePathsOf(hooks.afterToolCall).some((path) => /^args\b/.test(path)))
       this.#sharing.set('afterToolCall', `afterToolCall reads ${CAUSES.changedArguments(changing.name)}`);
@@ -104,7 +106,8 @@ export class HookTrust {
   }
 
   async ask(call: HookCall): Promise<HookAnswer> {
-    const answer = await askHook(call);
+    const ignoresIdentity = call.hook === 'beforeToolCall' && this.#ignoresIdentity;
+    const answer = await askHook({ ...call, ignoresIdentity });
     const { reads, changedArguments } = answer;
     for (const path of reads) this.learned.add(path);
     this.readsRawArguments ||= answer.readRawArguments;

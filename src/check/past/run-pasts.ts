@@ -13,7 +13,7 @@ import { Inconclusive, type Budget } from '../explore/budget.ts';
 import { Interner } from '../explore/interner.ts';
 import type { Question } from '../hooks/hooks.ts';
 import { covers, growsEachTurn, projectMessage, readsGrowing, tailOf } from '../hooks/reads.ts';
-import { isPassedOver, keepsLength, MessageKinds, siftedWith, SIFTS, siftsBy, type Sifted } from '../hooks/sifting.ts';
+import { countsMessages, isPassedOver, keepsLength, MessageKinds, SIFTS, type Sifted } from '../hooks/sifting.ts';
 import { allowance } from '../subject/bounds.ts';
 import { refusedCalls } from '../subject/replies.ts';
 import type { InputKind } from '../subject/steps.ts';
@@ -80,7 +80,7 @@ export class RunPasts {
     const { subject } = setting;
     const earlier = subject.history.flatMap((message) => (message.role === 'toolResult' ? message.toolName : []));
     const called = [...subject.calls, ...refusedCalls(subject)].map(({ name }) => name);
-    this.#kinds = new MessageKinds([...new Set([...earlier, ...called])]);
+    this.#kinds = new MessageKinds([...new Set([...earlier, ...called])], precision.reads);
     const history = precision.reads.has('messages') ? this.#append(undefined, subject.history) : undefined;
     this.first = this.#intern({ ...NEW_RUN, sent: NOTHING_SENT, history });
   }
@@ -96,7 +96,7 @@ export class RunPasts {
     const counted = mark?.counted.filter(({ step }) => [...step.counters].some((one) => tracked.has(one))) ?? [];
     const endsRun = counts && mark?.endsRun === true;
     // A history outlasts its run, so with no count of the input there would be no end to it.
-    const keepsMessages = reads.has('messages') && (growsEachTurn(reads) || siftsBy('filter', reads));
+    const keepsMessages = reads.has('messages') && (growsEachTurn(reads) || countsMessages(reads));
     const input = tracked.has('input') || keepsMessages ? mark?.input : undefined;
     if (!(counts && change) && counted.length === 0 && !endsRun && !input) return undefined;
     const key = JSON.stringify([counts && added, counted.map(({ id }) => id), endsRun, input]);
@@ -217,7 +217,7 @@ export class RunPasts {
     for (const message of messages) {
       const kind = this.#kindOf(message);
       const allLook = this.#looks.get(`${last?.allLook} ${kind}`, Number);
-      const sifted = siftedWith(last?.sifted ?? {}, kind, this.#precision.reads);
+      const sifted = this.#kinds.siftedWith(last?.sifted ?? [], kind);
       last = { message, before: last, length: (last?.length ?? 0) + 1, kind, allLook, sifted };
       this.#budget.bytes += BYTES.history;
     }
@@ -227,9 +227,9 @@ export class RunPasts {
   #intern({ turn, usage, spent, sent, history }: Facts): RunPast {
     const { reads } = this.#precision;
     const tail = tailOf(reads);
-    const picked = Object.entries(history?.sifted ?? {}).toSorted(([a], [b]) => a.localeCompare(b));
-    const length = keepsLength(reads) ? (history?.length ?? 0) : picked.flatMap(([, kinds]) => kinds).length;
-    const looks = [length, tail === Infinity ? history?.allLook : picked.join()];
+    const picked = history?.sifted ?? [];
+    const length = keepsLength(reads) ? (history?.length ?? 0) : picked.flat().length;
+    const looks = [length, tail === Infinity ? history?.allLook : picked.join(';')];
     for (let at = history, left = tail; at && left > 0 && left < Infinity; at = at.before, left--) looks.push(at.kind);
     const counts = COUNTERS.map((counter) => spent[counter] ?? 0);
     const key = [turn, counts, usage.input, usage.output, Object.values(sent), looks].join(' ');

@@ -5,7 +5,7 @@ import type { Counter } from '../control/chart-steps.ts';
 import type { Transition } from '../control/control-states.ts';
 import { Inconclusive, ShareSpent, type Budget } from '../explore/budget.ts';
 import { readsGrowing, samplesIn } from '../hooks/reads.ts';
-import { siftsBy } from '../hooks/sifting.ts';
+import { countsMessages } from '../hooks/sifting.ts';
 import type { Observer } from '../past/observers.ts';
 import type { Pasts } from '../past/pasts.ts';
 import { NO_PAST, sizeOf, withMore, type Precision } from '../past/precision.ts';
@@ -78,7 +78,7 @@ export class Checker {
       const { safeTurns, countsInput } = state.progress;
       const { trust } = this.subject;
       const [sample] = samplesIn(trust.learned);
-      const filterHint = siftsBy('filter', state.precision.reads) ? FILTERS : undefined;
+      const filterHint = countsMessages(state.precision.reads) ? FILTERS : undefined;
       const hint = sample ? `a hook reads ${sample}` : (trust.onesidednessOfPasts() ?? filterHint);
       if (
         error instanceof Error &&

@@ -5,7 +5,7 @@ import type { Transition } from '../control/control-states.ts';
 import { Inconclusive } from '../explore/budget.ts';
 import { growsEachTurn, samplesIn, type Reads } from '../hooks/reads.ts';
 import { causeOf } from '../hooks/samples.ts';
-import { siftsBy } from '../hooks/sifting.ts';
+import { countsMessages } from '../hooks/sifting.ts';
 import { sizeOf, withMore, type More, type Precision, type Tracked } from '../past/precision.ts';
 import { allowance } from '../subject/bounds.ts';
 import { inputKindOf, type PathStep } from '../subject/steps.ts';
@@ -32,7 +32,7 @@ const FEW_TURNS = 20;
 export function finite(subject: Subject, precision: Precision): Precision {
   const { reads } = precision;
   const isShort = (subject.settings.policy.limits.turns ?? Infinity) <= FEW_TURNS;
-  const needsLimits = growsEachTurn(reads) || (isShort && siftsBy('filter', reads));
+  const needsLimits = growsEachTurn(reads) || (isShort && countsMessages(reads));
   return needsLimits ? withMore(precision, { tracked: limitedCounters(subject) }) : precision;
 }
 

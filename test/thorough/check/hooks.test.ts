@@ -4,6 +4,7 @@ import {
   canEnd,
   invariant,
   monitor,
+  neverAfter,
   neverEnds,
   neverRuns,
   precededBy,
@@ -126,6 +127,9 @@ describe('a hook that sifts the history is followed for any number of turns', ()
     holds: (state) => state !== 'broken',
   });
   const lastOfBoth = (messages) => messages.findLast((one) => isRead(one) || isDeployed(one));
+  const both = (messages) => messages.filter((one) => isRead(one) || isDeployed(one));
+  const resultsIn = (messages) => messages.filter(({ role }) => role === 'toolResult');
+  const callsRead = (one) => one.role === 'assistant' && one.content.some(({ name }) => name === 'read');
   function readOrLate(messages) {
     let replies = 0;
     return messages.some((one) => isRead(one) || (one.role === 'assistant' && ++replies > 25));
@@ -137,6 +141,22 @@ describe('a hook that sifts the history is followed for any number of turns', ()
     ['find', (messages) => messages.find(isRead), readFirst, 'holds'],
     ['findLast', (messages) => lastOfBoth(messages)?.toolName === 'read', sinceRead, 'holds'],
     ['filter', (messages) => messages.filter(isDeployed).length < 3, atMost(3, 'deploy'), 'holds'],
+    ['filter, then some', (messages) => resultsIn(messages).some(isRead), readFirst, 'holds'],
+    ['filter, then the last', (messages) => both(messages).at(-1)?.toolName === 'read', sinceRead, 'holds'],
+    ['filter, then the first', (messages) => both(messages)[0]?.toolName === 'read', sinceRead, 'violated'],
+    [
+      'filter, then a count',
+      (messages) => messages.some(isRead) || resultsIn(messages).length > 30,
+      readFirst,
+      'violated',
+    ],
+    [
+      'filter, then a position',
+      (messages) => resultsIn(messages).some((one, at) => isRead(one) || at > 30),
+      readFirst,
+      'open',
+    ],
+    ['some, of calls', (messages) => !messages.some(callsRead), neverAfter('deploy', 'read'), 'holds'],
     ['some, of failures too', (messages) => messages.some((one) => one.toolName === 'read'), readFirst, 'violated'],
     ['some, where the order matters', (messages) => messages.some(isRead), sinceRead, 'violated'],
     ['filter, one too many', (messages) => messages.filter(isDeployed).length < 21, atMost(20, 'deploy'), 'violated'],
@@ -148,6 +168,15 @@ describe('a hook that sifts the history is followed for any number of turns', ()
     const given = { budget: { states: expected === 'open' ? 30_000 : 2_000_000 } };
     const report = await checkNarrowly({ tools, beforeToolCall }, [property], { tools: ['succeed', 'fail'] }, given);
     expect(expected === 'open' ? ['incomplete', 'violated'] : [expected]).toContain(verdictsOf(report)[0]);
+  });
+
+  test('however many kinds of result it picks', async () => {
+    const results = { read: Array.from({ length: 12 }, (_, at) => `page ${at}`) };
+    const beforeToolCall = ({ toolCall, messages }) => ({
+      block: toolCall.name === 'deploy' && !messages.findLast(isRead)?.content[0].text.startsWith('page'),
+    });
+    const given = { results, budget: { states: 200_000 } };
+    expect((await checkNarrowly({ tools, beforeToolCall }, [readFirst], {}, given)).verdict).toBe('holds');
   });
 });
 
