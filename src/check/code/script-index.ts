@@ -1,11 +1,21 @@
 // What a file changes, and how it passes objects from one name to another, as far as its text shows.
 
 import { parse } from 'node:path';
-import type { AnyNode, ImportDeclaration } from 'acorn';
+import type { AnyNode, CallExpression, ImportDeclaration } from 'acorn';
 import { fileOf, sourceOfScript } from './closures.ts';
 import { CHANGING } from './library-calls.ts';
 import { sharedBy } from './module-names.ts';
-import { childrenOf, declaredBy, declaredIn, isCode, keyOf, nameOfCallee, parseSource, targetsOf } from './syntax.ts';
+import {
+  childrenOf,
+  declaredBy,
+  declaredIn,
+  isCode,
+  keyOf,
+  nameOfCallee,
+  nodesIn,
+  parseSource,
+  targetsOf,
+} from './syntax.ts';
 import { ANY, cached } from './values.ts';
 
 export interface Variable {
@@ -43,6 +53,8 @@ export interface ScriptIndex {
   changes: Change[];
   /** By the name at either end. */
   flows: Record<keyof Flow, Map<Name | undefined, Flow[]>>;
+  /** Where a name gets its object from no other name, or lets it go in a way that no flow shows, as by `return`. */
+  ends: Map<Name | undefined, AnyNode[]>;
 }
 
 export const SELF = 'this';
@@ -85,7 +97,7 @@ const defaultOf = (path: string): string => `.${parse(path).name}`;
 function collectionOf(node: AnyNode): AnyNode | undefined {
   if (node.type === 'MemberExpression') return fieldIn(node) === ANY ? node.object : undefined;
   if (node.type !== 'CallExpression' || node.callee.type !== 'MemberExpression') return undefined;
-  return /^(get|at|find|findLast|values)$/.test(fieldIn(node.callee)) ? node.callee.object : undefined;
+  return /^(get|at|find|findLast|values|filter)$/.test(fieldIn(node.callee)) ? node.callee.object : undefined;
 }
 
 /** Whether this use of a variable leaves its object where it is. */
@@ -95,8 +107,35 @@ function onlyLooks(node: AnyNode, parent: AnyNode): boolean {
   return /^(Member|Binary|Unary)Expression$|^(SpreadElement|ForOfStatement|ForInStatement)$/.test(parent.type);
 }
 
+/** Of a call such as `rules.some((rule) => …)`, whose callback gets each entry. */
+function collectionWalkedBy(call: AnyNode): AnyNode | undefined {
+  if (call.type !== 'CallExpression' || call.callee.type !== 'MemberExpression') return undefined;
+  const isWalk = /^(some|every|find|findLast|filter|map|forEach)$/.test(fieldIn(call.callee));
+  return isWalk && call.arguments[0] && isCode(call.arguments[0]) ? call.callee.object : undefined;
+}
+
+/** The expression whose object or entries go from here to where no flow shows. */
+function lostAt(node: AnyNode, parent: AnyNode): AnyNode | null | undefined {
+  if (node.type === 'SpreadElement') return parent.type === 'ObjectExpression' ? undefined : node.argument;
+  if (node.type === 'VariableDeclarator') return node.id.type === 'ArrayPattern' ? node.init : undefined;
+  const isCalled = parent.type === 'CallExpression' && parent.callee === node;
+  if (isCalled && node.type === 'MemberExpression') return collectionWalkedBy(parent) ? undefined : node.object;
+  const isParam = isCode(parent) && parent.body !== node;
+  const hasFlow = /^(VariableDeclarator|CallExpression|ChainExpression|Import|Export)/.test(parent.type);
+  return isParam || hasFlow || onlyLooks(node, parent) ? undefined : node;
+}
+
+/** Vitest rewrites each export into a call of this. */
+const isExportOfVitest = (node: AnyNode): boolean =>
+  node.type === 'CallExpression' && nameOfCallee(node.callee) === '__vite_ssr_exportName__';
+
 class Indexer {
-  readonly index: ScriptIndex = { variables: [], changes: [], flows: { from: new Map(), to: new Map() } };
+  readonly index: ScriptIndex = {
+    variables: [],
+    changes: [],
+    flows: { from: new Map(), to: new Map() },
+    ends: new Map(),
+  };
   readonly #around: { writer: AnyNode | undefined; variables: Map<string, Variable> }[] = [];
   readonly #file: string;
 
@@ -115,9 +154,10 @@ class Indexer {
       writer: isCode(node) && !isSetUp && !isConstructor ? node : this.#around.at(-1)?.writer,
     });
     if (node.type === 'Identifier' && !onlyLooks(node, parent)) this.#passOn(node.name);
+    this.#noteEnd(this.#nameOf(lostAt(node, parent)), node);
     for (const target of changedBy(node)) this.#noteChange(target);
     this.#noteFlows(node, parent);
-    for (const child of childrenOf(node)) this.visit(child, node);
+    for (const child of isExportOfVitest(node) ? [] : childrenOf(node)) this.visit(child, node);
     this.#around.pop();
   }
 
@@ -150,6 +190,7 @@ class Indexer {
     for (; start.type === 'MemberExpression'; start = start.object) firstKey = fieldIn(start);
     const root = this.#nameOf(start);
     const writer = this.#around.at(-1)?.writer;
+    if (key === ANY) this.#noteEnd(this.#nameOf(holder), target);
     this.index.changes.push({ root, firstKey, holder: this.#nameOf(holder), key, isByMethod, writer });
   }
 
@@ -157,6 +198,32 @@ class Indexer {
     if (!from || !to || from === to || from === SELF) return;
     const flow = { from, to };
     for (const end of ['from', 'to'] as const) cached(this.index.flows[end], flow[end], (): Flow[] => []).push(flow);
+  }
+
+  #noteEnd(name: Name | undefined, node: AnyNode): void {
+    if (name) cached(this.index.ends, name, (): AnyNode[] => []).push(node);
+  }
+
+  #flowFrom(value: AnyNode | null | undefined, to: Name | undefined): void {
+    const from = this.#nameOf(value);
+    if (value && (!from || from === SELF)) this.#noteEnd(to, value);
+    this.#flow(from, to);
+  }
+
+  #share(local: string, shared: string): void {
+    this.#passOn(local);
+    this.#flow(this.#named(local), `.${shared}`);
+    this.#flow(`.${shared}`, this.#named(local));
+  }
+
+  #noteCall(node: CallExpression): void {
+    const [first, second] = node.arguments;
+    if (isExportOfVitest(node)) {
+      const local = [...nodesIn(second as AnyNode)].find((one) => one.type === 'Identifier');
+      if (local) this.#share(local.name, keyOf(first as AnyNode, false) as string);
+      return;
+    }
+    for (const [at, arg] of node.arguments.entries()) this.#flowFrom(arg, `${nameOfCallee(node.callee)}#${at}`);
   }
 
   #noteParameters(name: string | undefined, code: AnyNode): void {
@@ -167,15 +234,13 @@ class Indexer {
   #noteFlows(node: AnyNode, parent: AnyNode): void {
     if (isCode(node)) {
       const label = node.id ?? childrenOf(parent)[0];
-      this.#noteParameters(label && nameOfCallee(label), node);
+      const collection = collectionWalkedBy(parent);
+      if (collection) this.#flow(this.#nameOf(collection), this.#nameOf(node.params[0]));
+      else this.#noteParameters(label && nameOfCallee(label), node);
     }
     switch (node.type) {
       case 'Program':
-        for (const [local, shared] of sharedBy(node)) {
-          this.#passOn(local);
-          this.#flow(this.#named(local), `.${shared}`);
-          this.#flow(`.${shared}`, this.#named(local));
-        }
+        for (const [local, shared] of sharedBy(node)) this.#share(local, shared);
         return;
       case 'ImportDefaultSpecifier':
         return this.#flow(defaultOf(String((parent as ImportDeclaration).source.value)), this.#nameOf(node.local));
@@ -187,7 +252,7 @@ class Indexer {
       case 'VariableDeclarator': {
         const variable = this.#nameOf(node.id);
         if (typeof variable === 'object') variable.isNew = NEW_OBJECT.test(node.init?.type ?? '');
-        return this.#flow(this.#nameOf(node.init), variable);
+        return this.#flowFrom(node.init, variable);
       }
       case 'AssignmentExpression':
         return this.#flow(this.#nameOf(node.right), this.#nameOf(node.left));
@@ -198,9 +263,7 @@ class Indexer {
         return parent.type === 'ObjectPattern' ? this.#flow(field, value) : this.#flow(value, field);
       }
       case 'CallExpression':
-        for (const [at, arg] of node.arguments.entries())
-          this.#flow(this.#nameOf(arg), `${nameOfCallee(node.callee)}#${at}`);
-        return;
+        return this.#noteCall(node);
       default:
     }
   }
