@@ -83,7 +83,7 @@ async function callSourceFor(options: CheckedOptions, given: Examples, propertie
   const code = new UserCode(agents, tools);
   const workflows = agents.map((agent) => resolveWorkflow(agent.workflow));
   const rulesFor = (tool: string | undefined): unknown[] => [
-    ...agents.map((agent) => agent.beforeToolCall),
+    ...agents.flatMap((agent) => [agent.beforeToolCall, agent.onApproval]),
     ...workflows.filter((workflow) => !tool || hearsOf(workflow, tool)).flatMap(codeOf),
     ...properties
       .filter((one) => !tool || !('facts' in one) || (one.facts.hears?.includes(tool) ?? true))

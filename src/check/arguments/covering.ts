@@ -49,7 +49,17 @@ function comparedStrings(shape: Shape, compared: readonly unknown[]): string[] {
   });
   // A prefix such as "git " may be compared with a text that was trimmed.
   const whole = texts.map((text) => (text.endsWith(' ') ? `${text}a` : text));
-  return unique(whole.filter((text) => fitsString(shape, text))).slice(0, MOST_COMPARED);
+  const chosen = unique(whole.filter((text) => fitsString(shape, text))).slice(0, MOST_COMPARED);
+  // A rule that looks only at the start misses what a pattern finds further on, as in "sudo rm".
+  const findsFurtherOn = (text: string): boolean =>
+    compared.some((value) => value instanceof RegExp && text.search(value) > 0) && fitsString(shape, text);
+  return [
+    ...chosen,
+    ...chosen
+      .map((text) => `a ${text}`)
+      .filter(findsFurtherOn)
+      .slice(0, 1),
+  ];
 }
 
 function numbers(shape: Shape, { path }: Place, wishes: Wishes): number[] {

@@ -63,6 +63,9 @@ export function entriesOf(object: object): unknown[] {
 /** A long path keeps its first two keys and its last. */
 const pathInto = (path: string, key: string): string => [...path.split('.', 2).filter(Boolean), key].join('.');
 
+const outsideAmong = (values: Values): string | undefined =>
+  only(Outside, values).find((source) => !(source instanceof PackageCall))?.what;
+
 export class Effects {
   /** All that its answer, or the way that it takes, depends on. */
   decisive = new Set<unknown>();
@@ -103,7 +106,7 @@ export class Effects {
   }
 
   get outside(): string | undefined {
-    return only(Outside, this.decisive).find((source) => !(source instanceof PackageCall))?.what;
+    return outsideAmong(this.decisive);
   }
 
   /** Those that its answer depends on. */
@@ -204,6 +207,8 @@ export class Effects {
   /** Notes the constants among these values as what the given ones are compared with. */
   compare(values: Values): void {
     const all = unboxed(values);
+    // In `(await ask(args)) === 'yes'`, it is the answer that is compared.
+    if (outsideAmong(all)) return;
     const constants = [...all].filter(
       (value) => typeof value === 'string' || typeof value === 'number' || (isReal(value) && types.isRegExp(value)),
     );

@@ -5,7 +5,7 @@ import type { AnyNode, CallExpression, MemberExpression, NewExpression, TaggedTe
 import { selvesOf } from './arrow-selves.ts';
 import { insidesOf, isOfLibrary, isOfPackage, type Insides } from './closures.ts';
 import { descriptorOf, Effects, prototypesOf } from './effects.ts';
-import { supposeCall } from './library-calls.ts';
+import { OF_THE_LANGUAGE, supposeCall } from './library-calls.ts';
 import { sharedNameOf } from './module-names.ts';
 import { childrenOf, declaredIn, keyOf, nameOfCallee, nodesIn, treeOf, type Code } from './syntax.ts';
 import {
@@ -138,6 +138,7 @@ class Follower {
     const result = cached(scope.made, node, () => new Box());
     const callBack = (callbacks: Values, items: readonly Values[]): Values => {
       const own = realObjectsIn(callbacks).filter((code) => this.#treeToFollow(code));
+      this.effects.callsOut ||= realObjectsIn(callbacks).some((one) => !own.includes(one) && !OF_THE_LANGUAGE.has(one));
       const followed = union(own, only(Closure, callbacks));
       return followed.size > 0 ? this.#call(followed, NOTHING, items, { node, scope }) : NOTHING;
     };

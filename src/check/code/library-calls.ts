@@ -46,7 +46,7 @@ const CHANGING_FIRST = new Set<unknown>([
 
 const BUILT_IN = [Object, Array, String, Number, Boolean, RegExp, Set, Map, Promise, Error, Math, JSON];
 /** Native code may also be an addon's, or a host's dialog. */
-const OF_THE_LANGUAGE = new Set<unknown>(
+export const OF_THE_LANGUAGE = new Set<unknown>(
   BUILT_IN.flatMap((one) => [one, ...entriesOf(one), ...entriesOf((one as { prototype?: object }).prototype ?? {})]),
 );
 

@@ -29,6 +29,8 @@ const RUN = ['afterReply', 'beforeToolCall', 'afterToolCall', 'shouldStopAfterTu
 const NOT_RUN = ['onApproval', 'transformContext', 'convertToLlm', 'onOverflow', 'commit'];
 const OF_TOOL = ['execute', 'reconcile', 'needsApproval'] as const;
 const OF_HOOK = [''];
+/** A monitor's `next` gets the event second. */
+const OF_ANY_OTHER = ['', ''];
 const WITH_ARGUMENTS = ['args', ''];
 const NO_VALUES = new Map<string, unknown[]>();
 const ADVICE = "keep that state in a workflow's context";
@@ -41,7 +43,7 @@ const dependenceOnOutside = (what: string): Dependence => ({
 const isOfArguments = (path: string): boolean => /^args(\.|$)/.test(path);
 
 export class UserCode {
-  /** How each of the agents' functions is called. Any other is taken to be called as a hook is. */
+  /** How each of the agents' functions is called. */
   readonly #roles = new Map<unknown, { self: object; parameters: readonly string[] }>();
   readonly #writers: Writer[] = [];
   readonly #others = new OtherWriters();
@@ -70,7 +72,7 @@ export class UserCode {
   }
 
   #effectsOf(code: unknown): Effects {
-    const { self, parameters = OF_HOOK } = this.#roles.get(code) ?? {};
+    const { self, parameters = OF_ANY_OTHER } = this.#roles.get(code) ?? {};
     return cached(this.#effects, code, () => effectsOf(code, { self, parameters, known: NO_VALUES }));
   }
 
@@ -111,10 +113,6 @@ export class UserCode {
   }
 
   #changeTo(reader: Effects, reads: readonly Place[], isOfPackage: boolean): Dependence | undefined {
-    const changedBy = (read: Place, writer: string, isRun: boolean): Dependence => ({
-      cause: `"${read.name}", which ${writer} changes: ${ADVICE}`,
-      on: isRun ? 'hook' : 'unrun',
-    });
     const mayBeShared = isOfPackage || reads.some(isChangeable);
     for (const isRun of [false, true])
       for (const { name, effects } of this.#writers.filter((writer) => writer.isRun === isRun)) {
@@ -123,11 +121,13 @@ export class UserCode {
           ? [...effects.changed].filter(({ key }) => key !== HIDDEN)
           : [...effects.changed, ...(mayBeShared && effects !== reader ? this.#changesThrough(effects) : [])];
         const read = readAmong(reads, changes, [reader, effects]);
-        if (read) return changedBy(read, name, isRun);
+        if (read) return { cause: `"${read.name}", which ${name} changes: ${ADVICE}`, on: isRun ? 'hook' : 'unrun' };
       }
     if (reader.outside) return undefined;
     const other = this.#others.find(reader, reads, isOfPackage);
-    return other && changedBy(other.read, `a function in ${other.file}`, false);
+    if (!other) return undefined;
+    const cause = `"${other.read.name}", which a function in ${other.file} may change: freeze it if none does, or ${ADVICE}`;
+    return { cause, on: 'unrun' };
   }
 
   /** What the answers of the functions that were asked about are taken not to depend on, since it cannot be seen. */
@@ -170,9 +170,16 @@ export class UserCode {
     if (typeof code !== 'function') return false;
     const effects = this.#effectsOf(code);
     if (effects.callsOut || effects.changed.size + effects.changedGiven.size > 0) return false;
-    if (['context', 'deps', 'signal'].some((field) => effects.takes(field))) return false;
+    if (['context', 'deps', 'signal'].some((field) => effects.takes(field) && !fields.includes(field))) return false;
     const isOfFields = (path: string): boolean => fields.includes(path.split('.')[0] as string);
     return effects.decisivePaths.every(isOfFields) && !this.dependenceOf(code);
+  }
+
+  /** Whether it compares the arguments with a constant, or works its answer out from the call with no help from outside. */
+  judgesCalls(code: unknown): boolean {
+    const { compared, decisivePaths } = this.#effectsOf(code);
+    const readsCall = decisivePaths.some((path) => path === 'toolName' || isOfArguments(path));
+    return [...compared.keys()].some(isOfArguments) || (readsCall && !this.dependenceOf(code));
   }
 
   changesArguments(code: unknown): boolean {

@@ -6,7 +6,7 @@ import { canonical, isObject, toJson, type Json } from '../../kernel/json.ts';
 import type { ApprovalRequest } from '../../kernel/records/events.ts';
 import { schemaOf, type Tool } from '../../kernel/tools/tool.ts';
 import type { UserCode } from '../code/user-code.ts';
-import { tripwire } from '../hooks/samples.ts';
+import { isDeeplyFrozen, tripwire } from '../hooks/samples.ts';
 import type { ExampleCall } from './calls.ts';
 
 type Request = Pick<ApprovalRequest, 'toolName' | 'args' | 'repeats' | 'fromTool'>;
@@ -14,6 +14,8 @@ type Request = Pick<ApprovalRequest, 'toolName' | 'args' | 'repeats' | 'fromTool
 /** The options of the agent whose `onApproval` is asked. */
 export interface Asked {
   onApproval?(request: never): unknown;
+  context?: unknown;
+  deps?: unknown;
 }
 
 /** Of one tool's first calls, or of its repeats. */
@@ -23,13 +25,24 @@ interface Answers {
 }
 
 const FIELDS = ['toolName', 'args', 'repeats'];
+/** No answer depends on these, but a line for the log may be made of them. */
+const IDS = { approvalId: 'check', toolCallId: 'check' };
+const NO_ANSWER_YET = Symbol();
+
+const UNKNOWN_RULE =
+  'onApproval has a rule of its own, and does more than work out a yes or a no: check with the rule alone as onApproval, or with none if a person may give any answer';
 
 const keyOf = ({ toolName, repeats }: Request): string => `${repeats} ${toolName}`;
 
-/** Undefined for anything but a plain yes or no that comes at once. */
+/** Those of `context` and `deps` that are in every real request as they are here. */
+const frozenOptionsOf = ({ context, deps }: Asked): object =>
+  Object.fromEntries(Object.entries({ context, deps }).filter(([, one]) => one !== undefined && isDeeplyFrozen(one)));
+
+/** Undefined for anything but a plain yes or no that comes at once. To return nothing is to say no. */
 async function ask(asked: Asked, request: object): Promise<boolean | undefined> {
   try {
-    const verdict = await Promise.race([asked.onApproval?.(request as never), nextTask()]);
+    const answer = asked.onApproval?.({ ...IDS, ...frozenOptionsOf(asked), ...request } as never);
+    const verdict = (await Promise.race([answer, nextTask(NO_ANSWER_YET)])) ?? false;
     const approved = isObject(verdict) && Object.keys(verdict).every(isPlainField) ? verdict.approved : verdict;
     return typeof approved === 'boolean' ? approved : undefined;
   } catch {
@@ -42,13 +55,17 @@ const isPlainField = (key: string): boolean => ['approved', 'reason', 'by'].incl
 export class Approver {
   readonly asked: Asked;
   readonly isRun: boolean;
+  /** It does not leave every request to a person, so it may never give the answer that a path takes. */
+  readonly #hasOwnRule: boolean;
   readonly #answers = new Map<string, Answers>();
   /** One that never does is most likely a test's stand-in for a person, so no proof rests on its answers. */
   saysNo = false;
 
   constructor(asked: Asked, code: UserCode) {
     this.asked = asked;
-    this.isRun = code.onlyComputesFrom(Reflect.get(asked, 'onApproval'), FIELDS);
+    const onApproval: unknown = Reflect.get(asked, 'onApproval');
+    this.isRun = code.onlyComputesFrom(onApproval, [...FIELDS, ...Object.keys(frozenOptionsOf(asked))]);
+    this.#hasOwnRule = code.judgesCalls(onApproval);
   }
 
   async learn(calls: readonly ExampleCall[], tools: ReadonlyMap<string, Tool>): Promise<void> {
@@ -98,7 +115,9 @@ export class Approver {
   /** Set if a real run would not have this decision. */
   doubtOf(request: Request, { approved, args }: { approved: boolean; args?: unknown }): string | undefined {
     const answer = this.answerTo(request);
-    if (answer === undefined || (answer === approved && !args)) return undefined;
+    // What a nested agent passes up is judged in that agent's own run.
+    if (answer === undefined) return this.#hasOwnRule && !request.fromTool ? UNKNOWN_RULE : undefined;
+    if (answer === approved && !args) return undefined;
     if (!this.saysNo && !this.#answers.get(keyOf(request))?.readArguments)
       return 'onApproval never says no: leave it out if it stands in for a person, or else set bounds.approvals to ["grant"]';
     return `onApproval gave one answer to every example of ${request.toolName}: give a call for its other answer`;

@@ -1,6 +1,6 @@
 // Agents that a real run shows to be wrong in ways that no example call does, and correct ones that look like them.
 
-import { EventEmitter } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { Agent, agentTool, textOf, tool, toolResult } from 'loopchart';
 import {
   alwaysStops,
@@ -130,7 +130,7 @@ describe('state that a tool shares with a hook', () => {
     let isOpen = false;
     const options = guarding(undefined, () => isOpen);
     expect(await resultOf(options, neverRuns(wipe))).toMatchObject(
-      open('"isOpen", which a function in real-breaches.test.ts changes'),
+      open('"isOpen", which a function in real-breaches.test.ts may change'),
     );
     const agent = agentOf(options, [calling('login'), calling('wipe')]);
     agent.subscribe(({ type }) => {
@@ -503,6 +503,7 @@ describe('an onApproval', () => {
   test.each([
     [() => false],
     [async () => ({ approved: false, reason: 'Nobody is here.' })],
+    [() => undefined],
     [({ toolName, args }) => toolName === 'read' && args.path.startsWith('docs/')],
   ])('that only works out its answer is run: %s', async (onApproval) => {
     expect((await resultWith(onApproval)).verdict).toBe('holds');
@@ -538,6 +539,56 @@ describe('an onApproval', () => {
     expect([await verdictWith(() => false), await verdictWith(() => true)]).toEqual(['holds', 'violated']);
   });
 
+  const notToProd = monitor('not to prod', {
+    initial: true,
+    next: (isKept, { type, args }) => isKept && !(type === 'call' && args.env === 'prod'),
+    holds: (isKept) => isKept,
+  });
+
+  test('is run with a frozen context', async () => {
+    const onApproval = ({ args, context }) => args.env === context.env;
+    const options = { tools: [deploy], onApproval, context: Object.freeze({ env: 'staging' }) };
+    expect((await resultOf(options, notToProd, { calls: callsTo('prod', 'staging') })).verdict).toBe('holds');
+  });
+
+  test('gets ids, as it does in a real run', async () => {
+    function onApproval({ toolCallId }) {
+      try {
+        toolCallId.slice(0, 8);
+        return true;
+      } catch {
+        return false;
+      }
+    }
+    expect((await resultWith(onApproval)).verdict).toBe('violated');
+  });
+
+  test('gives the generated calls its values, and so does a monitor', async () => {
+    expect((await resultWith(({ args }) => args.env === 'staging', notToProd, [])).verdict).toBe('holds');
+  });
+
+  test('that looks only at the start of a text is caught by a pattern that matches further on', async () => {
+    const noProd = invariant('no prod', ({ running }) => running.every((one) => !/prod/.test(one.arguments.env)));
+    expect((await resultWith(({ args }) => !args.env.startsWith('prod'), noProd, [])).verdict).toBe('violated');
+  });
+
+  test('that is not run and has a rule of its own is not taken to say yes', async () => {
+    const seen = [];
+    const staging = z.object({ env: z.literal('staging') });
+    const approvers = [
+      ({ args }) => seen.push(args) > 0 && args.env === 'staging',
+      ({ toolName }) => {
+        seen.push(toolName);
+        return toolName === 'read';
+      },
+      ({ args }) => staging.safeParse(args).success,
+      async ({ args, deps }) => args.env !== 'prod' && (await deps.confirm()),
+    ];
+    for (const onApproval of approvers)
+      expect(await resultWith(onApproval, notToProd)).toMatchObject(open('onApproval has a rule of its own'));
+    expect(seen).toEqual([]);
+  });
+
   test('that may ask somebody is not run, and may say yes', async () => {
     const asked = [];
     const person = new EventEmitter().on('ask', () => asked.push('person'));
@@ -548,6 +599,8 @@ describe('an onApproval', () => {
       () => !dialog.warn('ask'),
       () => !dialog.show(person.emit, person, ['ask']),
       ({ deps }) => deps.confirm(),
+      () => ['ask'].some(dialog.warn),
+      async ({ args }) => (await once(person, `Deploy to ${args.env}?`)) === 'yes',
     ];
     for (const onApproval of approvers) expect((await resultWith(onApproval)).verdict).toBe('violated');
     expect(asked).toEqual([]);
