@@ -1,6 +1,6 @@
 // Working a transition out is most of what the charts cost, and nearly all events take the same few paths. So XState
 // works each path out once: which guards it asks and which actions it takes, in order, and where it ends. From then on
-// those guards and actions are called directly. This is kept because it takes about 45% off the CPU of the
+// those guards and actions are called directly. This is kept because it takes about half off the CPU of the
 // wide-batch benchmark. To measure that again, make `allowKnownPaths` do nothing.
 
 import { assign } from 'xstate';

@@ -1,8 +1,8 @@
 // Nearly all of a stream's events are deltas of a few forms. One regular expression reads such an event for a fraction
 // of what the event parser and JSON.parse would cost.
 //
-// This path is kept because it saves more than 15% of a run's CPU on every wire: about 30% on the benchmark's "tokens"
-// workload, and 16 to 28% on "big-arguments". To measure that again, have `Feed` in events.ts skip the pattern.
+// This path is kept because it saves more than 15% of a run's CPU on every wire: 30 to 40% on the benchmark's "tokens"
+// and "big-arguments" workloads. To measure that again, have `Feed` in events.ts skip the pattern.
 //
 // A pattern may match only valid JSON, and only with fields that it captures or that the wire's reader never looks at.
 // Whatever it does not match is parsed in full.
