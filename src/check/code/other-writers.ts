@@ -5,7 +5,7 @@ import type { AnyNode } from 'acorn';
 import { fileOf, insidesOf, offsetOf, loadedScripts, sourceOfScript, type Insides } from './closures.ts';
 import { descriptorOf, isCollection, prototypesOf, type Effects } from './effects.ts';
 import { indexOf, isParameter, isPrivate, SELF, type Change, type Name, type Variable } from './script-index.ts';
-import { childrenOf, keyOf, sourceOf } from './syntax.ts';
+import { sourceOf } from './syntax.ts';
 import { ANY, cached, EXPORTS, isReference, type Place } from './values.ts';
 
 /** A function in `file` may change what is read at `read`. */
@@ -43,27 +43,6 @@ function codeIn(object: object): object[] {
   const own = Object.values(Object.getOwnPropertyDescriptors(isCollection(object) ? {} : object));
   const classes = prototypesOf(object).map((prototype) => descriptorOf(prototype, 'constructor'));
   return [...own, ...classes].map((field) => field?.value as object).filter((value) => typeof value === 'function');
-}
-
-/** Whether it writes out the object that has this field, or an array of such objects. */
-function writesOut(node: AnyNode, key: string): boolean {
-  const parts = childrenOf(node);
-  if (node.type === 'ArrayExpression') return parts.length > 0 && parts.every((part) => writesOut(part, key));
-  const isField = (part: AnyNode): boolean => part.type === 'Property' && keyOf(part.key, part.computed) === key;
-  return node.type === 'ObjectExpression' && parts.some(isField);
-}
-
-/** Whether the text shows where the object is made, and no name but these can ever stand for it. */
-function hasNoOtherName(names: ReadonlySet<Name | undefined>, key: string, scripts: ReadonlySet<string>): boolean {
-  const indexes = [...scripts].map(indexOf);
-  const ends = [...names].flatMap((name) => indexes.flatMap((index) => index.ends.get(name) ?? []));
-  const staysAmongThem = (name: Name | undefined): boolean => {
-    const onward = indexes.flatMap(({ flows }) => flows.from.get(name) ?? []);
-    const back = indexes.flatMap(({ flows }) => flows.to.get(name) ?? []);
-    const isGivenAway = isParameter(name) && onward.length === 0;
-    return !isGivenAway && [...onward, ...back].every(({ from, to }) => names.has(from) && names.has(to));
-  };
-  return ends.length > 0 && ends.every((end) => writesOut(end, key)) && [...names].every(staysAmongThem);
 }
 
 /** The writers of what one function reads. */
@@ -150,16 +129,17 @@ class Search {
 
     const names = this.#follow(origins, 'from', 'to', scripts);
     const isField = key !== ANY && !isCollection(owner as object);
-    const mayBeAny = isField && !hasNoOtherName(names, key, scripts);
-    for (const scriptId of mayBeAny ? this.#having(key) : []) scripts.add(scriptId);
+    for (const scriptId of isField ? this.#having(key) : []) scripts.add(scriptId);
     const inPackage = isField ? this.#byPackage(names, key) : undefined;
     return (
       inPackage ??
-      this.#find([...scripts], ({ holder, key: changed, isByMethod }) => {
+      this.#find([...scripts], ({ holder, key: changed, isByMethod, isOfEntry }) => {
         if (isByMethod && !isCollection(Object(owner) as object)) return false;
         if (changed === undefined) return isVariable && holder === field;
         if (names.has(holder)) return keysMeet(changed, key);
-        return mayBeAny && changed === key && holder !== SELF && !isPrivate(holder);
+        // The text cannot show every way that an object takes, so the lack of one proves nothing.
+        const mayBeIt = isOfEntry || (holder !== SELF && !isPrivate(holder));
+        return isField && changed === key && mayBeIt;
       })
     );
   }

@@ -39,6 +39,8 @@ export interface Change {
   key: string | undefined;
   /** It is by `push`, `set` or the like, and so of a collection. */
   isByMethod: boolean;
+  /** The object that changes is an entry, and `holder` names its collection. */
+  isOfEntry: boolean;
   /** The function that it stands in, unless that is over by the time of a check. */
   writer: AnyNode | undefined;
 }
@@ -53,8 +55,6 @@ export interface ScriptIndex {
   changes: Change[];
   /** By the name at either end. */
   flows: Record<keyof Flow, Map<Name | undefined, Flow[]>>;
-  /** Where a name gets its object from no other name, or lets it go in a way that no flow shows, as by `return`. */
-  ends: Map<Name | undefined, AnyNode[]>;
 }
 
 export const SELF = 'this';
@@ -90,12 +90,14 @@ function changedBy(node: AnyNode): Target[] {
 
 const fieldIn = (node: AnyNode & { type: 'MemberExpression' }): string => keyOf(node.property, node.computed) ?? ANY;
 
+const isEntryKey = (key: string): boolean => key === ANY || /^\d+$/.test(key);
+
 /** A default export goes by the name of its file. */
 const defaultOf = (path: string): string => `.${parse(path).name}`;
 
 /** Of an expression that looks an entry up. The entry goes by the name of its collection. */
 function collectionOf(node: AnyNode): AnyNode | undefined {
-  if (node.type === 'MemberExpression') return fieldIn(node) === ANY ? node.object : undefined;
+  if (node.type === 'MemberExpression') return isEntryKey(fieldIn(node)) ? node.object : undefined;
   if (node.type !== 'CallExpression' || node.callee.type !== 'MemberExpression') return undefined;
   return /^(get|at|find|findLast|values|filter)$/.test(fieldIn(node.callee)) ? node.callee.object : undefined;
 }
@@ -114,28 +116,12 @@ function collectionWalkedBy(call: AnyNode): AnyNode | undefined {
   return isWalk && call.arguments[0] && isCode(call.arguments[0]) ? call.callee.object : undefined;
 }
 
-/** The expression whose object or entries go from here to where no flow shows. */
-function lostAt(node: AnyNode, parent: AnyNode): AnyNode | null | undefined {
-  if (node.type === 'SpreadElement') return parent.type === 'ObjectExpression' ? undefined : node.argument;
-  if (node.type === 'VariableDeclarator') return node.id.type === 'ArrayPattern' ? node.init : undefined;
-  const isCalled = parent.type === 'CallExpression' && parent.callee === node;
-  if (isCalled && node.type === 'MemberExpression') return collectionWalkedBy(parent) ? undefined : node.object;
-  const isParam = isCode(parent) && parent.body !== node;
-  const hasFlow = /^(VariableDeclarator|CallExpression|ChainExpression|Import|Export)/.test(parent.type);
-  return isParam || hasFlow || onlyLooks(node, parent) ? undefined : node;
-}
-
 /** Vitest rewrites each export into a call of this. */
 const isExportOfVitest = (node: AnyNode): boolean =>
   node.type === 'CallExpression' && nameOfCallee(node.callee) === '__vite_ssr_exportName__';
 
 class Indexer {
-  readonly index: ScriptIndex = {
-    variables: [],
-    changes: [],
-    flows: { from: new Map(), to: new Map() },
-    ends: new Map(),
-  };
+  readonly index: ScriptIndex = { variables: [], changes: [], flows: { from: new Map(), to: new Map() } };
   readonly #around: { writer: AnyNode | undefined; variables: Map<string, Variable> }[] = [];
   readonly #file: string;
 
@@ -154,7 +140,6 @@ class Indexer {
       writer: isCode(node) && !isSetUp && !isConstructor ? node : this.#around.at(-1)?.writer,
     });
     if (node.type === 'Identifier' && !onlyLooks(node, parent)) this.#passOn(node.name);
-    this.#noteEnd(this.#nameOf(lostAt(node, parent)), node);
     for (const target of changedBy(node)) this.#noteChange(target);
     this.#noteFlows(node, parent);
     for (const child of isExportOfVitest(node) ? [] : childrenOf(node)) this.visit(child, node);
@@ -190,24 +175,14 @@ class Indexer {
     for (; start.type === 'MemberExpression'; start = start.object) firstKey = fieldIn(start);
     const root = this.#nameOf(start);
     const writer = this.#around.at(-1)?.writer;
-    if (key === ANY) this.#noteEnd(this.#nameOf(holder), target);
-    this.index.changes.push({ root, firstKey, holder: this.#nameOf(holder), key, isByMethod, writer });
+    const isOfEntry = collectionOf(holder) !== undefined;
+    this.index.changes.push({ root, firstKey, holder: this.#nameOf(holder), key, isByMethod, isOfEntry, writer });
   }
 
   #flow(from: Name | undefined, to: Name | undefined): void {
     if (!from || !to || from === to || from === SELF) return;
     const flow = { from, to };
     for (const end of ['from', 'to'] as const) cached(this.index.flows[end], flow[end], (): Flow[] => []).push(flow);
-  }
-
-  #noteEnd(name: Name | undefined, node: AnyNode): void {
-    if (name) cached(this.index.ends, name, (): AnyNode[] => []).push(node);
-  }
-
-  #flowFrom(value: AnyNode | null | undefined, to: Name | undefined): void {
-    const from = this.#nameOf(value);
-    if (value && (!from || from === SELF)) this.#noteEnd(to, value);
-    this.#flow(from, to);
   }
 
   #share(local: string, shared: string): void {
@@ -223,7 +198,8 @@ class Indexer {
       if (local) this.#share(local.name, keyOf(first as AnyNode, false) as string);
       return;
     }
-    for (const [at, arg] of node.arguments.entries()) this.#flowFrom(arg, `${nameOfCallee(node.callee)}#${at}`);
+    for (const [at, arg] of node.arguments.entries())
+      this.#flow(this.#nameOf(arg), `${nameOfCallee(node.callee)}#${at}`);
   }
 
   #noteParameters(name: string | undefined, code: AnyNode): void {
@@ -252,7 +228,7 @@ class Indexer {
       case 'VariableDeclarator': {
         const variable = this.#nameOf(node.id);
         if (typeof variable === 'object') variable.isNew = NEW_OBJECT.test(node.init?.type ?? '');
-        return this.#flowFrom(node.init, variable);
+        return this.#flow(this.#nameOf(node.init), variable);
       }
       case 'AssignmentExpression':
         return this.#flow(this.#nameOf(node.right), this.#nameOf(node.left));

@@ -39,21 +39,28 @@ const FILES = {
     export const open = () => { isOpen = true; }, goLive = () => { isLive = true; };
     export const flags = { mayWipe: false }, admins = new Set(), sessions = new Map([['a', { isAdmin: false }]]);
     export const teams = new Map([['a', new Set()]]);
-    export const LIMITS = { count: 0 }, RULES = [{ count: 0 }], quota = { count: 0 }, quotaNow = () => quota;
-    export const STAGES = [{ count: 0 }];
+    export const LIMITS = Object.freeze({ count: 0 }), RULES = [{ level: 0 }], quota = { count: 0 }, quotaNow = () => quota;
+    export const STAGES = [{ count: 0 }], CAPS = { cap: 0 }, SEATS = { seats: 0 }, GROUPS = [new Set()];
     export const settings = { isOn: false }, NAMES = new Set(['read']), MOST = 0;`,
   'guests.mjs': 'export default new Set();',
   'barrel.mjs': `export { isLive as isUnlocked, goLive } from './state.mjs';`,
   'routes.mjs': `
-    import { flags as switches, admins, sessions, teams, open, quotaNow, STAGES } from './state.mjs';
+    import { flags as switches, admins, sessions, teams, open, quotaNow, STAGES, RULES, CAPS, GROUPS } from './state.mjs';
+    import * as state from './state.mjs';
     import invited from './guests.mjs';
     const grant = (group, name) => group.add(name);
+    const tenants = new Map();
+    tenants.set('a', CAPS);
     export const routes = {
       open: () => open(),
       flag: () => { switches.mayWipe = true; },
       join: (id = 'a') => { const team = teams.get(id); team.add('me'); },
       raise: () => { quotaNow().count = 1; },
       order: (order) => { order.count = 1; },
+      first: () => { RULES[0].level = 1; },
+      group: () => GROUPS[0].add('me'),
+      tenant: () => { tenants.get('a').cap = 1; },
+      byName: (name = 'SEATS') => { state[name].seats = 1; },
       stages: () => { for (const stage of [...STAGES]) stage.count = 1; },
       invite: () => invited.add('me'),
       admin: () => grant(admins, 'me'),
@@ -83,6 +90,10 @@ const BROKEN = {
   'an object that a package was given earlier': ['[() => watched.isWatched, , () => wire.emit("up")]', 'in index.js'],
   'an object that a function hands out': ['[() => quota.count > 0, , routes.raise]', 'in routes.mjs'],
   'an entry of a copied list': ['[() => STAGES.some((one) => one.count > 0), , routes.stages]', 'in routes.mjs'],
+  'the first entry of a list': ['[() => RULES.some((rule) => rule.level > 0), , routes.first]', 'in routes.mjs'],
+  'the first collection of a list': ['[() => GROUPS.some((one) => one.has("me")), , routes.group]', 'in routes.mjs'],
+  "an object in another file's own map": ['[() => CAPS.cap > 0, , routes.tenant]', 'in routes.mjs'],
+  'an export that is looked up by name': ['[() => SEATS.seats > 0, , routes.byName]', 'in routes.mjs'],
   'a default export': ['[() => allowed.has("me"), , routes.invite]', 'in routes.mjs'],
   'a collection in a collection': ['[() => teams.get("a").has("me"), , routes.join]', 'in routes.mjs'],
   'a clock in what a package gives': ['[() => kit.clock().year() > 2999, , passTime]', 'the clock'],
@@ -93,9 +104,8 @@ const BROKEN = {
 const CORRECT = {
   'a set that nothing changes': ['[() => NAMES.has("wipe")]', '"NAMES"'],
   'an object that a package only reads': ['[() => settings.isOn, () => kit.show(settings)]', '"settings.isOn"'],
-  'a field whose name other objects have too': ['[() => LIMITS.count > 0]', '"LIMITS.count"'],
-  'the same, in an entry': ['[() => RULES.some((rule) => rule.count > 0)]', '"RULES.count"'],
-  'the same, in an argument': ['[guardWith({ count: 0 })]', '"given.count"'],
+  'a frozen field whose name other objects have too': ['[() => LIMITS.count > 0 || settings.isOn]', '"settings.isOn"'],
+  'the same, in an object that is not passed on': ['[() => kept.count > 0]', '"kept.count"'],
   'a package with a cache': ['[() => kit.matches("wipe", "read*"), () => kit.matches("a", "b")]', 'matches()'],
 };
 
@@ -109,11 +119,11 @@ const PROGRAM = `
   import { isUnlocked, goLive } from './barrel.mjs';
   import allowed from './guests.mjs';
   import { routes } from './routes.mjs';
-  import { isOpen, flags, admins, sessions, teams, settings, NAMES, LIMITS, RULES, STAGES, quota } from './state.mjs';
+  import { isOpen, flags, admins, sessions, teams, settings, NAMES, LIMITS, RULES, STAGES, CAPS, SEATS, GROUPS, quota } from './state.mjs';
 
   const watched = {}, wire = new EventEmitter();
   kit.watch(watched, wire);
-  const guardWith = (given) => () => given.count > 0;
+  const kept = { count: 0 };
   const passTime = () => { Date.prototype.getFullYear = () => 3000; };
   const cases = { ${Object.entries({ ...BROKEN, ...CORRECT })
     .map(([name, [code]]) => `${JSON.stringify(name)}: ${code}`)
