@@ -52,12 +52,16 @@ export function prototypesOf(object: object): object[] {
 export const isCollection = (object: object): boolean =>
   Array.isArray(object) || [types.isMap, types.isSet, types.isWeakMap, types.isWeakSet].some((is) => is(object));
 
+/** It runs no getter. */
+export const fieldValuesOf = (object: object): unknown[] =>
+  Object.values(Object.getOwnPropertyDescriptors(object)).map(({ value }) => value as unknown);
+
 /** The keys and values of a map, the items of a set or an array, or the values of any other object's fields. */
 export function entriesOf(object: object): unknown[] {
   if (ArrayBuffer.isView(object)) return [];
   if (types.isMap(object)) return [...object].flat();
   if (types.isSet(object) || Array.isArray(object)) return [...(object as Iterable<unknown>)];
-  return Object.values(Object.getOwnPropertyDescriptors(object)).map(({ value }) => value as unknown);
+  return fieldValuesOf(object);
 }
 
 /** A long path keeps its first two keys and its last. */
@@ -73,6 +77,8 @@ export class Effects {
   /** Paths in what it is given: those that it changes, and those that it gives to code which was not followed. */
   readonly changedGiven = new Set<string>();
   readonly handedOn = new Set<string>();
+  /** The paths in what it is given that it gives to `structuredClone`, whole or in part. */
+  readonly cloned = new Set<string>();
   /** The methods that it calls on what it is given, such as `toolCall.id.startsWith`. */
   readonly methods = new Set<string>();
   /** By a path in what it is given, the strings, numbers and patterns that it compares that with. */

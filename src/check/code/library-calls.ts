@@ -6,7 +6,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import { types } from 'node:util';
 import { insidesOf, isOfPackage } from './closures.ts';
-import { entriesOf, isCollection, type Effects } from './effects.ts';
+import { fieldValuesOf, isCollection, type Effects } from './effects.ts';
 import { sourceOf } from './syntax.ts';
 import {
   ANY,
@@ -47,7 +47,7 @@ const CHANGING_FIRST = new Set<unknown>([
 const BUILT_IN = [Object, Array, String, Number, Boolean, RegExp, Set, Map, Promise, Error, Math, JSON];
 /** Native code may also be an addon's, or a host's dialog. */
 export const OF_THE_LANGUAGE = new Set<unknown>(
-  BUILT_IN.flatMap((one) => [one, ...entriesOf(one), ...entriesOf((one as { prototype?: object }).prototype ?? {})]),
+  BUILT_IN.flatMap((one) => [one, ...fieldValuesOf(one), ...fieldValuesOf(Reflect.get(one, 'prototype') ?? {})]),
 );
 
 const CLOCK = new Outside('the clock');
@@ -69,8 +69,8 @@ const OUTSIDE = new Map<unknown, Outside>([
   [crypto.randomFillSync, CHANCE],
   [fetch, SERVICE],
   ...[fs, fs.promises, childProcess]
-    .flatMap((module) => Object.values(Object.getOwnPropertyDescriptors(module)) as PropertyDescriptor[])
-    .flatMap(({ value }) => (typeof value === 'function' ? [[value, FILES] as const] : [])),
+    .flatMap(fieldValuesOf)
+    .flatMap((value) => (typeof value === 'function' ? [[value, FILES] as const] : [])),
 ]);
 
 export interface LibraryCall {
@@ -171,6 +171,7 @@ export function supposeCall(call: LibraryCall, effects: Effects): Values {
   supposeChanges(call, effects);
   effects.callsOut ||= callsOut(call);
   const given = union(...args);
+  if (name === 'structuredClone') for (const { path } of only(Given, sourcesOf(given))) effects.cloned.add(path);
   const receivers = realObjectsIn(self);
   const collections = receivers.filter(isCollection);
   const entries = effects.get(union(collections, only(Box, self), sourcesOf(self)), ANY);

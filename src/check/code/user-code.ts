@@ -170,7 +170,8 @@ export class UserCode {
     if (typeof code !== 'function') return false;
     const effects = this.#effectsOf(code);
     if (effects.callsOut || effects.changed.size + effects.changedGiven.size > 0) return false;
-    if (['context', 'deps', 'signal'].some((field) => effects.takes(field) && !fields.includes(field))) return false;
+    if (['context', 'deps', 'signal', 'deadline'].some((field) => effects.takes(field) && !fields.includes(field)))
+      return false;
     const isOfFields = (path: string): boolean => fields.includes(path.split('.')[0] as string);
     return effects.decisivePaths.every(isOfFields) && !this.dependenceOf(code);
   }
@@ -180,6 +181,10 @@ export class UserCode {
     const { compared, decisivePaths } = this.#effectsOf(code);
     const readsCall = decisivePaths.some((path) => path === 'toolName' || isOfArguments(path));
     return [...compared.keys()].some(isOfArguments) || (readsCall && !this.dependenceOf(code));
+  }
+
+  clonesMessages(code: unknown): boolean {
+    return [...this.#effectsOf(code).cloned].some((path) => /^messages\b/.test(path));
   }
 
   changesArguments(code: unknown): boolean {

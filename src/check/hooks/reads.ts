@@ -159,8 +159,13 @@ function watchMessage(message: AgentMessage, reads: Reads): unknown {
 }
 
 /** Only a hook's sifting is followed, so an invariant is taken to read the length too. */
-function asHistory(messages: unknown[], reads: Reads, ofHook: OfHook | undefined): unknown[] {
-  if (ofHook) return siftable(messages, { reads, kinds: ofHook.kinds, watch: watchMessage });
+function asHistory(
+  messages: unknown[],
+  originals: AgentMessage[],
+  reads: Reads,
+  ofHook: OfHook | undefined,
+): unknown[] {
+  if (ofHook) return siftable(messages, originals, { reads, kinds: ofHook.kinds, watch: watchMessage });
   reads.add(LENGTH);
   return messages;
 }
@@ -178,7 +183,8 @@ export function watched<T extends object>(fields: T, reads: Reads, ofHook?: OfHo
       if (reads.has('message') && reads.has('messages')) reads.add('toolResults');
       const item: unknown = Reflect.get(fields, key);
       if (WATCHED_AS_A_WHOLE.includes(key)) return item;
-      if (key === 'messages') value ??= asHistory(watch(item, key, reads, copier) as unknown[], reads, ofHook);
+      if (key === 'messages')
+        value ??= asHistory(watch(item, key, reads, copier) as unknown[], item as AgentMessage[], reads, ofHook);
       value ??= copier(key, key, item, () => watch(item, key, reads, copier));
       return value;
     };

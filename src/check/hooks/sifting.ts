@@ -63,17 +63,19 @@ export class MessageKinds {
   readonly tools: readonly string[];
   /** By the source of a callback, since a hook makes it anew each time. */
   readonly #plain = new Map<string, boolean>();
-  readonly #picks: readonly { way: Way; read: string }[];
+  readonly #picks: readonly { way: Way; kinds: Kinds }[];
 
   constructor(tools: readonly string[], reads: ReadonlySet<string>) {
     this.tools = tools;
-    this.#picks = WAYS.flatMap((way) => picksBy(way, reads).map((read) => ({ way, read })));
+    this.#picks = WAYS.flatMap((way) =>
+      picksBy(way, reads).map((read) => ({ way, kinds: read.slice(picks(way, []).length).split(',') })),
+    );
   }
 
   siftedWith(before: Sifted, kind: string): Sifted {
-    return this.#picks.map(({ way, read }, at) => {
+    return this.#picks.map(({ way, kinds }, at) => {
       const kept = before[at] ?? [];
-      return read.includes(kind) ? KEPT[way](kept, kind) : kept;
+      return kinds.includes(kind) ? KEPT[way](kept, kind) : kept;
     });
   }
 
@@ -93,6 +95,8 @@ export interface Sieve {
   /** Given in a search that keeps only what was picked. */
   kinds: MessageKinds | undefined;
   watch(message: AgentMessage, reads: Set<string>): unknown;
+  /** Another copy of a message that the hook has. */
+  twinOf(message: unknown): unknown;
 }
 
 /** What a list can have in any history: these kinds of message, and results of these tools. */
@@ -119,7 +123,7 @@ function note(way: Way, { kinds, tools }: Choice, reads: Set<string>): void {
   if (kinds.length > 0) reads.add(picks(way, kinds));
 }
 
-/** The part of a choice that passes the test. Undefined if the test throws. */
+/** The part of a choice that passes the test. Undefined if the test throws, or tells a message from its copy. */
 function narrowed(from: Choice, isPicked: Callback, all: readonly unknown[], sieve: Sieve): Choice | undefined {
   const { reads } = sieve;
   const tools = from.tools.filter((tool) => mayPick(tool, isPicked, reads));
@@ -133,10 +137,10 @@ function narrowed(from: Choice, isPicked: Callback, all: readonly unknown[], sie
       if (paths.length < own.size) sampled.push(kind);
       return isTaken;
     });
-    // A sample counts wherever it stands, also behind the message at which the method would stop.
     note('some', { kinds: sampled, tools: [] }, reads);
-    for (const message of all) isPicked(message);
-    return { kinds, tools };
+    // A sample counts wherever it stands, so this goes on past the message at which the method would stop.
+    const isByContent = all.every((message) => isPicked(message) === isPicked(sieve.twinOf(message)));
+    return isByContent ? { kinds, tools } : undefined;
   } catch {
     return undefined;
   }
@@ -184,11 +188,21 @@ function filtered(items: unknown[], choice: Choice, sieve: Sieve): unknown[] {
 }
 
 /** The same messages, in a list whose methods that sift are no look at any position. */
-export function siftable(messages: unknown[], sieve: Sieve): unknown[] {
-  const { reads, kinds } = sieve;
+export function siftable(
+  messages: unknown[],
+  originals: readonly AgentMessage[],
+  given: Omit<Sieve, 'twinOf'>,
+): unknown[] {
+  const { reads, kinds } = given;
+  const originalOf = new Map<unknown, AgentMessage | undefined>();
+  function twinOf(message: unknown): unknown {
+    const original = originalOf.get(message);
+    return original ? given.watch(original, new Set()) : message;
+  }
   function toSift(): unknown[] {
     const known = new Set(reads);
     const all = [...messages];
+    for (const [at, message] of all.entries()) originalOf.set(message, originals[at]);
     for (const path of reads) if (path.startsWith('messages#') && !known.has(path)) reads.delete(path);
     return all;
   }
@@ -197,7 +211,7 @@ export function siftable(messages: unknown[], sieve: Sieve): unknown[] {
     return messages;
   }
   const choice = kinds && { kinds: [...kinds.examples.keys()], tools: kinds.tools };
-  const methods = siftingMethods({ choice, toSift, inOrder }, sieve);
+  const methods = siftingMethods({ choice, toSift, inOrder }, { ...given, twinOf });
   if (kinds) return tripwire(messages, inOrder, methods);
   // No proxy where none is needed, so that the list can be cloned and printed.
   const list = Object.defineProperties([], Object.getOwnPropertyDescriptors(messages) as never) as unknown[];

@@ -21,6 +21,8 @@ interface Tally {
 
 const HOOKS_OF_AGENT = ['afterReply', 'beforeToolCall', 'afterToolCall', 'shouldStopAfterTurn'] as const;
 const ANSWERS_TWO_WAYS = 'is not pure, as it gave two answers to one question: move what it remembers into a workflow';
+/** The objects that a hook can compare with those in the history. */
+const WHOLE_CALL = /^(toolCall(\.arguments)?)?$/;
 const MOST_KEPT = 200;
 /** A counter in a closure shows once it passes its threshold, so the questions are put again this often in all. */
 const ASKED_AGAIN = 1_200;
@@ -66,6 +68,8 @@ export class HookTrust {
   readonly #impure = new Map<string, string>();
   readonly #assignsArguments: boolean;
   readonly #ignoresIdentity: boolean;
+  /** A sifted list is a `Proxy`, which cannot be cloned. */
+  readonly #clonesMessages: boolean;
   readonly #kept: { call: HookCall; text: string }[] = [];
   /** Of preflight hooks that read nothing of the past, and of the answers that were given with the past known. */
   readonly #ofCalls = new Map<string, Tally>();
@@ -89,7 +93,8 @@ export class HookTrust {
       if (cause) this.unsureApproval ??= `the getter of needsApproval of ${tool.name} reads ${cause}`;
     }
     this.#assignsArguments = userCode.changesArguments(hooks.beforeToolCall);
-    this.#ignoresIdentity = !userCode.decisivePathsOf(hooks.beforeToolCall).some((path) => /^(toolCall)?$/.test(path));
+    this.#ignoresIdentity = !userCode.decisivePathsOf(hooks.beforeToolCall).some((path) => WHOLE_CALL.test(path));
+    this.#clonesMessages = ofAgent.some(({ code }) => userCode.clonesMessages(code));
     const changing = tools.find((tool) => userCode.changesArguments(Reflect.get(tool, 'execute')));
     if (changing && userCode.decisivePathsOf(hooks.afterToolCall).some((path) => /^args\b/.test(path)))
       this.#sharing.set('afterToolCall', `afterToolCall reads ${CAUSES.changedArguments(changing.name)}`);
@@ -125,7 +130,8 @@ export class HookTrust {
     const answer = await this.ask(call);
     const { reads } = answer;
     const mayMeetEdit = this.unedited.size > 0 && readsWhatEditsChange(reads);
-    if (reads.has(SIFTS) && (seesPastKinds(reads) || mayMeetEdit)) this.#learn(WHOLE_HISTORY, reads);
+    const needsWholeHistory = (): boolean => seesPastKinds(reads) || mayMeetEdit || this.#clonesMessages;
+    if (reads.has(SIFTS) && needsWholeHistory()) this.#learn(WHOLE_HISTORY, reads);
     if (!isProof) return answer;
     const edited = await turnsOnEdit(call, answer, this.unedited);
     const cause = (await turnsOnSplit(call, answer)) ? CAUSES.split : edited && CAUSES.edit(edited);

@@ -170,6 +170,32 @@ describe('a hook that sifts the history is followed for any number of turns', ()
     expect(expected === 'open' ? ['incomplete', 'violated'] : [expected]).toContain(verdictsOf(report)[0]);
   });
 
+  const isLate = (messages) => messages.filter(({ toolName }) => toolName === 'deploy').length >= 30;
+  const countOfClones = (messages) => {
+    try {
+      return structuredClone(messages.filter(isRead)).length;
+    } catch {
+      return 0;
+    }
+  };
+
+  test.each([
+    ['the first', (messages, first = messages.find(isRead)) => messages.some((one) => isRead(one) && one !== first)],
+    ['the last', (messages, last = messages.findLast(isRead)) => messages.some((one) => isRead(one) && one !== last)],
+    [
+      'the last of a filter',
+      (messages, reads = messages.filter(isRead), last = reads.at(-1)) => reads.some((one) => one !== last),
+    ],
+    ['their clones', (messages) => countOfClones(messages) > 1],
+  ])('but not if it tells messages from %s', async (_, hasReadTwice) => {
+    const beforeToolCall = ({ toolCall, messages }) => ({
+      block: toolCall.name === 'deploy' && !(hasReadTwice(messages) && isLate(messages)),
+    });
+    const given = { results: { read: ['ok'] }, budget: { states: 150_000 } };
+    const report = await checkNarrowly({ tools, beforeToolCall }, [atMost(0, 'deploy')], {}, given);
+    expect(['incomplete', 'violated']).toContain(verdictsOf(report)[0]);
+  });
+
   test('however many kinds of result it picks', async () => {
     const results = { read: Array.from({ length: 12 }, (_, at) => `page ${at}`) };
     const beforeToolCall = ({ toolCall, messages }) => ({

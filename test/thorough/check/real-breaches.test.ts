@@ -494,6 +494,7 @@ describe('what the examples leave out', () => {
 });
 
 describe('an onApproval', () => {
+  const HARMLESS = ['read'];
   const deploy = toolOf('deploy', undefined, { env: z.string() }, { needsApproval: true });
   const callsTo = (...envs) => envs.map((env) => ({ name: 'deploy', arguments: { env } }));
   const notProd = atMost(0, 'deploy');
@@ -504,6 +505,7 @@ describe('an onApproval', () => {
     [() => false],
     [async () => ({ approved: false, reason: 'Nobody is here.' })],
     [() => undefined],
+    [({ toolName }) => HARMLESS.includes(toolName)],
     [({ toolName, args }) => toolName === 'read' && args.path.startsWith('docs/')],
   ])('that only works out its answer is run: %s', async (onApproval) => {
     expect((await resultWith(onApproval)).verdict).toBe('holds');
@@ -561,6 +563,19 @@ describe('an onApproval', () => {
       }
     }
     expect((await resultWith(onApproval)).verdict).toBe('violated');
+  });
+
+  test('is not run without the deadline that it looks at', async () => {
+    function onApproval({ deadline }) {
+      try {
+        deadline.toFixed();
+        return true;
+      } catch {
+        return false;
+      }
+    }
+    const options = { tools: [deploy], onApproval, timeouts: { approvalMs: 1000 } };
+    expect((await resultOf(options, neverRuns(deploy))).verdict).toBe('violated');
   });
 
   test('gives the generated calls its values, and so does a monitor', async () => {
