@@ -5,6 +5,7 @@ import crypto from 'node:crypto';
 import fs from 'node:fs';
 import os from 'node:os';
 import { types } from 'node:util';
+import { serialize } from 'node:v8';
 import { insidesOf, isOfPackage } from './closures.ts';
 import { fieldValuesOf, isCollection, type Effects } from './effects.ts';
 import { sourceOf } from './syntax.ts';
@@ -43,6 +44,8 @@ const CHANGING_FIRST = new Set<unknown>([
   Reflect.defineProperty,
   Reflect.deleteProperty,
 ]);
+
+const CLONING = [structuredClone, serialize];
 
 const BUILT_IN = [Object, Array, String, Number, Boolean, RegExp, Set, Map, Promise, Error, Math, JSON];
 /** Native code may also be an addon's, or a host's dialog. */
@@ -137,13 +140,17 @@ function callsOut(call: LibraryCall): boolean {
   return callees.size === 0 && (self.size === 0 || realObjectsIn(self).some(mayRemember));
 }
 
+/** Under whatever name it is called, as in `push.apply(list, items)`. */
+const isChangingMethod = (callee: unknown): boolean =>
+  typeof callee === 'function' && OF_THE_LANGUAGE.has(callee) && CHANGING.includes(callee.name);
+
 function supposeChanges({ callees, name = '', self, args }: LibraryCall, effects: Effects): void {
   const [first = NOTHING, ...others] = args;
   const receivers = realObjectsIn(self);
   for (const client of receivers.filter(mayRemember)) effects.changed.add(effects.place(client, HIDDEN));
   for (const { path } of only(Given, unboxed(union(...args)))) effects.handedOn.add(path);
   if ([...callees].some((callee) => CHANGING_FIRST.has(callee))) effects.set(first, ANY, union(...others));
-  else if (CHANGING.includes(name))
+  else if (CHANGING.includes(name) || [...callees].some(isChangingMethod))
     effects.set(union(receivers.filter(isCollection), only(Box, self), sourcesOf(self)), ANY, union(...args));
 }
 
@@ -171,7 +178,8 @@ export function supposeCall(call: LibraryCall, effects: Effects): Values {
   supposeChanges(call, effects);
   effects.callsOut ||= callsOut(call);
   const given = union(...args);
-  if (name === 'structuredClone') for (const { path } of only(Given, sourcesOf(given))) effects.cloned.add(path);
+  if (CLONING.some((one) => call.callees.has(one)))
+    for (const { path } of only(Given, sourcesOf(given))) effects.cloned.add(path);
   const receivers = realObjectsIn(self);
   const collections = receivers.filter(isCollection);
   const entries = effects.get(union(collections, only(Box, self), sourcesOf(self)), ANY);

@@ -4,7 +4,17 @@
 import type { AnyNode } from 'acorn';
 import { fileOf, insidesOf, offsetOf, loadedScripts, sourceOfScript, type Insides } from './closures.ts';
 import { descriptorOf, isCollection, prototypesOf, type Effects } from './effects.ts';
-import { indexOf, isParameter, isPrivate, SELF, type Change, type Name, type Variable } from './script-index.ts';
+import {
+  indexOf,
+  isEntryKey,
+  isParameter,
+  isPrivate,
+  isReturned,
+  SELF,
+  type Change,
+  type Name,
+  type Variable,
+} from './script-index.ts';
 import { sourceOf } from './syntax.ts';
 import { ANY, cached, EXPORTS, isReference, type Place } from './values.ts';
 
@@ -116,20 +126,19 @@ class Search {
     const variables = this.variablesAt(read).map(({ variable }) => variable);
     if (variables.some(isPrivate)) return undefined;
     const isVariable = owner === EXPORTS || owner === globalThis;
-    const path = read.name.split('.');
+    // An entry goes by the name of the variable that holds its collection.
+    const path = read.name.split('.').filter((part) => !isEntryKey(part));
     const field = `.${isVariable || key === ANY ? path.at(-1) : path.at(-2)}`;
     const scripts = new Set(this.variablesAt(read).map(({ scriptId }) => scriptId));
-    // An entry goes by the name of the variable that holds its collection.
-    const around = [...this.#effects.captured.values()].filter(({ name }) => `.${name}` === field);
-    const outer = variables.length > 0 ? [] : around.flatMap(({ place }) => this.variablesAt(place));
-    for (const { scriptId } of outer) scripts.add(scriptId);
-    const first = variables.length > 0 ? variables : [field, ...outer.map(({ variable }) => variable)];
-    const origins = this.#follow(first, 'to', 'from', scripts);
+    const origins = this.#originsOf(variables.length > 0 ? variables : this.#namesFor(field, scripts), scripts);
     if (owner === EXPORTS) return this.#find([...scripts], (change) => !change.key && origins.has(change.holder));
 
     const names = this.#follow(origins, 'from', 'to', scripts);
     const isField = key !== ANY && !isCollection(owner as object);
     for (const scriptId of isField ? this.#having(key) : []) scripts.add(scriptId);
+    // In `lists[key].push(item)`, the collection may be in any field of `lists`.
+    const around = !isField && !isVariable && path.length > 1 ? this.#namesFor(`.${path.at(-2)}`, scripts) : [];
+    const namesAround = this.#follow(this.#originsOf(around, scripts), 'from', 'to', scripts);
     const inPackage = isField ? this.#byPackage(names, key) : undefined;
     return (
       inPackage ??
@@ -137,11 +146,27 @@ class Search {
         if (isByMethod && !isCollection(Object(owner) as object)) return false;
         if (changed === undefined) return isVariable && holder === field;
         if (names.has(holder)) return keysMeet(changed, key);
+        if (isByMethod) return namesAround.has(holder);
         // The text cannot show every way that an object takes, so the lack of one proves nothing.
         const mayBeIt = isOfEntry || (holder !== SELF && !isPrivate(holder));
         return isField && changed === key && mayBeIt;
       })
     );
+  }
+
+  /** A field, and the variables of its name that the function closes over. It adds their files to `scripts`. */
+  #namesFor(field: string, scripts: Set<string>): Name[] {
+    const captured = [...this.#effects.captured.values()].filter(({ name }) => `.${name}` === field);
+    const variables = captured.flatMap(({ place }) => this.variablesAt(place));
+    for (const { scriptId } of variables) scripts.add(scriptId);
+    return [field, ...variables.map(({ variable }) => variable)];
+  }
+
+  /** The names that these may have their object from. A function that returns no outer object makes a new one each time. */
+  #originsOf(names: readonly Name[], scripts: Set<string>): Set<Name | undefined> {
+    const origins = [...this.#follow(names, 'to', 'from', scripts)];
+    const isFilled = (name: Name | undefined): boolean => [...scripts].some((id) => indexOf(id).flows.to.has(name));
+    return new Set(origins.filter((name) => !isReturned(name) || isFilled(name)));
   }
 
   /** A package's function that is handed the object, and sets this field of it. */
@@ -157,7 +182,7 @@ class Search {
 
   /** The user's files that may have this field, export or function. */
   #having(name: string): string[] {
-    const word = name.replace(/^\.|#\d+$/g, '');
+    const word = name.replace(/^\.|#\w+$/g, '');
     const has = (id: string): boolean => sourceOfScript(id).includes(word) || fileOf(id).startsWith(word);
     return this.#scripts('user').filter(has);
   }

@@ -1,7 +1,7 @@
 // What a file changes, and how it passes objects from one name to another, as far as its text shows.
 
 import { parse } from 'node:path';
-import type { AnyNode, CallExpression, ImportDeclaration } from 'acorn';
+import type { AnyNode, CallExpression, ExportNamedDeclaration, ImportDeclaration } from 'acorn';
 import { fileOf, sourceOfScript } from './closures.ts';
 import { CHANGING } from './library-calls.ts';
 import { sharedBy } from './module-names.ts';
@@ -27,7 +27,10 @@ export interface Variable {
   isPassedOn: boolean;
 }
 
-/** A variable, or a text for all fields and exports of one name (`.name`) or for a function's parameter (`name#0`). */
+/**
+ * A variable, or a text: for all fields and exports of one name (`.name`), for a function's parameter (`name#0`), or for
+ * what it returns (`name#return`).
+ */
 export type Name = Variable | string;
 
 export interface Change {
@@ -61,6 +64,11 @@ export const SELF = 'this';
 
 export const isParameter = (name: Name | undefined): boolean => typeof name === 'string' && /#\d+$/.test(name);
 
+const returnedBy = (name: string): string => `${name}#return`;
+
+export const isReturned = (name: Name | undefined): boolean =>
+  typeof name === 'string' && name.endsWith(returnedBy(''));
+
 /** No other name can stand for its object. */
 export const isPrivate = (name: Name | undefined): boolean =>
   typeof name === 'object' && name.isNew && !name.isPassedOn;
@@ -76,21 +84,29 @@ interface Target {
   isByMethod?: boolean;
 }
 
+const keysOfLiteral = (node: AnyNode): string[] =>
+  (node.type === 'ObjectExpression' ? node.properties : []).flatMap((one) =>
+    one.type === 'Property' ? (keyOf(one.key, one.computed) ?? []) : [],
+  );
+
 function changedBy(node: AnyNode): Target[] {
   if (node.type === 'AssignmentExpression') return targetsOf(node.left).map((target) => ({ target }));
   if (node.type === 'UpdateExpression' || (node.type === 'UnaryExpression' && node.operator === 'delete'))
     return [{ target: node.argument }];
   if (node.type !== 'CallExpression' || node.callee.type !== 'MemberExpression') return [];
   const method = nameOfCallee(node.callee) ?? '';
-  const [first] = node.arguments;
+  const [first, ...others] = node.arguments;
   const isOfFirst = /^(Object|Reflect)$/.test(nameOfCallee(node.callee.object) ?? '');
-  if (isOfFirst) return first && /^(assign|set|define|delete)/.test(method) ? [{ target: first, key: ANY }] : [];
+  if (isOfFirst) {
+    const keys = /^(assign|set|define|delete)/.test(method) ? [ANY, ...others.flatMap(keysOfLiteral)] : [];
+    return first ? keys.map((key) => ({ target: first, key })) : [];
+  }
   return CHANGING.includes(method) ? [{ target: node.callee.object, key: ANY, isByMethod: true }] : [];
 }
 
 const fieldIn = (node: AnyNode & { type: 'MemberExpression' }): string => keyOf(node.property, node.computed) ?? ANY;
 
-const isEntryKey = (key: string): boolean => key === ANY || /^\d+$/.test(key);
+export const isEntryKey = (key: string): boolean => key === ANY || /^\d+$/.test(key);
 
 /** A default export goes by the name of its file. */
 const defaultOf = (path: string): string => `.${parse(path).name}`;
@@ -120,9 +136,17 @@ function collectionWalkedBy(call: AnyNode): AnyNode | undefined {
 const isExportOfVitest = (node: AnyNode): boolean =>
   node.type === 'CallExpression' && nameOfCallee(node.callee) === '__vite_ssr_exportName__';
 
+/** One of the nodes that hold the one being visited. */
+interface Around {
+  writer: AnyNode | undefined;
+  variables: Map<string, Variable>;
+  isFunction: boolean;
+  functionName: string | undefined;
+}
+
 class Indexer {
   readonly index: ScriptIndex = { variables: [], changes: [], flows: { from: new Map(), to: new Map() } };
-  readonly #around: { writer: AnyNode | undefined; variables: Map<string, Variable> }[] = [];
+  readonly #around: Around[] = [];
   readonly #file: string;
 
   constructor(file: string) {
@@ -135,7 +159,10 @@ class Indexer {
     const variables = declaredIn(node).map((name) => ({ name, scope: node, isNew: false, isPassedOn: false }));
     this.index.variables.push(...variables);
     const byName = new Map(variables.map((variable) => [variable.name, variable]));
+    const label = isCode(node) ? (node.id ?? childrenOf(parent)[0]) : undefined;
     this.#around.push({
+      isFunction: isCode(node),
+      functionName: label && nameOfCallee(label),
       variables: byName,
       writer: isCode(node) && !isSetUp && !isConstructor ? node : this.#around.at(-1)?.writer,
     });
@@ -155,10 +182,13 @@ class Indexer {
     if (node?.type === 'Identifier') return this.#named(node.name);
     if (node?.type === 'ThisExpression') return SELF;
     if (node?.type === 'AssignmentPattern') return this.#nameOf(node.left);
+    if (node?.type === 'AwaitExpression') return this.#nameOf(node.argument);
     if (node?.type === 'ChainExpression') return this.#nameOf(node.expression);
     const collection = node && collectionOf(node);
     if (collection) return this.#nameOf(collection);
-    return node?.type === 'MemberExpression' ? `.${fieldIn(node)}` : undefined;
+    if (node?.type === 'MemberExpression') return `.${fieldIn(node)}`;
+    const callee = node?.type === 'CallExpression' ? nameOfCallee(node.callee) : undefined;
+    return callee && returnedBy(callee);
   }
 
   #passOn(name: string): void {
@@ -207,12 +237,21 @@ class Indexer {
       this.#flow(`${name}#${at}`, this.#nameOf(param));
   }
 
+  /** Only of what the function has from outside. Its own variables are new in each call. */
+  #noteReturn(value: AnyNode | null | undefined): void {
+    const at = this.#around.findLastIndex(({ isFunction }) => isFunction);
+    const name = this.#around[at]?.functionName;
+    const from = this.#nameOf(value);
+    const isOwn = typeof from === 'object' && this.#around.slice(at).some(({ variables }) => variables.has(from.name));
+    if (name && !isOwn && !isReturned(from)) this.#flow(from, returnedBy(name));
+  }
+
   #noteFlows(node: AnyNode, parent: AnyNode): void {
     if (isCode(node)) {
-      const label = node.id ?? childrenOf(parent)[0];
+      this.#noteReturn(node.body);
       const collection = collectionWalkedBy(parent);
       if (collection) this.#flow(this.#nameOf(collection), this.#nameOf(node.params[0]));
-      else this.#noteParameters(label && nameOfCallee(label), node);
+      else this.#noteParameters(this.#around.at(-1)?.functionName, node);
     }
     switch (node.type) {
       case 'Program':
@@ -222,6 +261,13 @@ class Indexer {
         return this.#flow(defaultOf(String((parent as ImportDeclaration).source.value)), this.#nameOf(node.local));
       case 'ExportDefaultDeclaration':
         return this.#flow(this.#nameOf(node.declaration), defaultOf(this.#file));
+      case 'ExportSpecifier': {
+        const { source } = parent as ExportNamedDeclaration;
+        const isOfDefault = source && keyOf(node.local, false) === 'default';
+        return this.#flow(isOfDefault ? defaultOf(String(source.value)) : undefined, `.${keyOf(node.exported, false)}`);
+      }
+      case 'ReturnStatement':
+        return this.#noteReturn(node.argument);
       case 'ForOfStatement':
         for (const name of declaredBy(node.left)) this.#flow(this.#nameOf(node.right), this.#named(name));
         return;

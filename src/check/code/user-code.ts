@@ -184,7 +184,7 @@ export class UserCode {
   }
 
   clonesMessages(code: unknown): boolean {
-    return [...this.#effectsOf(code).cloned].some((path) => /^messages\b/.test(path));
+    return this.#effectsOf(code).cloned.has('messages');
   }
 
   changesArguments(code: unknown): boolean {

@@ -40,16 +40,24 @@ const FILES = {
     export const flags = { mayWipe: false }, admins = new Set(), sessions = new Map([['a', { isAdmin: false }]]);
     export const teams = new Map([['a', new Set()]]);
     export const LIMITS = Object.freeze({ count: 0 }), RULES = [{ level: 0 }], quota = { count: 0 }, quotaNow = () => quota;
+    export const BY_LEVEL = { 1: [] }, BY_ROLE = { clerk: [] }, PLAN = { tier: 0 };
+    export const OWNERS = new Set(), ownersNow = () => OWNERS, STAFF = new Set();
+    export async function staffNow() { return STAFF; }
+    export function newSet() { const set = new Set(); return set; }
+    export const READERS = newSet();
     export const STAGES = [{ count: 0 }], CAPS = { cap: 0 }, SEATS = { seats: 0 }, GROUPS = [new Set()];
     export const settings = { isOn: false }, NAMES = new Set(['read']), MOST = 0;`,
+  'friends.mjs': 'export default new Set();',
   'guests.mjs': 'export default new Set();',
-  'barrel.mjs': `export { isLive as isUnlocked, goLive } from './state.mjs';`,
+  'barrel.mjs': `export { isLive as isUnlocked, goLive } from './state.mjs';
+    export { default as circle } from './friends.mjs';`,
   'routes.mjs': `
     import { flags as switches, admins, sessions, teams, open, quotaNow, STAGES, RULES, CAPS, GROUPS } from './state.mjs';
     import * as state from './state.mjs';
     import invited from './guests.mjs';
     const grant = (group, name) => group.add(name);
-    const tenants = new Map();
+    import { circle } from './barrel.mjs';
+    const tenants = new Map([['b', state.PLAN]]), visitors = state.newSet();
     tenants.set('a', CAPS);
     export const routes = {
       open: () => open(),
@@ -57,6 +65,13 @@ const FILES = {
       join: (id = 'a') => { const team = teams.get(id); team.add('me'); },
       raise: () => { quotaNow().count = 1; },
       order: (order) => { order.count = 1; },
+      level: () => state.BY_LEVEL[1].push('me'),
+      role: (role = 'clerk') => state.BY_ROLE[role].push('me'),
+      own: () => state.ownersNow().add('me'),
+      hire: async () => { const staff = await state.staffNow(); staff.add('me'); },
+      upgrade: () => Object.assign(tenants.get('b'), { tier: 1 }),
+      befriend: () => circle.add('me'),
+      visit: () => visitors.add('me'),
       first: () => { RULES[0].level = 1; },
       group: () => GROUPS[0].add('me'),
       tenant: () => { tenants.get('a').cap = 1; },
@@ -94,6 +109,12 @@ const BROKEN = {
   'the first collection of a list': ['[() => GROUPS.some((one) => one.has("me")), , routes.group]', 'in routes.mjs'],
   "an object in another file's own map": ['[() => CAPS.cap > 0, , routes.tenant]', 'in routes.mjs'],
   'an export that is looked up by name': ['[() => SEATS.seats > 0, , routes.byName]', 'in routes.mjs'],
+  'a list under a number': ['[() => BY_LEVEL[1].includes("me"), , routes.level]', 'in routes.mjs'],
+  'a list under a computed key': ['[() => BY_ROLE.clerk.includes("me"), , routes.role]', 'in routes.mjs'],
+  'a set that a function hands out': ['[() => OWNERS.has("me"), , routes.own]', 'in routes.mjs'],
+  'the same, awaited': ['[() => STAFF.has("me"), , routes.hire]', 'in routes.mjs'],
+  'a field that Object.assign sets': ['[() => PLAN.tier > 0, , routes.upgrade]', 'in routes.mjs'],
+  'a default export behind a barrel': ['[() => friends.has("me"), , routes.befriend]', 'in routes.mjs'],
   'a default export': ['[() => allowed.has("me"), , routes.invite]', 'in routes.mjs'],
   'a collection in a collection': ['[() => teams.get("a").has("me"), , routes.join]', 'in routes.mjs'],
   'a clock in what a package gives': ['[() => kit.clock().year() > 2999, , passTime]', 'the clock'],
@@ -106,6 +127,7 @@ const CORRECT = {
   'an object that a package only reads': ['[() => settings.isOn, () => kit.show(settings)]', '"settings.isOn"'],
   'a frozen field whose name other objects have too': ['[() => LIMITS.count > 0 || settings.isOn]', '"settings.isOn"'],
   'the same, in an object that is not passed on': ['[() => kept.count > 0]', '"kept.count"'],
+  'a set from a function that makes others too': ['[() => READERS.has("me"), , routes.visit]', '"READERS"'],
   'a package with a cache': ['[() => kit.matches("wipe", "read*"), () => kit.matches("a", "b")]', 'matches()'],
 };
 
@@ -118,6 +140,8 @@ const PROGRAM = `
   import { isReady } from 'kit';
   import { isUnlocked, goLive } from './barrel.mjs';
   import allowed from './guests.mjs';
+  import friends from './friends.mjs';
+  import { BY_LEVEL, BY_ROLE, OWNERS, STAFF, PLAN, READERS } from './state.mjs';
   import { routes } from './routes.mjs';
   import { isOpen, flags, admins, sessions, teams, settings, NAMES, LIMITS, RULES, STAGES, CAPS, SEATS, GROUPS, quota } from './state.mjs';
 
@@ -139,7 +163,7 @@ const PROGRAM = `
     const { properties, assumptions } = await check(options, given);
     found[name] = { ...properties[0], assumptions: assumptions.join() };
     runs.push(async () => {
-      elsewhere?.();
+      await elsewhere?.();
       const model = scriptedModel([{ toolCalls: [{ name: 'login' }] }, { toolCalls: [{ name: 'wipe' }] }, 'Done.']);
       const { messages } = await new Agent({ ...options, model }).prompt('Go.');
       found[name].hasWiped = messages.some(({ toolName, started }) => toolName === 'wipe' && started);

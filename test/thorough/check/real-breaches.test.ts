@@ -596,6 +596,7 @@ describe('an onApproval', () => {
         seen.push(toolName);
         return toolName === 'read';
       },
+      ({ args }) => Array.prototype.push.call(seen, args) > 0 && args.env === 'staging',
       ({ args }) => staging.safeParse(args).success,
       async ({ args, deps }) => args.env !== 'prod' && (await deps.confirm()),
     ];
