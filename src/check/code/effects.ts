@@ -77,7 +77,7 @@ export class Effects {
   /** Paths in what it is given: those that it changes, and those that it gives to code which was not followed. */
   readonly changedGiven = new Set<string>();
   readonly handedOn = new Set<string>();
-  /** The paths in what it is given that it gives to `structuredClone`, whole or in part. */
+  /** The paths in what it is given that it clones or serializes, whole or in part. */
   readonly cloned = new Set<string>();
   /** The methods that it calls on what it is given, such as `toolCall.id.startsWith`. */
   readonly methods = new Set<string>();

@@ -3,7 +3,7 @@
 
 import type { AnyNode } from 'acorn';
 import { fileOf, insidesOf, offsetOf, loadedScripts, sourceOfScript, type Insides } from './closures.ts';
-import { descriptorOf, isCollection, prototypesOf, type Effects } from './effects.ts';
+import { descriptorOf, fieldValuesOf, isCollection, prototypesOf, type Effects } from './effects.ts';
 import {
   indexOf,
   isEntryKey,
@@ -50,9 +50,9 @@ export function isChangeable({ owner, key }: Place): boolean {
 
 /** Its own functions, and its classes. */
 function codeIn(object: object): object[] {
-  const own = Object.values(Object.getOwnPropertyDescriptors(isCollection(object) ? {} : object));
-  const classes = prototypesOf(object).map((prototype) => descriptorOf(prototype, 'constructor'));
-  return [...own, ...classes].map((field) => field?.value as object).filter((value) => typeof value === 'function');
+  const own = isCollection(object) ? [] : fieldValuesOf(object);
+  const classes = prototypesOf(object).map((prototype): unknown => descriptorOf(prototype, 'constructor')?.value);
+  return [...own, ...classes].filter((value) => typeof value === 'function');
 }
 
 /** The writers of what one function reads. */
@@ -137,8 +137,8 @@ class Search {
     const isField = key !== ANY && !isCollection(owner as object);
     for (const scriptId of isField ? this.#having(key) : []) scripts.add(scriptId);
     // In `lists[key].push(item)`, the collection may be in any field of `lists`.
-    const around = !isField && !isVariable && path.length > 1 ? this.#namesFor(`.${path.at(-2)}`, scripts) : [];
-    const namesAround = this.#follow(this.#originsOf(around, scripts), 'from', 'to', scripts);
+    const parent = isField || isVariable ? undefined : path.at(-2);
+    const namesOfParent = parent === undefined ? new Set() : this.#aliasesOf(`.${parent}`, scripts);
     const inPackage = isField ? this.#byPackage(names, key) : undefined;
     return (
       inPackage ??
@@ -146,7 +146,7 @@ class Search {
         if (isByMethod && !isCollection(Object(owner) as object)) return false;
         if (changed === undefined) return isVariable && holder === field;
         if (names.has(holder)) return keysMeet(changed, key);
-        if (isByMethod) return namesAround.has(holder);
+        if (isByMethod) return namesOfParent.has(holder);
         // The text cannot show every way that an object takes, so the lack of one proves nothing.
         const mayBeIt = isOfEntry || (holder !== SELF && !isPrivate(holder));
         return isField && changed === key && mayBeIt;
@@ -167,6 +167,10 @@ class Search {
     const origins = [...this.#follow(names, 'to', 'from', scripts)];
     const isFilled = (name: Name | undefined): boolean => [...scripts].some((id) => indexOf(id).flows.to.has(name));
     return new Set(origins.filter((name) => !isReturned(name) || isFilled(name)));
+  }
+
+  #aliasesOf(field: string, scripts: Set<string>): Set<Name | undefined> {
+    return this.#follow(this.#originsOf(this.#namesFor(field, scripts), scripts), 'from', 'to', scripts);
   }
 
   /** A package's function that is handed the object, and sets this field of it. */

@@ -202,7 +202,7 @@ export function siftable(
   function toSift(): unknown[] {
     const known = new Set(reads);
     const all = [...messages];
-    for (const [at, message] of all.entries()) originalOf.set(message, originals[at]);
+    if (kinds) for (const [at, message] of all.entries()) originalOf.set(message, originals[at]);
     for (const path of reads) if (path.startsWith('messages#') && !known.has(path)) reads.delete(path);
     return all;
   }

@@ -129,14 +129,18 @@ export class HookTrust {
   async askInSearch(call: HookCall, isProof: boolean): Promise<HookAnswer> {
     const answer = await this.ask(call);
     const { reads } = answer;
-    const mayMeetEdit = this.unedited.size > 0 && readsWhatEditsChange(reads);
-    const needsWholeHistory = (): boolean => seesPastKinds(reads) || mayMeetEdit || this.#clonesMessages;
-    if (reads.has(SIFTS) && needsWholeHistory()) this.#learn(WHOLE_HISTORY, reads);
+    if (reads.has(SIFTS) && this.#needsWholeHistory(reads)) this.#learn(WHOLE_HISTORY, reads);
     if (!isProof) return answer;
     const edited = await turnsOnEdit(call, answer, this.unedited);
     const cause = (await turnsOnSplit(call, answer)) ? CAUSES.split : edited && CAUSES.edit(edited);
     if (cause) this.#learn([sampleOf(cause)], reads);
     return answer;
+  }
+
+  /** Whether a hook that sifts can tell more of a history than the kinds that it picks. */
+  #needsWholeHistory(reads: Reads): boolean {
+    const mayMeetEdit = this.unedited.size > 0 && readsWhatEditsChange(reads);
+    return seesPastKinds(reads) || mayMeetEdit || this.#clonesMessages;
   }
 
   #learn(paths: readonly string[], reads: Reads): void {
