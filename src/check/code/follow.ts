@@ -2,21 +2,15 @@
 // the variables that they close over. It takes every branch, and goes round until nothing new turns up.
 
 import type { AnyNode, CallExpression, MemberExpression, NewExpression, TaggedTemplateExpression } from 'acorn';
-import { selvesOf } from './arrow-selves.ts';
-import { insidesOf, isOfLibrary, isOfPackage, type Insides } from './closures.ts';
-import { descriptorOf, Effects, prototypesOf } from './effects.ts';
-import { OF_THE_LANGUAGE, supposeCall } from './library-calls.ts';
-import { sharedNameOf } from './module-names.ts';
-import { childrenOf, declaredIn, keyOf, nameOfCallee, nodesIn, treeOf, type Code } from './syntax.ts';
+import { Calls } from './calls.ts';
+import { Effects, prototypesOf } from './effects.ts';
+import { childrenOf, declaredIn, keyOf, nameOfCallee, nodesIn } from './syntax.ts';
 import {
   ANY,
-  Box,
   boxOf,
   cached,
   Closure,
-  EXPORTS,
   Given,
-  isReference,
   newScope,
   NOTHING,
   only,
@@ -28,6 +22,7 @@ import {
   union,
 } from './values.ts';
 import type { Scope, Values } from './values.ts';
+import { RETURNED, SELF, Variables } from './variables.ts';
 
 /** A call of one of these decides nothing, but by its answer. A library's changes nothing either. */
 const LOGGING = ['log', 'info', 'warn', 'error', 'debug', 'trace'];
@@ -37,18 +32,7 @@ const MOST_WORK = { ofUser: 200_000, ofPackage: 50_000 };
 const MOST_KEYS = 10;
 const HAS_EFFECT = /^(Call|Assignment|Update|Sequence|Await)/;
 const CHANGES_COURSE = /^(Return|Throw|Break|Continue|Assignment)/;
-/** No variable can have these names. */
-const SELF = 'this';
-const RETURNED = 'return';
-const UNSEEN_SELF = new Outside('the "this" of an arrow function that is in no class or method');
 const IMPORTED = new Outside('a module that it imports as it runs');
-
-interface Site {
-  node: AnyNode;
-  scope: Scope;
-  name?: string | undefined;
-  isAwaited?: boolean;
-}
 
 export interface Setting {
   self: unknown;
@@ -60,35 +44,38 @@ export interface Setting {
 
 class Follower {
   readonly effects: Effects;
-  readonly #home: Insides;
-  readonly #followsPackages: boolean;
-  readonly #insides = new Map<object, Insides>();
-  /** For each function, a scope for each place that calls it. */
-  readonly #frames = new Map<object, Map<AnyNode, Scope>>();
-  #followed = new Set<Scope>();
-  /** Within a `try` whose outcome matters, so that whether a call throws decides something. */
-  #isTrying = false;
-  readonly #logging = new Set<AnyNode>();
+  readonly #variables: Variables;
+  readonly #calls: Calls;
+  readonly #mostWork: number;
   #work = 0;
 
   constructor(code: object, setting: Setting | PackageCall) {
     const isCall = setting instanceof PackageCall;
     const effects = new Effects(isCall ? new Map() : setting.known);
     this.effects = effects;
-    this.#followsPackages = isCall;
-    this.#home = this.#insidesOf(code);
-    const site = { node: { type: 'EmptyStatement' } as AnyNode, scope: newScope([], undefined, this.#home) };
+    this.#variables = new Variables(effects);
+    this.#calls = new Calls(code, isCall, {
+      effects,
+      variables: this.#variables,
+      value: (node, scope) => this.#value(node, scope),
+      assign: (target, values, scope) => this.#assign(target, values, scope),
+    });
+    this.#mostWork = isCall ? MOST_WORK.ofPackage : MOST_WORK.ofUser;
+    const site = { node: { type: 'EmptyStatement' } as AnyNode, scope: newScope([], undefined, this.#calls.home) };
     const self = isCall ? setting.selves : new Set([setting.self]);
     const args = isCall
       ? setting.args.map((objects) => union(effects.given(''), objects))
       : setting.parameters.map((path) => effects.given(path));
     do {
       this.effects.hasGrown = false;
-      this.#followed.clear();
+      this.#calls.startRound();
       try {
-        let answer = this.#call(new Set([code]), self, args, site);
+        let answer = this.#calls.call(new Set([code]), self, args, site);
         for (const name of isCall ? setting.methods : [])
-          answer = union(answer, this.#call(effects.get(answer, name), answer, [effects.given('')], { ...site, name }));
+          answer = union(
+            answer,
+            this.#calls.call(effects.get(answer, name), answer, [effects.given('')], { ...site, name }),
+          );
         effects.decide(answer);
       } catch {
         // A proxy of the user's may throw at any look.
@@ -97,147 +84,10 @@ class Follower {
     } while (this.effects.hasGrown && !this.effects.isUnfinished);
   }
 
-  #insidesOf(code: object): Insides {
-    return cached(this.#insides, code, () => insidesOf(code));
-  }
-
-  /** A hook that comes from a package is followed within its own file. */
-  #treeToFollow(code: object): Code | undefined {
-    const insides = this.#insidesOf(code);
-    if (insides.bound) return this.#treeToFollow(insides.bound.target as object);
-    const isAtHome = insides.location && insides.location.scriptId === this.#home.location?.scriptId;
-    const isFollowed = isAtHome || !isOfLibrary(insides) || (this.#followsPackages && isOfPackage(insides));
-    return isFollowed ? treeOf(code) : undefined;
-  }
-
-  #call(callees: Values, self: Values, args: readonly Values[], site: Site): Values {
-    const answers = only(Closure, callees).map((one) => this.#enter(one, one.code, one.scope, self, args, site));
-    const functions = realObjectsIn(callees).filter((one) => typeof one === 'function');
-    const unfollowed = functions.filter((code) => {
-      const insides = this.#insidesOf(code);
-      const { bound } = insides;
-      const tree = this.#treeToFollow(code);
-      if (bound) {
-        const all = [...bound.args.map((arg) => new Set([arg])), ...args];
-        const name = (bound.target as { name: string }).name;
-        answers.push(this.#call(new Set([bound.target]), new Set([bound.self]), all, { ...site, name }));
-      } else if (tree) {
-        this.effects.reached.set(code, insides.location?.scriptId as string);
-        answers.push(this.#enter(code, tree, newScope([], undefined, insides), self, args, site));
-      }
-      return !bound && !tree;
-    });
-    // A variable that is known to hold no function is not called.
-    const isUnknown = answers.length === 0 && (self.size > 0 || !callees.has(undefined));
-    if (unfollowed.length > 0 || isUnknown) answers.push(this.#suppose(new Set(unfollowed), self, args, site));
-    return union(...answers);
-  }
-
-  #suppose(callees: Values, self: Values, args: readonly Values[], site: Site): Values {
-    const { node, scope, name, isAwaited = false } = site;
-    const result = cached(scope.made, node, () => new Box());
-    const callBack = (callbacks: Values, items: readonly Values[]): Values => {
-      const own = realObjectsIn(callbacks).filter((code) => this.#treeToFollow(code));
-      this.effects.callsOut ||= realObjectsIn(callbacks).some((one) => !own.includes(one) && !OF_THE_LANGUAGE.has(one));
-      const followed = union(own, only(Closure, callbacks));
-      return followed.size > 0 ? this.#call(followed, NOTHING, items, { node, scope }) : NOTHING;
-    };
-    const isTried = this.#isTrying;
-    return supposeCall({ callees, name, self, args, isAwaited, isTried, result, callBack }, this.effects);
-  }
-
-  /** What a logger's own code turns on matters only if it gives an answer. */
-  #log(callees: Values, self: Values, args: readonly Values[], site: Site): Values {
-    const own = realObjectsIn(callees).filter((code) => typeof code === 'function' && this.#treeToFollow(code));
-    const { decisive } = this.effects;
-    const followed = this.#followed;
-    this.effects.callsOut ||= own.length === 0 && !self.has(console);
-    // A logger that calls itself is followed once.
-    if (own.length === 0 || this.#logging.has(site.node)) return NOTHING;
-    const ofLogger = new Set<unknown>();
-    this.#logging.add(site.node);
-    this.effects.decisive = ofLogger;
-    this.#followed = new Set();
-    try {
-      const answer = this.#call(new Set(own), self, args, site);
-      return answer.size > 0 ? union(answer, ofLogger) : NOTHING;
-    } finally {
-      this.#logging.delete(site.node);
-      this.effects.decisive = decisive;
-      this.#followed = followed;
-    }
-  }
-
-  #enter(callee: object, code: Code, outer: Scope, self: Values, args: readonly Values[], { node }: Site): Values {
-    const isArrow = code.type === 'ArrowFunctionExpression';
-    const names = [...declaredIn(code), RETURNED, ...(isArrow ? [] : [SELF, 'arguments'])];
-    const frames = cached(this.#frames, callee, () => new Map<AnyNode, Scope>());
-    const scope = cached(frames, node, () => newScope(names, outer, outer.insides));
-    const list = (key: object, from: number): Values => this.#box(key, scope, union(...args.slice(from)));
-    if (!isArrow) this.#assignName(SELF, self, scope);
-    if (!isArrow) this.#assignName('arguments', list(code.params, 0), scope);
-    for (const [at, param] of code.params.entries())
-      if (param.type === 'RestElement') this.#assign(param.argument, list(param, at), scope);
-      else this.#assign(param, args[at] ?? NOTHING, scope);
-    if (!this.#followed.has(scope)) {
-      this.#followed.add(scope);
-      this.#assignName(RETURNED, this.#value(code.body, scope), scope);
-    }
-    return new Set(boxOf(RETURNED, scope)?.holds);
-  }
-
-  #box(key: object, scope: Scope, values: Values): Values {
-    const box = cached(scope.made, key, () => new Box());
-    this.effects.fill(box, values);
-    return new Set([box]);
-  }
-
-  #instance(node: AnyNode, scope: Scope, classes: Values, args: readonly Values[]): Values {
-    const made = this.#box(node, scope, union(...args));
-    const [box] = only(Box, made);
-    for (const code of realObjectsIn(classes)) {
-      const prototype: unknown = descriptorOf(code, 'prototype')?.value;
-      if (isReference(prototype) && this.#insidesOf(code).location) box?.prototypes.add(prototype);
-    }
-    return made;
-  }
-
-  /** A variable from outside the function. An exported one is known by its name, and a closure's by its neighbours. */
-  #outer(name: string, { insides }: Scope): { place: Place; value: unknown } {
-    const scope = insides.scopes.find(({ variables }) => Object.hasOwn(variables, name));
-    if (!scope) return { place: this.effects.place(globalThis, name), value: Reflect.get(globalThis, name) };
-    const scriptId = insides.location?.scriptId as string;
-    const shared = scope.isOfModule ? sharedNameOf(name, scriptId) : undefined;
-    const owner = scope.isOfModule ? scriptId : Object.keys(scope.variables).join();
-    const place = shared ? this.effects.place(EXPORTS, shared) : this.effects.place(owner, name);
-    const variable = { place, value: scope.variables[name] };
-    this.effects.captured.set(place, { ...variable, name, insides });
-    return variable;
-  }
-
-  #read(name: string, scope: Scope): Values {
-    const box = boxOf(name, scope);
-    if (box) return new Set(box.holds);
-    if (name === SELF) return this.#selfOfArrow(scope);
-    const { place, value } = this.#outer(name, scope);
-    return this.effects.found(place, [value]);
-  }
-
-  #selfOfArrow({ insides }: Scope): Values {
-    const selves = selvesOf(insides.code);
-    return selves.length > 0 ? this.effects.found(this.effects.place(SELF, SELF), selves) : new Set([UNSEEN_SELF]);
-  }
-
-  #assignName(name: string, values: Values, scope: Scope): void {
-    const box = boxOf(name, scope);
-    if (box) this.effects.fill(box, values);
-    else this.effects.changed.add(this.#outer(name, scope).place);
-  }
-
   #assign(target: AnyNode, values: Values, scope: Scope): void {
     switch (target.type) {
       case 'Identifier':
-        return this.#assignName(target.name, values, scope);
+        return this.#variables.assign(target.name, values, scope);
       case 'MemberExpression':
         if (target.computed) this.#value(target.property, scope);
         return this.effects.set(
@@ -265,7 +115,7 @@ class Follower {
 
   #get(objects: Values, key: string | undefined, node: AnyNode, scope: Scope): Values {
     return this.effects.get(objects, key ?? ANY, (getter, self) =>
-      this.#call(new Set([getter]), new Set([self]), [], { node, scope }),
+      this.#calls.call(new Set([getter]), new Set([self]), [], { node, scope }),
     );
   }
 
@@ -292,22 +142,22 @@ class Follower {
     const site = { node, scope, name: nameOfCallee(callee), isAwaited };
     if (callee.type !== 'MemberExpression' || node.type === 'NewExpression') {
       const callees = this.#value(callee, scope);
-      const made = node.type === 'NewExpression' ? this.#instance(node, scope, callees, args) : NOTHING;
-      return union(this.#call(callees, made, args, site), made, sourcesOf(callees));
+      const made = node.type === 'NewExpression' ? this.#calls.instance(node, scope, callees, args) : NOTHING;
+      return union(this.#calls.call(callees, made, args, site), made, sourcesOf(callees));
     }
     const self = this.#value(callee.object, scope);
     const isOfFunction = [...self].some((one) => typeof one === 'function') || only(Closure, self).length > 0;
     if (isOfFunction && ['call', 'apply', 'bind'].includes(site.name ?? '')) {
       const [bound = NOTHING, ...rest] = args;
       const spread = this.effects.get(rest[0] ?? NOTHING, ANY);
-      const answer = this.#call(self, bound, site.name === 'apply' ? [spread, spread, spread] : rest, site);
+      const answer = this.#calls.call(self, bound, site.name === 'apply' ? [spread, spread, spread] : rest, site);
       return union(answer, site.name === 'bind' ? self : []);
     }
     const callees = this.#member(callee, self, scope);
-    if (LOGGING.includes(site.name ?? '') && !self.has(Math)) return this.#log(callees, self, args, site);
+    if (LOGGING.includes(site.name ?? '') && !self.has(Math)) return this.#calls.log(callees, self, args, site);
     // A method of something given is a look into it, and its answer is worked out from that thing.
     for (const method of only(Given, callees)) this.effects.methods.add(method.path);
-    return union(this.#call(callees, self, args, site), only(Place, callees));
+    return union(this.#calls.call(callees, self, args, site), only(Place, callees));
   }
 
   #all(node: AnyNode, scope: Scope): Values {
@@ -321,7 +171,7 @@ class Follower {
   }
 
   #value(node: AnyNode, scope: Scope): Values {
-    this.effects.isUnfinished ||= this.#work > MOST_WORK[this.#followsPackages ? 'ofPackage' : 'ofUser'];
+    this.effects.isUnfinished ||= this.#work > this.#mostWork;
     const values = this.effects.isUnfinished ? NOTHING : this.#workOut(node, scope);
     this.#work += 1 + values.size;
     return values;
@@ -331,10 +181,10 @@ class Follower {
     const { effects } = this;
     switch (node.type) {
       case 'Identifier':
-        return this.#read(node.name, scope);
+        return this.#variables.read(node.name, scope);
       case 'ThisExpression':
       case 'Super':
-        return this.#read(SELF, scope);
+        return this.#variables.read(SELF, scope);
       case 'Literal':
         return new Set([node.value]);
       case 'TemplateLiteral':
@@ -350,7 +200,7 @@ class Follower {
       }
       case 'ObjectExpression':
       case 'ArrayExpression':
-        return this.#box(node, scope, this.#all(node, scope));
+        return this.#variables.box(node, scope, this.#all(node, scope));
       case 'Property':
         return union(this.#value(node.value, scope), node.computed ? this.#value(node.key, scope) : []);
       case 'SpreadElement':
@@ -416,7 +266,7 @@ class Follower {
         return this.#assign(node.id, node.init ? this.#value(node.init, scope) : NOTHING, scope);
       case 'ReturnStatement':
       case 'YieldExpression':
-        return this.#assignName(RETURNED, this.#all(node, scope), scope);
+        return this.#variables.assign(RETURNED, this.#all(node, scope), scope);
       case 'ForOfStatement':
       case 'ForInStatement': {
         const entries = effects.get(this.#value(node.right, scope), ANY);
@@ -426,10 +276,11 @@ class Follower {
         return;
       }
       case 'TryStatement': {
-        const wasTrying = this.#isTrying;
-        this.#isTrying ||= Boolean(node.handler) && [...nodesIn(node)].some(({ type }) => CHANGES_COURSE.test(type));
+        const wasTrying = this.#calls.isTrying;
+        this.#calls.isTrying ||=
+          Boolean(node.handler) && [...nodesIn(node)].some(({ type }) => CHANGES_COURSE.test(type));
         this.#value(node.block, scope);
-        this.#isTrying = wasTrying;
+        this.#calls.isTrying = wasTrying;
         for (const part of [node.handler, node.finalizer]) if (part) this.#value(part, scope);
         return;
       }
